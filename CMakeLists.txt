@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.25)
+project(einkorn VERSION 0.1.0 LANGUAGES CXX)
+
+if(SKBUILD)
+  set(EINKORN_PYTHON ON)
+  set(EINKORN_TESTS OFF)
+else()
+  option(EINKORN_PYTHON "Build the Python module" OFF)
+  option(EINKORN_TESTS "Build the C++ tests" ON)
+endif()
+option(EINKORN_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+include(cmake/dependencies.cmake)
+
+function(einkorn_compile_options target)
+  # Without -ffp-contract=off, floats would differ between vector widths.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off
+                                           $<$<BOOL:${EINKORN_WERROR}>:-Werror>)
+  # GCC 12 reports these inside std::variant and std::string where nothing is wrong.
+  target_compile_options(
+    ${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+endfunction()
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS cpp/einkorn/*.cc)
+add_library(einkorn SHARED ${library_sources})
+einkorn_compile_options(einkorn)
+target_include_directories(einkorn PUBLIC cpp)
+target_link_libraries(einkorn PRIVATE einkorn_dependencies)
+set_target_properties(einkorn PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_compile_options(einkorn PRIVATE -fno-semantic-interposition)
+  target_link_options(einkorn PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic-functions
+                      -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
+
+if(EINKORN_TESTS)
+  enable_testing()
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
+  add_executable(einkorn_tests ${test_sources})
+  einkorn_compile_options(einkorn_tests)
+  # The assertion macros are slow to optimise, and the library under test is optimised already.
+  target_compile_options(einkorn_tests PRIVATE -O0)
+  target_compile_definitions(einkorn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+  target_include_directories(einkorn_tests PRIVATE tests/cpp)
+  target_link_libraries(einkorn_tests PRIVATE einkorn einkorn_dependencies doctest::doctest)
+  add_test(NAME einkorn_tests COMMAND einkorn_tests)
+endif()
+
+if(EINKORN_PYTHON)
+  include(cmake/python.cmake)
+endif()

@@ -1,0 +1,34 @@
+# The Python module and its type stubs. Outside pip, both are written into python/einkorn, so that
+# the source tree can be imported as it is.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS python/bindings/*.cc)
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
+einkorn_compile_options(_core)
+target_compile_options(_core PRIVATE -O2)
+target_compile_definitions(_core PRIVATE EINKORN_VERSION="${PROJECT_VERSION}")
+target_include_directories(_core PRIVATE python)
+target_link_libraries(_core PRIVATE einkorn einkorn_dependencies Python::NumPy)
+
+if(SKBUILD)
+  set(module_directory ${PROJECT_BINARY_DIR})
+  set_target_properties(_core PROPERTIES INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  install(TARGETS _core einkorn LIBRARY DESTINATION einkorn NAMELINK_SKIP)
+  install(FILES ${module_directory}/_core.pyi DESTINATION einkorn)
+else()
+  set(module_directory ${PROJECT_SOURCE_DIR}/python/einkorn)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${module_directory})
+endif()
+
+# The module is imported alone, by its path: its folder also holds modules that would shadow the
+# standard library's.
+add_custom_command(
+  OUTPUT ${module_directory}/_core.pyi
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_stub.py $<TARGET_FILE:_core>
+          ${module_directory}/_core.pyi
+  DEPENDS _core)
+add_custom_target(stub ALL DEPENDS ${module_directory}/_core.pyi)

@@ -1,0 +1,136 @@
+#include "einkorn/base/buffer.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <new>
+#include <vector>
+
+#include "einkorn/base/fork.h"
+
+namespace einkorn {
+namespace {
+
+constexpr std::size_t buffer_alignment = 64;
+// Below this, malloc reuses memory as well as a pool would.
+constexpr std::size_t smallest_pooled = std::size_t{64} << 10;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+constexpr std::size_t pool_limit = std::size_t{512} << 20;
+// A block that this many later releases have passed over is of a size that is no longer wanted.
+constexpr std::uint64_t stale_after = 1024;
+
+// Four sizes for each power of two, so that at most a fifth of a block is wasted.
+std::size_t size_class(std::size_t size) {
+  const std::size_t step = std::bit_floor(size) / 4;
+  return (size + step - 1) / step * step;
+}
+
+std::uint8_t* map_pages(std::size_t size) {
+  const std::size_t slack = size >= huge_page ? huge_page : 0;
+  void* mapped =
+      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  auto* data = static_cast<std::uint8_t*>(mapped);
+  if (slack == 0) return data;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(data) % huge_page;
+  if (lead > 0) munmap(data, lead);
+  munmap(data + lead + size, slack - lead);
+#ifdef MADV_HUGEPAGE
+  // Faulting fresh small pages in costs more than filling them.
+  madvise(data + lead, size, MADV_HUGEPAGE);
+#endif
+  return data + lead;
+}
+
+class BlockPool {
+ public:
+  BlockPool() { hold_across_fork(mutex_); }
+
+  std::uint8_t* take(std::size_t size) {
+    {
+      const std::lock_guard lock(mutex_);
+      // The latest block is the likeliest to be in the cache still.
+      const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
+                                      [&](const Block& block) { return block.size == size; });
+      if (found != idle_.rend()) {
+        std::uint8_t* data = found->data;
+        idle_.erase(std::next(found).base());
+        idle_bytes_ -= size;
+        return data;
+      }
+    }
+    return map_pages(size);
+  }
+
+  void give_back(std::uint8_t* data, std::size_t size) {
+    if (size > pool_limit) {
+      munmap(data, size);
+      return;
+    }
+    std::vector<Block> evicted;
+    {
+      const std::lock_guard lock(mutex_);
+      idle_.push_back({data, size, ++releases_});
+      idle_bytes_ += size;
+      while (idle_bytes_ > pool_limit || idle_.front().release + stale_after < releases_) {
+        evicted.push_back(idle_.front());
+        idle_bytes_ -= idle_.front().size;
+        idle_.pop_front();
+      }
+    }
+    for (const Block& block : evicted) munmap(block.data, block.size);
+  }
+
+  std::size_t idle_bytes() {
+    const std::lock_guard lock(mutex_);
+    return idle_bytes_;
+  }
+
+ private:
+  struct Block {
+    std::uint8_t* data;
+    std::size_t size;
+    std::uint64_t release;
+  };
+
+  std::mutex mutex_;
+  std::deque<Block> idle_;
+  std::size_t idle_bytes_ = 0;
+  std::uint64_t releases_ = 0;
+};
+
+// Never destroyed: buffers are still dropped while the process exits.
+BlockPool& block_pool() {
+  static auto* pool = new BlockPool;
+  return *pool;
+}
+
+}  // namespace
+
+Buffer Buffer::allocate(std::size_t size) {
+  if (size < smallest_pooled) {
+    auto block = std::make_shared_for_overwrite<std::uint8_t[]>(size + buffer_alignment - 1);
+    const std::uint8_t* data = block.get();
+    data += -reinterpret_cast<std::uintptr_t>(data) % buffer_alignment;
+    return {std::move(block), data, size};
+  }
+  if (size > (std::size_t{1} << 60)) throw std::bad_alloc();
+  const std::size_t capacity = size_class(size);
+  std::uint8_t* data = block_pool().take(capacity);
+  const auto release = [capacity](std::uint8_t* block) { block_pool().give_back(block, capacity); };
+  return {std::shared_ptr<std::uint8_t>(data, release), data, size};
+}
+
+Buffer Buffer::copy_of(std::string_view bytes) {
+  Buffer buffer = allocate(bytes.size());
+  if (!bytes.empty()) std::memcpy(buffer.data(), bytes.data(), bytes.size());
+  return buffer;
+}
+
+std::size_t pooled_bytes() { return block_pool().idle_bytes(); }
+
+}  // namespace einkorn

@@ -1,0 +1,54 @@
+// The interpreter that embeds the library, if there is one. Without a host these calls do nothing.
+//
+// The host's lock (Python's GIL) is held lazily. Code that needs it calls lock_host() and leaves
+// it held; code about to compute or wait calls unlock_host(). So consecutive Python stages share
+// one hold, and a call that finds its result ready never lets go. Calls from the host take the
+// lock again before they return. Never call lock_host() while holding a mutex.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <span>
+
+namespace einkorn {
+
+class Element;
+
+class Host {
+ public:
+  virtual ~Host();
+  // Both do nothing if the thread is in that state already.
+  virtual void lock() = 0;
+  virtual void unlock() = 0;
+  // Throws if the user has interrupted this thread. Returns without the lock.
+  virtual void check_interrupt() = 0;
+  // Stacks values that are opaque or of unlike dtypes, by the host's rules.
+  virtual Element stack(std::span<Element* const> values) = 0;
+};
+
+// The host must live as long as the process.
+void set_host(Host* host);
+Host* current_host();
+
+void lock_host();
+void unlock_host();
+void check_interrupt();
+
+// For a thread that must not run on, because the host is shutting down.
+[[noreturn]] void sleep_forever();
+
+// Waits until `ready()`, without the host's lock, and lets Ctrl-C through as an exception.
+template <typename Ready>
+void wait_interruptibly(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+                        Ready ready) {
+  if (ready()) return;
+  unlock_host();
+  while (!changed.wait_for(lock, std::chrono::milliseconds(50), ready)) {
+    lock.unlock();
+    check_interrupt();
+    lock.lock();
+  }
+}
+
+}  // namespace einkorn

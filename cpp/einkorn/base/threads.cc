@@ -1,0 +1,186 @@
+#include "einkorn/base/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <condition_variable>
+#include <deque>
+#include <fstream>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
+#include "einkorn/base/host.h"
+
+namespace einkorn {
+namespace {
+
+// The tightest CPU quota of this process's cgroup and those above it, in cores.
+double cgroup_quota() {
+  double cores = std::numeric_limits<int>::max();
+  const auto tighten = [&](std::istream& quotas, std::istream& periods) {
+    double quota = 0;
+    double period = 0;
+    if (quotas >> quota && periods >> period && quota > 0 && period > 0) {
+      cores = std::min(cores, quota / period);
+    }
+  };
+  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  tighten(v1_quota, v1_period);
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (std::string path = line.substr(3) + "/"; !path.empty();) {
+      path.resize(path.rfind('/'));
+      std::ifstream v2("/sys/fs/cgroup" + path + "/cpu.max");
+      tighten(v2, v2);
+    }
+  }
+  return cores;
+}
+
+struct CoreCount {
+  CoreCount() {
+#ifdef __linux__
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) == 0) value = CPU_COUNT(&mask);
+#endif
+    value = std::max(1, std::min(value, static_cast<int>(std::ceil(cgroup_quota()))));
+  }
+  int value = static_cast<int>(std::thread::hardware_concurrency());
+};
+
+class ThreadPool {
+ public:
+  ThreadPool(const char* name, int limit) : name_(name), limit_(limit) {}
+
+  void post(std::function<void()> work) {
+    const std::lock_guard lock(mutex_);
+    if (!idle_.empty()) {
+      // The thread that slept last has the warmest cache, and the others get to time out.
+      idle_.back()->work = std::move(work);
+      idle_.back()->woken.notify_one();
+      idle_.pop_back();
+    } else if (threads_ < limit_) {
+      std::thread([this, first = std::move(work)]() mutable { serve(std::move(first)); }).detach();
+      ++threads_;
+    } else {
+      queue_.push_back(std::move(work));
+    }
+  }
+
+ private:
+  struct Sleeper {
+    std::condition_variable woken;
+    std::function<void()> work;
+  };
+
+  void serve(std::function<void()> work) {
+#ifdef __linux__
+    pthread_setname_np(pthread_self(), name_);
+#endif
+    while (work) {
+      work();
+      work = nullptr;
+      unlock_host();
+      work = take();
+    }
+  }
+
+  // Empty once the thread has been idle for long enough to end.
+  std::function<void()> take() {
+    std::unique_lock lock(mutex_);
+    if (!queue_.empty()) {
+      auto work = std::move(queue_.front());
+      queue_.pop_front();
+      return work;
+    }
+    Sleeper sleeper;
+    idle_.push_back(&sleeper);
+    if (!sleeper.woken.wait_for(lock, std::chrono::seconds(5),
+                                [&] { return static_cast<bool>(sleeper.work); })) {
+      std::erase(idle_, &sleeper);
+      --threads_;
+    }
+    return std::move(sleeper.work);
+  }
+
+  const char* name_;
+  int limit_;
+  std::mutex mutex_;
+  std::deque<std::function<void()>> queue_;
+  std::vector<Sleeper*> idle_;
+  int threads_ = 0;
+};
+
+struct ThreadPools {
+  ThreadPool compute{"einkorn-compute", core_count()};
+  ThreadPool elastic{"einkorn-elastic", std::numeric_limits<int>::max()};
+};
+
+PerProcess<ThreadPools> thread_pools;
+
+// Helpers hold a reference, since they may start after the loop is over.
+struct ParallelLoop {
+  ParallelLoop(std::size_t size, const std::function<void(std::size_t)>& function)
+      : count(size), body(function) {}
+
+  void work() {
+    std::size_t finished = 0;
+    for (std::size_t i = next++; i < count; i = next++, ++finished) {
+      try {
+        if (!failed) body(i);
+      } catch (...) {
+        if (!failed.exchange(true)) error = capture_error();
+      }
+    }
+    if (finished == 0) return;
+    const std::lock_guard lock(mutex);
+    done += finished;
+    if (done == count) all_done.notify_one();
+  }
+
+  const std::size_t count;
+  const std::function<void(std::size_t)>& body;
+  std::atomic<std::size_t> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error;
+  std::mutex mutex;
+  std::condition_variable all_done;
+  std::size_t done = 0;
+};
+
+}  // namespace
+
+int core_count() {
+  static PerProcess<CoreCount> count;
+  return count.get().value;
+}
+
+void post_compute(std::function<void()> work) { thread_pools.get().compute.post(std::move(work)); }
+void post_elastic(std::function<void()> work) { thread_pools.get().elastic.post(std::move(work)); }
+
+void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) {
+  const std::size_t threads = std::min(count, static_cast<std::size_t>(core_count()));
+  if (threads <= 1) {
+    for (std::size_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  const auto loop = std::make_shared<ParallelLoop>(count, body);
+  for (std::size_t helper = 1; helper < threads; ++helper) post_compute([loop] { loop->work(); });
+  loop->work();
+  std::unique_lock lock(loop->mutex);
+  loop->all_done.wait(lock, [&] { return loop->done == count; });
+  if (loop->error) std::rethrow_exception(loop->error);
+}
+
+}  // namespace einkorn
