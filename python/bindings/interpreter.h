@@ -47,7 +47,7 @@ void drop_reference(PyObject* object);
 using SharedObject = std::shared_ptr<PyObject>;
 inline SharedObject share(nb::handle object) { return {object.inc_ref().ptr(), drop_reference}; }
 
-// Calls a user's function, holding the GIL. Throws PythonError (errors.h).
+// Calls a user's function, holding the GIL. Throws HostError.
 nb::object call(nb::handle function, std::initializer_list<PyObject*> arguments);
 
 // An attribute of a module, such as one of the package's own. Needs the GIL.

@@ -1,0 +1,70 @@
+#include "einkorn/sources/array_source.h"
+
+#include <fmt/core.h>
+
+#include "einkorn/base/error.h"
+#include "einkorn/pipeline/stack.h"
+
+namespace einkorn {
+namespace {
+
+// Gives the tree reference counts that no other thread touches.
+void privatise_counts(Element& tree) {
+  if (auto* tensor = tree.get<Tensor>()) {
+    tensor->buffer = tensor->buffer.with_private_count();
+  } else if (auto* dict = tree.get<Dict>()) {
+    dict->keys = Keys(std::make_shared<Keys>(dict->keys), dict->keys.get());
+    for (Element& child : dict->values) privatise_counts(child);
+  } else if (auto* list = tree.get<List>(); list != nullptr && list->kind != List::Kind::column) {
+    for (Element& child : list->values) privatise_counts(child);
+  }
+}
+
+bool holds_column(const Element& tree) {
+  const auto* list = tree.get<List>();
+  const auto* dict = tree.get<Dict>();
+  if (list == nullptr && dict == nullptr) return false;
+  return (list != nullptr && list->kind == List::Kind::column) ||
+         std::ranges::any_of(list != nullptr ? list->values : dict->values, holds_column);
+}
+
+class ArraySource final : public Source {
+ public:
+  ArraySource(Element arrays, Needs needs) : arrays_(std::move(arrays)), needs_(needs) {
+    try {
+      rows_ = count_rows(arrays_);
+    } catch (const Error& error) {
+      throw_error(error.kind(), fmt::format("ArrayDataSource: {}", error.what()));
+    }
+    cheap_to_copy_ = !holds_column(arrays_);
+  }
+
+  std::string name() const override { return "ArrayDataSource"; }
+  Needs needs() const override { return needs_; }
+  std::int64_t size() const override { return rows_; }
+  std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
+
+  void read(std::span<RecordRead> reads) const override {
+    Element own;
+    if (cheap_to_copy_ && reads.size() >= 8) {
+      own = arrays_;
+      privatise_counts(own);
+    }
+    const Element& arrays = own.is_none() ? arrays_ : own;
+    for (const RecordRead& read : reads) *read.value = take_row(arrays, read.record);
+  }
+
+ private:
+  Element arrays_;
+  Needs needs_;
+  std::int64_t rows_ = 0;
+  bool cheap_to_copy_ = false;
+};
+
+}  // namespace
+
+SourcePtr make_array_source(Element arrays, Needs needs) {
+  return std::make_shared<ArraySource>(std::move(arrays), needs);
+}
+
+}  // namespace einkorn

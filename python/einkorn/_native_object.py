@@ -1,0 +1,14 @@
+"""The base of Python objects that are described by their attributes and run as a native one."""
+
+from typing import Any
+
+
+class NativeObject:
+    """Pickles and prints by its attributes. The native object is made again where it is needed."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def __repr__(self) -> str:
+        fields = (f"{name.lstrip('_')}={value!r}" for name, value in self.__getstate__().items())
+        return f"{type(self).__name__}({', '.join(fields)})"

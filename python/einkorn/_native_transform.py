@@ -1,0 +1,44 @@
+"""The bases of the transforms that run in C++."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from typing import Any
+
+import numpy as np
+
+from einkorn import _core, transforms
+from einkorn._native_object import NativeObject
+from einkorn.errors import WrongTypeError
+
+
+class NativeTransform(NativeObject, abc.ABC):
+    """A subclass keeps its arguments as attributes, and makes the op from them.
+
+    Reading `_native` at the end of `__init__` checks the arguments at once.
+    """
+
+    @abc.abstractmethod
+    def _make_op(self) -> _core.Op: ...
+
+    @functools.cached_property
+    def _native(self) -> _core.Op:
+        return self._make_op()
+
+
+class NativeMap(NativeTransform, transforms.Map):
+    def map(self, element: Any) -> Any:
+        """Applies the op to one element."""
+        return self._native.apply(element)
+
+
+class NativeRandomMap(NativeTransform, transforms.RandomMap):
+    def random_map(self, element: Any, rng: np.random.Generator) -> Any:
+        """Applies the op to one element, drawing from `rng`."""
+        if not isinstance(rng, np.random.Generator):
+            raise WrongTypeError(
+                f"{self._native.name}: rng must be a np.random.Generator, not {rng!r}"
+            )
+        with rng.bit_generator.lock:
+            return self._native.apply(element, rng.bit_generator.capsule)

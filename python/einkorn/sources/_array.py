@@ -1,0 +1,65 @@
+"""Rows of arrays as a source."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from einkorn import _core
+from einkorn.errors import InvalidArgumentError
+from einkorn.sources._native import NativeSource
+
+
+class ArrayDataSource(NativeSource):
+    """The rows of one array, or of a dict or tuple of equally long arrays.
+
+    Arrays in C order, memory-mapped ones too, are read where they lie and must not change meanwhile.
+    Any other is copied once. Rows are read-only views.
+
+        >>> import numpy as np, einkorn as ek
+        >>> source = ek.sources.ArrayDataSource({"x": np.eye(3), "y": np.arange(3)})
+        >>> source[1]["x"]
+        array([0., 1., 0.])
+    """
+
+    def __init__(self, arrays: Any) -> None:
+        self._arrays = _map_arrays(lambda _, array: np.asanyarray(array), arrays)
+        lengths = {name: array.shape[:1] for name, array in self._named_arrays().items()}
+        if len(set(lengths.values())) != 1 or () in lengths.values():
+            found = ", ".join(
+                f"{name} has shape {a.shape}" for name, a in self._named_arrays().items()
+            )
+            raise InvalidArgumentError(
+                f"ArrayDataSource: the arrays must have equally many rows, but {found or 'there are none'}"
+            )
+
+    def _named_arrays(self) -> dict[str, np.ndarray]:
+        named: dict[str, np.ndarray] = {}
+        _map_arrays(named.__setitem__, self._arrays)
+        return named
+
+    def _make_source(self) -> _core.Source:
+        def read_only(_: str, array: np.ndarray) -> np.ndarray:
+            view = np.asarray(array, order="C").view()
+            view.flags.writeable = False
+            return view
+
+        mapped = any(isinstance(array, np.memmap) for array in self._named_arrays().values())
+        return _core.array_source(_map_arrays(read_only, self._arrays), mapped)
+
+    def __getitem__(self, record_key: int) -> Any:
+        row = operator.index(record_key)
+        return super().__getitem__(row + len(self) if -len(self) <= row < 0 else row)
+
+    def __repr__(self) -> str:
+        outline = _map_arrays(lambda _, array: f"{array.dtype}{list(array.shape)}", self._arrays)
+        return f"ArrayDataSource({outline})"
+
+
+def _map_arrays(function: Callable[[str, Any], Any], tree: Any, name: str = "arrays") -> Any:
+    if isinstance(tree, Mapping):
+        return {key: _map_arrays(function, tree[key], f"{name}[{key!r}]") for key in tree}
+    if isinstance(tree, tuple):
+        return tuple(_map_arrays(function, part, f"{name}[{i}]") for i, part in enumerate(tree))
+    return function(name, tree)
