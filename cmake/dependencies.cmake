@@ -36,6 +36,10 @@ einkorn_require(libjpeg62-turbo-dev jpeglib.h jpeg)
 einkorn_require(libspng-dev spng.h spng)
 einkorn_require(libwebp-dev webp/decode.h webp)
 
+# The portable path of highwayhash breaks the aliasing rules.
+set_source_files_properties(cpp/einkorn/codec/highway_hash.cc PROPERTIES COMPILE_OPTIONS
+                                                                         -fno-strict-aliasing)
+
 if(EINKORN_TESTS)
   find_package(doctest QUIET)
   if(NOT doctest_FOUND)

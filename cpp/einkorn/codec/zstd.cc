@@ -1,0 +1,77 @@
+#include <fmt/core.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include <new>
+
+#include "einkorn/base/error.h"
+#include "einkorn/codec/codec.h"
+
+namespace einkorn {
+namespace {
+
+// Making a context costs more than decoding a small record, so each thread keeps its own.
+struct ZstdContexts {
+  ZstdContexts() = default;
+  ZstdContexts(const ZstdContexts&) = delete;
+  ZstdContexts& operator=(const ZstdContexts&) = delete;
+  ~ZstdContexts() {
+    ZSTD_freeCCtx(encoder);
+    ZSTD_freeDCtx(decoder);
+  }
+
+  ZSTD_CCtx* encoder = nullptr;
+  ZSTD_DCtx* decoder = nullptr;
+};
+thread_local ZstdContexts zstd_contexts;
+
+class Zstd final : public Codec {
+ public:
+  Zstd(int level, int window_log, bool checksum)
+      : level_(level), window_log_(window_log), checksum_(checksum) {}
+
+  std::size_t encoded_bound(std::size_t size) const override { return ZSTD_compressBound(size); }
+
+  std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
+    ZSTD_CCtx*& context = zstd_contexts.encoder;
+    if (context == nullptr) context = ZSTD_createCCtx();
+    if (context == nullptr) throw std::bad_alloc();
+    ZSTD_CCtx_reset(context, ZSTD_reset_session_only);
+    check(ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level_));
+    check(ZSTD_CCtx_setParameter(context, ZSTD_c_windowLog, window_log_));
+    check(ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, checksum_ ? 1 : 0));
+    return check(ZSTD_compress2(context, out.data(), out.size(), plain.data(), plain.size()));
+  }
+
+  std::optional<std::size_t> try_decode(std::string_view encoded,
+                                        std::span<std::uint8_t> out) const override {
+    if (encoded.empty()) throw CorruptDataError("its zstd stream is empty");
+    ZSTD_DCtx*& context = zstd_contexts.decoder;
+    if (context == nullptr) context = ZSTD_createDCtx();
+    if (context == nullptr) throw std::bad_alloc();
+    // In one call the output is the window, so a window of any size costs nothing.
+    const std::size_t size =
+        ZSTD_decompressDCtx(context, out.data(), out.size(), encoded.data(), encoded.size());
+    if (ZSTD_isError(size) == 0) return size;
+    if (ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall) return std::nullopt;
+    throw CorruptDataError(fmt::format("its zstd stream is damaged: {}", ZSTD_getErrorName(size)));
+  }
+
+ private:
+  static std::size_t check(std::size_t result) {
+    if (ZSTD_isError(result) == 0) return result;
+    throw InvalidArgumentError(fmt::format("zstd cannot compress: {}", ZSTD_getErrorName(result)));
+  }
+
+  int level_;
+  int window_log_;
+  bool checksum_;
+};
+
+}  // namespace
+
+CodecPtr make_zstd(int level, int window_log, bool checksum) {
+  return std::make_shared<Zstd>(level, window_log, checksum);
+}
+
+}  // namespace einkorn

@@ -1,0 +1,59 @@
+// Reads the records of one ArrayRecord file by number, verifying every checksum on the way.
+//
+// The file is opened and its index loaded on first use. Any number of threads may read at once,
+// also after a fork.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "einkorn/base/buffer.h"
+#include "einkorn/base/error.h"
+#include "einkorn/record/array_record_index.h"
+#include "einkorn/store/reopenable.h"
+
+namespace einkorn {
+
+class ArrayRecordReader {
+ public:
+  // Gets one call for each record asked for, with its position in the request.
+  class Receiver {
+   public:
+    virtual ~Receiver() = default;
+    virtual void receive(std::size_t position, Buffer record) = 0;
+    // The message gives the cause, and not the file or the record.
+    virtual void fail(std::size_t position, const Error& error) = 0;
+  };
+
+  explicit ArrayRecordReader(Location location);
+  ArrayRecordReader(const ArrayRecordReader&) = delete;
+  ArrayRecordReader& operator=(const ArrayRecordReader&) = delete;
+  ~ArrayRecordReader();
+
+  const Location& location() const { return location_; }
+
+  // The number of records. Unless `keep_index` is set, the index is not kept for reading.
+  std::int64_t count(bool keep_index = true) const;
+
+  // `records` is in rising order, and may repeat.
+  void read(std::span<const std::int64_t> records, Receiver& receiver) const;
+
+ private:
+  struct Identity {
+    Generation generation;
+    std::uint64_t fingerprint;
+  };
+
+  ObjectPtr open() const;
+  const ArrayRecordIndex& index(const Object& file) const;
+
+  Location location_;
+  std::uint64_t cache_id_;
+  Reopenable file_;
+  // Each is set once, and owned.
+  mutable std::atomic<const Identity*> identity_{nullptr};
+  mutable std::atomic<const ArrayRecordIndex*> index_{nullptr};
+};
+
+}  // namespace einkorn

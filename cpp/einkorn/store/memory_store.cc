@@ -1,0 +1,142 @@
+#include "einkorn/store/memory_store.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "einkorn/base/fork.h"
+#include "einkorn/base/threads.h"
+
+namespace einkorn {
+namespace {
+
+// One for all memory stores, since fork() has to know it. Values are dropped outside it.
+std::mutex& memory_mutex() {
+  static auto* mutex = [] {
+    auto* made = new std::mutex;
+    hold_across_fork(*made);
+    return made;
+  }();
+  return *mutex;
+}
+
+class MemoryObject final : public Object {
+ public:
+  explicit MemoryObject(Buffer bytes) : bytes_(std::move(bytes)) {
+    static std::atomic<std::uint64_t> versions{0};
+    version_ = ++versions;
+  }
+
+  std::uint64_t size() const override { return bytes_.size(); }
+  Generation generation() const override { return std::to_string(version_); }
+
+  std::size_t read_some(std::uint64_t offset, std::span<std::uint8_t> out) const override {
+    if (offset >= size() || out.empty()) return 0;
+    const std::size_t count = std::min<std::uint64_t>(out.size(), size() - offset);
+    std::memcpy(out.data(), bytes_.data() + offset, count);
+    return count;
+  }
+
+  Buffer read(std::uint64_t offset, std::uint64_t count) const override {
+    if (offset > size() || count > size() - offset) return Object::read(offset, count);
+    return bytes_.slice(offset, count);
+  }
+
+ private:
+  Buffer bytes_;
+  std::uint64_t version_;
+};
+
+class MemoryUpload final : public Upload {
+ public:
+  MemoryUpload(StorePtr store, std::string key) : store_(std::move(store)), key_(std::move(key)) {}
+
+  void append(std::string_view bytes) override { parts_.push_back(Buffer::copy_of(bytes)); }
+  void commit() override { store_->write(key_, parts_, {}); }
+
+ private:
+  StorePtr store_;
+  std::string key_;
+  std::vector<Buffer> parts_;
+};
+
+class MemoryStore final : public Store, public std::enable_shared_from_this<MemoryStore> {
+ public:
+  std::string_view scheme() const override { return "memory"; }
+  std::string describe(std::string_view key) const override {
+    return "memory://" + std::string(key);
+  }
+  bool may_block() const override { return false; }
+  int write_concurrency() const override { return core_count(); }
+
+  ObjectPtr open(const std::string& key) const override {
+    const std::lock_guard lock(memory_mutex());
+    const auto found = values_.find(key);
+    return found == values_.end() ? nullptr : found->second;
+  }
+
+  std::vector<std::string> list(const std::string& prefix, Listing listing) const override {
+    std::vector<std::string> keys;
+    const std::lock_guard lock(memory_mutex());
+    for (auto at = values_.lower_bound(prefix);
+         at != values_.end() && at->first.starts_with(prefix); ++at) {
+      std::string_view key = at->first;
+      const std::size_t slash = key.find('/', prefix.size());
+      if (listing == Listing::shallow && slash != std::string::npos) key = key.substr(0, slash + 1);
+      if (keys.empty() || keys.back() != key) keys.emplace_back(key);
+    }
+    return keys;
+  }
+
+  std::optional<Generation> write(const std::string& key, std::span<const Buffer> parts,
+                                  const WriteOptions& options) override {
+    std::size_t size = 0;
+    for (const Buffer& part : parts) size += part.size();
+    Buffer joined = Buffer::allocate(size);
+    std::uint8_t* next = joined.data();
+    for (const Buffer& part : parts) next = std::copy_n(part.data(), part.size(), next);
+    return replace(key, std::make_shared<MemoryObject>(std::move(joined)), options);
+  }
+
+  std::optional<Generation> remove(const std::string& key, const WriteOptions& options) override {
+    return replace(key, nullptr, options);
+  }
+
+  void sync(std::span<const std::string> /*keys*/) override {}
+
+  void remove_prefix(const std::string& prefix) override {
+    for (const std::string& key : list(prefix, Listing::deep)) remove(key, {});
+  }
+
+  std::unique_ptr<Upload> begin_upload(const std::string& key) override {
+    return std::make_unique<MemoryUpload>(shared_from_this(), key);
+  }
+
+ private:
+  std::optional<Generation> replace(const std::string& key, const ObjectPtr& value,
+                                    const WriteOptions& options) {
+    ObjectPtr old;
+    const std::lock_guard lock(memory_mutex());
+    const auto found = values_.find(key);
+    if (found != values_.end()) old = found->second;
+    if (options.if_equal && *options.if_equal != (old ? old->generation() : Generation())) {
+      return std::nullopt;
+    }
+    if (!value) {
+      values_.erase(key);
+      return Generation();
+    }
+    values_[key] = value;
+    return value->generation();
+  }
+
+  std::map<std::string, ObjectPtr> values_;
+};
+
+}  // namespace
+
+StorePtr make_memory_store() { return std::make_shared<MemoryStore>(); }
+
+}  // namespace einkorn

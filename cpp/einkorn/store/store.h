@@ -1,0 +1,101 @@
+// A map from keys to byte strings, each replaced whole and at once: files, memory, a bucket.
+//
+// Any thread may call a store, also after a fork. Calls block. Only a real "no such value" is an
+// absence; every other failure is thrown, and names the key.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "einkorn/base/buffer.h"
+
+namespace einkorn {
+
+// Tells the versions of one key's value apart. The empty generation is that of "no value".
+using Generation = std::string;
+
+// One version of a value. It keeps that version's bytes, whatever is written to the key later.
+class Object {
+ public:
+  virtual ~Object() = default;
+
+  virtual std::uint64_t size() const = 0;
+  virtual Generation generation() const = 0;
+  // Returns the number of bytes read, which falls short only at the end of the value.
+  virtual std::size_t read_some(std::uint64_t offset, std::span<std::uint8_t> out) const = 0;
+
+  // These throw a CorruptDataError if the value ends first.
+  void read_into(std::uint64_t offset, std::span<std::uint8_t> out) const;
+  // The result may share the store's memory, and must not be changed.
+  virtual Buffer read(std::uint64_t offset, std::uint64_t count) const;
+};
+using ObjectPtr = std::shared_ptr<const Object>;
+
+// A value too large to hold, written piece by piece by one thread at a time. Nothing appears under
+// the key until commit(), and dropping it before then leaves nothing behind.
+class Upload {
+ public:
+  virtual ~Upload() = default;
+  virtual void append(std::string_view bytes) = 0;
+  // Returns once the value is durable.
+  virtual void commit() = 0;
+};
+
+struct WriteOptions {
+  // Write only if this is still the key's generation.
+  std::optional<Generation> if_equal;
+  // The change is whole and visible at once, but may be lost with the power until Store::sync has
+  // been called for its key. Many changes can so share one wait.
+  bool sync_later = false;
+};
+
+enum class Listing : std::uint8_t {
+  // Every key.
+  deep,
+  // Keys with no further "/", and for the others each folder once, with its "/".
+  shallow,
+};
+
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // As in a URL: "file".
+  virtual std::string_view scheme() const = 0;
+  // The key as a message names it.
+  virtual std::string describe(std::string_view key) const = 0;
+  // Whether a call may wait for a device or a network.
+  virtual bool may_block() const = 0;
+  // How many writes at once keep it busy.
+  virtual int write_concurrency() const = 0;
+
+  // Null if the key has no value.
+  virtual ObjectPtr open(const std::string& key) const = 0;
+  // The keys that begin with `prefix`, whole and sorted.
+  virtual std::vector<std::string> list(const std::string& prefix, Listing listing) const = 0;
+
+  // Stores the parts, joined. These return the new generation, or nothing if the condition failed.
+  virtual std::optional<Generation> write(const std::string& key, std::span<const Buffer> parts,
+                                          const WriteOptions& options) = 0;
+  virtual std::optional<Generation> remove(const std::string& key, const WriteOptions& options) = 0;
+  virtual void sync(std::span<const std::string> keys) = 0;
+
+  // Removes every key that begins with `prefix`, not atomically.
+  virtual void remove_prefix(const std::string& prefix) = 0;
+  virtual std::unique_ptr<Upload> begin_upload(const std::string& key) = 0;
+};
+using StorePtr = std::shared_ptr<Store>;
+
+struct Location {
+  std::string describe() const { return store->describe(key); }
+
+  StorePtr store;
+  std::string key;
+};
+
+}  // namespace einkorn

@@ -1,0 +1,146 @@
+// One suite for every store.
+#include <doctest/doctest.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <thread>
+
+#include "einkorn/base/error.h"
+#include "einkorn/store/file_store.h"
+#include "einkorn/store/memory_store.h"
+#include "einkorn/store/url.h"
+
+namespace einkorn {
+namespace {
+
+using KeyList = std::vector<std::string>;
+
+struct StoreFixture {
+  std::string key(const std::string& name) const { return root + name; }
+
+  std::optional<Generation> put(const std::string& name, std::string_view value,
+                                std::optional<Generation> if_equal = std::nullopt) const {
+    const Buffer parts[] = {Buffer::copy_of(value.substr(0, 1)), Buffer::copy_of(value.substr(1))};
+    return store->write(key(name), parts, {.if_equal = std::move(if_equal)});
+  }
+
+  std::string get(const std::string& name) const {
+    const ObjectPtr object = store->open(key(name));
+    return object ? std::string(object->read(0, object->size()).view()) : "absent";
+  }
+
+  KeyList list(const std::string& prefix, Listing listing) const {
+    KeyList names = store->list(key(prefix), listing);
+    for (std::string& name : names) name.erase(0, root.size());
+    return names;
+  }
+
+  StorePtr store;
+  std::string root;
+};
+
+struct InMemory : StoreFixture {
+  InMemory() : StoreFixture{make_memory_store(), "root/"} {}
+};
+
+struct OnDisk : StoreFixture {
+  OnDisk() : StoreFixture{make_file_store(), std::filesystem::temp_directory_path() / "ekXXXXXX"} {
+    REQUIRE(mkdtemp(root.data()) != nullptr);
+    root += "/";
+  }
+  OnDisk(const OnDisk&) = delete;
+  OnDisk& operator=(const OnDisk&) = delete;
+  ~OnDisk() { std::filesystem::remove_all(root); }
+};
+
+#define EVERY_STORE InMemory, OnDisk
+
+TEST_CASE_TEMPLATE("a store reads ranges of what was written", Fixture, EVERY_STORE) {
+  const Fixture at;
+  CHECK(at.get("a/b") == "absent");
+  at.put("a/b", "0123456789");
+  const ObjectPtr object = at.store->open(at.key("a/b"));
+  CHECK(object->read(3, 4).view() == "3456");
+  CHECK(object->read(10, 0).empty());
+  CHECK_THROWS_AS(object->read(8, 3), CorruptDataError);
+  CHECK_THROWS_AS(object->read(1, ~std::uint64_t{0}), CorruptDataError);
+  CHECK(at.get("a") == "absent");
+  CHECK(at.get("a/b/c") == "absent");
+}
+
+TEST_CASE_TEMPLATE("an open object keeps its version", Fixture, EVERY_STORE) {
+  const Fixture at;
+  const auto first = at.put("a", "old");
+  const ObjectPtr object = at.store->open(at.key("a"));
+  CHECK(at.put("a", "new") != first);
+  CHECK(object->generation() == first);
+  CHECK(object->read(0, 3).view() == "old");
+}
+
+TEST_CASE_TEMPLATE("a change whose condition fails does nothing", Fixture, EVERY_STORE) {
+  const Fixture at;
+  const auto first = at.put("a", "one", Generation());
+  REQUIRE(first);
+  CHECK(!at.put("a", "two", Generation()));
+  const auto second = at.put("a", "two", first);
+  CHECK(!at.put("a", "three", first));
+  CHECK(!at.store->remove(at.key("a"), {.if_equal = first}));
+  CHECK(at.get("a") == "two");
+  CHECK(at.store->remove(at.key("a"), {.if_equal = second}) == Generation());
+  CHECK(!at.put("a", "four", second));
+  CHECK(at.list("", Listing::deep).empty());
+}
+
+TEST_CASE_TEMPLATE("racing conditional writes lose nothing", Fixture, EVERY_STORE) {
+  const Fixture at;
+  at.put("count", "0");
+  const auto add = [&] {
+    for (int added = 0; added < 15;) {
+      const ObjectPtr old = at.store->open(at.key("count"));
+      const int count = std::stoi(std::string(old->read(0, old->size()).view()));
+      if (at.put("count", std::to_string(count + 1), old->generation())) ++added;
+    }
+  };
+  std::thread threads[] = {std::thread(add), std::thread(add), std::thread(add)};
+  for (std::thread& thread : threads) thread.join();
+  CHECK(at.get("count") == "45");
+}
+
+TEST_CASE_TEMPLATE("a store lists and removes by prefix", Fixture, EVERY_STORE) {
+  const Fixture at;
+  for (const char* name : {"b/y/1", "ab", "b/x", "a", "b/y/0"}) at.put(name, "value");
+  CHECK(at.list("", Listing::deep) == KeyList{"a", "ab", "b/x", "b/y/0", "b/y/1"});
+  CHECK(at.list("", Listing::shallow) == KeyList{"a", "ab", "b/"});
+  CHECK(at.list("b/y", Listing::shallow) == KeyList{"b/y/"});
+  CHECK(at.list("c/", Listing::deep).empty());
+  at.store->remove_prefix(at.key("b/y/"));
+  CHECK(at.list("", Listing::deep) == KeyList{"a", "ab", "b/x"});
+}
+
+TEST_CASE_TEMPLATE("an upload appears only when committed", Fixture, EVERY_STORE) {
+  const Fixture at;
+  at.store->begin_upload(at.key("a/b"))->append("dropped");
+  CHECK(at.list("", Listing::deep).empty());
+  std::string before = "absent";
+  for (const char* word : {"first", "second"}) {
+    const auto upload = at.store->begin_upload(at.key("a/b"));
+    upload->append(word);
+    upload->append("!");
+    CHECK(at.get("a/b") == before);
+    upload->commit();
+    before = std::string(word) + "!";
+    CHECK(at.get("a/b") == before);
+  }
+}
+
+TEST_CASE("URLs name a store and a key") {
+  CHECK(resolve_url("file:///a%20b/c").key == "/a b/c");
+  CHECK(resolve_url("/a%20b").key == "/a%20b");
+  CHECK(resolve_url("memory://a").store == resolve_url("memory://b").store);
+  CHECK(format_url({"file", "/a b"}) == "file:///a%20b");
+  CHECK_THROWS_AS(resolve_url("gs://bucket/key"), UnsupportedError);
+}
+
+}  // namespace
+}  // namespace einkorn
