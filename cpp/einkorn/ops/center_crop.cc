@@ -1,0 +1,37 @@
+#include "einkorn/ops/image_op.h"
+
+namespace einkorn::ops {
+namespace {
+
+// As in torchvision, half a pixel rounds to even, and padding has its odd pixel at the end.
+std::int64_t centred_start(std::int64_t image, std::int64_t crop) {
+  const std::int64_t spare = image - crop;
+  return spare / 2 + (spare % 4 == 3 ? 1 : 0);
+}
+
+class CenterCrop final : public ImageOp {
+ public:
+  CenterCrop(Size size, KeyList keys) : ImageOp("CenterCrop", std::move(keys)), size_(size) {
+    check_size(size_);
+  }
+
+  void plan(PendingImages& images, Random* /*random*/) const override {
+    for_each_key([&](const std::string& key) {
+      PendingImage& image = images.at(key);
+      const auto [height, width] = image.size();
+      image.crop({centred_start(height, size_.height), centred_start(width, size_.width),
+                  size_.height, size_.width});
+    });
+  }
+
+ private:
+  Size size_;
+};
+
+}  // namespace
+
+OpPtr center_crop(Size size, KeyList keys) {
+  return std::make_shared<CenterCrop>(size, std::move(keys));
+}
+
+}  // namespace einkorn::ops

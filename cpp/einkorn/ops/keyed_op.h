@@ -1,0 +1,63 @@
+// The base of the ops that replace some of an element's values.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "einkorn/base/error.h"
+#include "einkorn/ops/ops.h"
+
+namespace einkorn::ops {
+
+// Throws `error` again, with the op and any key before its message.
+[[noreturn]] void rethrow_from(std::string_view op, const Error& error, std::string_view key = "");
+
+// Throws if a name comes twice.
+void check_distinct(std::string_view op, const KeyList& names);
+
+// The value that a key of a KeyedOp stands for.
+inline Element& value_at(Element& element, const std::string& key) {
+  return key.empty() ? element : element.as_dict().at(key);
+}
+
+class KeyedOp : public Op {
+ public:
+  KeyedOp(std::string name, KeyList keys);
+
+  std::string name() const final { return name_; }
+  std::vector<std::string> replaced_keys() const final { return keys_; }
+  // Never empty: "" stands for the element itself.
+  const KeyList& keys() const { return keys_; }
+
+ protected:
+  // Calls visit(key) for each key, and says in any error where it arose.
+  template <typename Visit>
+  void for_each_key(Visit visit) const {
+    for (const std::string& key : keys_) {
+      try {
+        visit(key);
+      } catch (const Error& error) {
+        rethrow_from(name_, error, key);
+      }
+    }
+  }
+
+  // For a wrong argument of the op.
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+ private:
+  std::string name_;
+  KeyList keys_;
+};
+
+// An op that treats each of its values alone.
+class ValueOp : public KeyedOp {
+ public:
+  using KeyedOp::KeyedOp;
+  void apply(Element& element, OpContext& context) const final;
+
+ private:
+  virtual Tensor transform(Element& value, OpContext& context) const = 0;
+};
+
+}  // namespace einkorn::ops

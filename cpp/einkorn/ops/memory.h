@@ -1,0 +1,49 @@
+// Where ops get memory for their results and for their work.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "einkorn/pipeline/op.h"
+
+namespace einkorn::ops {
+
+// For ops whose result can be far larger than their input.
+inline constexpr std::size_t max_result_bytes = std::size_t{4} << 30;
+
+// Returns the size of such a result. Throws if it is past the limit.
+std::size_t check_result_size(DType dtype, const Shape& shape);
+
+// Lets other threads use the host while this one works through `bytes`, if they are enough to repay
+// the wait for getting it back.
+void unlock_host_for(std::size_t bytes);
+
+// Uses that may be alive at the same time.
+enum class Scratch : std::uint8_t { decoded, sums, rendered, planes };
+
+// Uninitialised and 64-byte aligned. It is valid until this thread next asks for the same use. Each
+// thread keeps its own for reuse, which is then likely to be in its core's cache.
+Buffer scratch(Scratch use, std::size_t size);
+
+// Lends another context's generator to every member, and keeps results out of the batch.
+class IntermediateContext : public OpContext {
+ public:
+  IntermediateContext(OpContext& outer, std::size_t member) : outer_(outer), member_(member) {}
+
+  Random& random(std::size_t /*member*/) override {
+    if (random_ == nullptr) random_ = &outer_.random(member_);
+    return *random_;
+  }
+  Tensor allocate(DType dtype, const Shape& shape) override {
+    return Tensor::allocate(dtype, shape);
+  }
+
+ protected:
+  OpContext& outer_;
+
+ private:
+  std::size_t member_;
+  Random* random_ = nullptr;
+};
+
+}  // namespace einkorn::ops

@@ -1,0 +1,47 @@
+#include "einkorn/ops/image_op.h"
+
+namespace einkorn::ops {
+namespace {
+
+class Resize final : public ImageOp {
+ public:
+  Resize(Size size, bool keeps_ratio, KeyList keys, KeyList nearest)
+      : ImageOp("Resize", std::move(keys)),
+        size_(size),
+        keeps_ratio_(keeps_ratio),
+        nearest_(std::move(nearest)) {
+    check_size(size_);
+    check_nearest(nearest_);
+  }
+
+  void plan(PendingImages& images, Random* /*random*/) const override {
+    for_each_key([&](const std::string& key) {
+      PendingImage& image = images.at(key);
+      image.resize(size_for(image.size()), interpolation_of(key, nearest_));
+    });
+  }
+
+ private:
+  Size size_for(Size image) const {
+    if (!keeps_ratio_) return size_;
+    const std::int64_t side = size_.height;
+    if (image.width <= image.height) return {side * image.height / image.width, side};
+    return {side, side * image.width / image.height};
+  }
+
+  Size size_;
+  bool keeps_ratio_;
+  KeyList nearest_;
+};
+
+}  // namespace
+
+OpPtr resize(Size size, KeyList keys, KeyList nearest) {
+  return std::make_shared<Resize>(size, false, std::move(keys), std::move(nearest));
+}
+
+OpPtr resize_shorter_side(std::int64_t side, KeyList keys, KeyList nearest) {
+  return std::make_shared<Resize>(Size{side, side}, true, std::move(keys), std::move(nearest));
+}
+
+}  // namespace einkorn::ops

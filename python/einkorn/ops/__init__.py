@@ -1,0 +1,35 @@
+"""Transforms that run in C++, on every core and without the GIL.
+
+Give them to `map`, `random_map` or `apply`, or call them by hand on one element. `key` names the
+value of a dict to work on, or several; without it, an op works on the element itself.
+
+    >>> import numpy as np
+    >>> from einkorn import ops
+    >>> ops.Normalize(mean=0, std=255, key="image").map({"image": np.uint8([0, 51]), "label": 7})
+    {'image': array([0. , 0.2], dtype=float32), 'label': 7}
+"""
+
+from einkorn.ops._compose import Compose
+from einkorn.ops._decoding import DecodeImage, DecodeRaw, ParseExample
+from einkorn.ops._geometry import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop, Resize
+from einkorn.ops._structure import Rename, Select, Wrap
+from einkorn.ops._values import Cast, Normalize, OneHot, Pad
+
+__all__ = [
+    "Cast",
+    "CenterCrop",
+    "Compose",
+    "DecodeImage",
+    "DecodeRaw",
+    "Normalize",
+    "OneHot",
+    "Pad",
+    "ParseExample",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomResizedCrop",
+    "Rename",
+    "Resize",
+    "Select",
+    "Wrap",
+]
