@@ -36,6 +36,20 @@ Normalize::Normalize(std::vector<double> mean, std::vector<double> deviation, DT
     mean_cycle_.push_back(static_cast<float>(mean_[i % mean_.size()]));
     deviation_cycle_.push_back(static_cast<float>(deviation_[i % mean_.size()]));
   }
+  find_reciprocals();
+}
+
+void Normalize::find_reciprocals() {
+  std::vector<std::pair<float, float>> reciprocals;
+  for (std::size_t c = 0; c < mean_.size(); ++c) {
+    const auto reciprocal = kernels::exact_reciprocal(mean_cycle_[c], deviation_cycle_[c]);
+    if (!reciprocal) return;
+    reciprocals.push_back(*reciprocal);
+  }
+  for (std::size_t i = 0; i < mean_cycle_.size(); ++i) {
+    high_cycle_.push_back(reciprocals[i % mean_.size()].first);
+    low_cycle_.push_back(reciprocals[i % mean_.size()].second);
+  }
 }
 
 Tensor Normalize::transform(Element& value, OpContext& context) const {
@@ -99,8 +113,12 @@ void Normalize::standardize(DType from, const std::uint8_t* in, std::size_t coun
     }
     return;
   }
-  const kernels::Moments moments{&mean_cycle_[first], &deviation_cycle_[first],
-                                 channels == 1 ? 1 : mean_cycle_.size()};
+  kernels::Moments moments{&mean_cycle_[first], &deviation_cycle_[first],
+                           channels == 1 ? 1 : mean_cycle_.size()};
+  if (!high_cycle_.empty()) {
+    moments.reciprocal_high = &high_cycle_[first];
+    moments.reciprocal_low = &low_cycle_[first];
+  }
   const auto to_floats = [&](const std::uint8_t* part, std::size_t size, float* floats) {
     if (from == DType::uint8) return kernels::standardize(part, size, moments, floats);
     if (from != DType::float32) kernels::convert(from, part, size, DType::float32, floats);

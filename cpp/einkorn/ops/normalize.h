@@ -17,6 +17,7 @@ class Normalize final : public ValueOp {
 
  private:
   Tensor transform(Element& value, OpContext& context) const override;
+  void find_reciprocals();
   Shape result_shape(const Tensor& pixels) const;
   // The values cycle through `channels` of the moments, from `first` on: through one, or all.
   void standardize(DType from, const std::uint8_t* in, std::size_t count, std::size_t first,
@@ -28,6 +29,9 @@ class Normalize final : public ValueOp {
   // The same, repeated for the kernel.
   std::vector<float> mean_cycle_;
   std::vector<float> deviation_cycle_;
+  // Empty unless every channel has an exact reciprocal.
+  std::vector<float> high_cycle_;
+  std::vector<float> low_cycle_;
   DType dtype_;
   Layout layout_;
 };

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Compose:
 
         >>> import numpy as np
         >>> from einkorn import ops
-        >>> prepare = ops.Compose([ops.Resize(8), ops.CenterCrop(8), ops.Normalize(0, 255), np.mean])
+        >>> prepare = ops.Compose([ops.Resize(8), ops.Normalize(0, 255), np.mean])
         >>> prepare(np.full((20, 30, 3), 255, np.uint8))
         np.float32(1.0)
     """
@@ -50,7 +50,7 @@ class Compose:
             kind = _NativeRandomCompose if is_random else _NativeCompose
         else:
             kind = _MixedRandomCompose if is_random else _MixedCompose
-        self = object.__new__(kind)
+        self = cast(Compose, object.__new__(kind))
         self._transforms = members
         return self
 
@@ -72,9 +72,8 @@ class Compose:
 
 class _Native(Compose):
     def _make_op(self) -> _core.Op:
-        return _core.compose_op(
-            [member._native for member in self._transforms if isinstance(member, NativeTransform)]
-        )
+        members = cast(Iterable[NativeTransform], self._transforms)
+        return _core.compose_op([member._native for member in members])
 
 
 class _NativeCompose(_Native, NativeMap):
@@ -91,7 +90,8 @@ class _Mixed(Compose):
         """The members, with each run of native ones fused."""
         steps: list[_Member] = []
         for is_native, run in itertools.groupby(self._transforms, _is_native):
-            steps += [Compose(run)] if is_native else run
+            members = list(run)
+            steps += [Compose(members)] if is_native else members
         return steps
 
     def _run(self, element: Any, rng: np.random.Generator | None) -> Any:

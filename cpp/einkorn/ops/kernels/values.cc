@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -23,22 +24,28 @@ HWY_INLINE hn::Vec<Floats> load_floats(const std::uint8_t* in) {
   return hn::ConvertTo(Floats(), hn::PromoteTo(hn::RebindToSigned<Floats>(), bytes));
 }
 
-// A multiplication by the reciprocal would not give NumPy's bits.
-template <typename T>
+template <bool ByReciprocal, typename T>
 HWY_INLINE void standardize_values(const T* in, std::size_t count, Moments moments, float* out) {
+  using Vector = hn::Vec<Floats>;
   const Floats d;
   const std::size_t lanes = hn::Lanes(d);
+  const float* high = ByReciprocal ? moments.reciprocal_high : moments.deviation;
+  const float* low = ByReciprocal ? moments.reciprocal_low : moments.deviation;
   std::size_t i = 0;
+  const auto step = [&](Vector mean, Vector first, Vector second) HWY_ATTR {
+    const Vector x = hn::Sub(load_floats(in + i), mean);
+    hn::StoreU(ByReciprocal ? hn::MulAdd(x, first, hn::Mul(x, second)) : hn::Div(x, first), d,
+               out + i);
+  };
   if (moments.period == 1) {
-    const auto mean = hn::Set(d, *moments.mean);
-    const auto deviation = hn::Set(d, *moments.deviation);
-    for (; i + lanes <= count; i += lanes) {
-      hn::StoreU(hn::Div(hn::Sub(load_floats(in + i), mean), deviation), d, out + i);
-    }
+    const Vector mean = hn::Set(d, *moments.mean);
+    const Vector first = hn::Set(d, *high);
+    const Vector second = hn::Set(d, *low);
+    for (; i + lanes <= count; i += lanes) step(mean, first, second);
   } else {
     for (std::size_t phase = 0; i + lanes <= count; i += lanes) {
-      const auto centred = hn::Sub(load_floats(in + i), hn::LoadU(d, moments.mean + phase));
-      hn::StoreU(hn::Div(centred, hn::LoadU(d, moments.deviation + phase)), d, out + i);
+      step(hn::LoadU(d, moments.mean + phase), hn::LoadU(d, high + phase),
+           hn::LoadU(d, low + phase));
       phase = phase + lanes == moments.period ? 0 : phase + lanes;
     }
   }
@@ -50,11 +57,14 @@ HWY_INLINE void standardize_values(const T* in, std::size_t count, Moments momen
 
 void standardize_bytes(const std::uint8_t* in, std::size_t count, const Moments& moments,
                        float* out) {
-  standardize_values(in, count, moments, out);
+#if HWY_NATIVE_FMA
+  if (moments.reciprocal_high != nullptr) return standardize_values<true>(in, count, moments, out);
+#endif
+  standardize_values<false>(in, count, moments, out);
 }
 
 void standardize_floats(const float* in, std::size_t count, const Moments& moments, float* out) {
-  standardize_values(in, count, moments, out);
+  standardize_values<false>(in, count, moments, out);
 }
 
 HWY_INLINE std::uint16_t float16_bits(float value) {
@@ -90,17 +100,26 @@ void narrow_to_float16(const float* in, std::size_t count, std::uint16_t* out) {
   for (; i < count; ++i) out[i] = float16_bits(in[i]);
 }
 
-// The compiler vectorises this loop and the next ones for each target.
-void narrow_to_bfloat16(const float* HWY_RESTRICT in, std::size_t count,
-                        std::uint16_t* HWY_RESTRICT out) {
-  for (std::size_t i = 0; i < count; ++i) {
-    const auto bits = std::bit_cast<std::uint32_t>(in[i]);
-    const bool is_nan = static_cast<std::int32_t>(bits & 0x7fffffff) > 0x7f800000;
-    out[i] = static_cast<std::uint16_t>(
-        (is_nan ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-  }
+template <typename D>
+HWY_INLINE void store_bfloat16(D d, const float* in, std::uint16_t* out) {
+  const auto bits = hn::BitCast(d, hn::LoadU(hn::Rebind<float, D>(), in));
+  const auto is_nan = hn::Gt(hn::And(bits, hn::Set(d, 0x7fffffff)), hn::Set(d, 0x7f800000));
+  const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
+  const auto rounded = hn::IfThenElse(is_nan, hn::Or(bits, hn::Set(d, 0x400000)),
+                                      hn::Add(bits, hn::Add(is_odd, hn::Set(d, 0x7fff))));
+  const hn::Rebind<std::int16_t, D> words;
+  hn::StoreU(hn::DemoteTo(words, hn::ShiftRight<16>(rounded)), words,
+             reinterpret_cast<std::int16_t*>(out));
 }
 
+void narrow_to_bfloat16(const float* in, std::size_t count, std::uint16_t* out) {
+  const hn::RebindToSigned<Floats> d;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) store_bfloat16(d, in + i, out + i);
+  for (; i < count; ++i) store_bfloat16(hn::CappedTag<std::int32_t, 1>(), in + i, out + i);
+}
+
+// The compiler vectorises this loop and the next ones for each target.
 void widen_float16(const std::uint16_t* HWY_RESTRICT in, std::size_t count,
                    float* HWY_RESTRICT out) {
   for (std::size_t i = 0; i < count; ++i) {
@@ -202,6 +221,19 @@ HWY_EXPORT(widen_float16);
 HWY_EXPORT(widen_bfloat16);
 HWY_EXPORT(copy_reversed);
 HWY_EXPORT(copy_to_planes);
+
+std::optional<std::pair<float, float>> exact_reciprocal(float mean, float deviation) {
+  const float high = 1 / deviation;
+  const auto low = static_cast<float>(1.0 / deviation - high);
+  for (int byte = 0; byte < 256; ++byte) {
+    const float x = static_cast<float>(byte) - mean;
+    if (std::bit_cast<std::uint32_t>(std::fma(x, high, x * low)) !=
+        std::bit_cast<std::uint32_t>(x / deviation)) {
+      return std::nullopt;
+    }
+  }
+  return std::pair(high, low);
+}
 
 void standardize(const std::uint8_t* in, std::size_t count, const Moments& moments, float* out) {
   HWY_DYNAMIC_DISPATCH(standardize_bytes)(in, count, moments, out);

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 namespace einkorn::kernels {
 
@@ -14,7 +16,14 @@ struct Moments {
   const float* mean = nullptr;
   const float* deviation = nullptr;
   std::size_t period = 1;
+  // Optional: the parts of an exact_reciprocal, which make bytes quicker.
+  const float* reciprocal_high = nullptr;
+  const float* reciprocal_low = nullptr;
 };
+
+// 1 / deviation as the sum of two floats, if multiplying by that sum with a fused multiply-add
+// gives the same bits as dividing, for every byte less the mean. It nearly always does.
+std::optional<std::pair<float, float>> exact_reciprocal(float mean, float deviation);
 
 // out = (in - mean) / deviation. Floats may be changed in place.
 void standardize(const std::uint8_t* in, std::size_t count, const Moments& moments, float* out);

@@ -42,6 +42,18 @@ TEST_CASE("Normalize gives the bits of plain float arithmetic on every target") 
   });
 }
 
+TEST_CASE("Normalize divides where a reciprocal would not be exact") {
+  CHECK(kernels::exact_reciprocal(0, 255).has_value());
+  // The reciprocal of this overflows.
+  constexpr float tiny = 1e-39F;
+  CHECK(!kernels::exact_reciprocal(0, tiny).has_value());
+  on_each_target([] {
+    const Tensor zeros{Buffer::copy_of(std::string(64, '\0')), {64}};
+    const Tensor result = applied(ops::normalize({0}, {tiny}), zeros);
+    CHECK(std::count(result.data<float>(), result.data<float>() + 64, 0.0F) == 64);
+  });
+}
+
 template <auto Widen, auto Narrow>
 void check_half_rounding(std::uint16_t infinity) {
   std::vector<std::uint16_t> halves(1 << 16);
