@@ -1,0 +1,1 @@
+"""Measures einkorn beside its peers. Run `./dev bench --help`."""

@@ -1,0 +1,99 @@
+"""The workloads' data. Files are written once, by the peers' writers, under $EINKORN_INPUTS."""
+
+import gzip
+import io
+import os
+import pathlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+ROOT = pathlib.Path(
+    os.environ.get("EINKORN_INPUTS", pathlib.Path(tempfile.gettempdir(), "einkorn-benchmarks"))
+)
+FASHION_MNIST = pathlib.Path("/usr/share/datasets/fashion-mnist")
+
+
+def cached(name: str, make: Callable[[str], None]) -> str:
+    """Returns the path of a file or folder, which `make` writes if it is not there yet."""
+    path = ROOT / name
+    if not path.exists():
+        ROOT.mkdir(parents=True, exist_ok=True)
+        staging = pathlib.Path(tempfile.mkdtemp(dir=ROOT))
+        try:
+            make(str(staging / name))
+            (staging / name).rename(path)
+        finally:
+            shutil.rmtree(staging)
+    return str(path)
+
+
+def array_record(name: str, records: Callable[[], Iterable[bytes]], options: str) -> str:
+    def make(path: str) -> None:
+        from array_record.python.array_record_module import ArrayRecordWriter
+
+        writer = ArrayRecordWriter(path, options)
+        for record in records():
+            writer.write(record)
+        writer.close()
+
+    return cached(name, make)
+
+
+def tfrecord(name: str, records: Callable[[], Iterable[bytes]]) -> str:
+    def make(path: str) -> None:
+        import tensorflow as tf
+
+        with tf.io.TFRecordWriter(path) as writer:
+            for record in records():
+                writer.write(record)
+
+    return cached(name, make)
+
+
+def fashion_mnist() -> tuple[np.ndarray, np.ndarray]:
+    def read(name: str, header: int) -> np.ndarray:
+        data = gzip.decompress((FASHION_MNIST / name).read_bytes())
+        return np.frombuffer(data, np.uint8, offset=header)
+
+    images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
+    return images, read("train-labels-idx1-ubyte.gz", 8).astype(np.int64)
+
+
+def fashion_mnist_examples() -> Iterator[bytes]:
+    from tensorflow.core.example import example_pb2
+
+    for image, label in zip(*fashion_mnist(), strict=True):
+        example = example_pb2.Example()
+        example.features.feature["image"].bytes_list.value.append(image.tobytes())
+        example.features.feature["label"].int64_list.value.append(int(label))
+        yield example.SerializeToString()
+
+
+def jpegs(count: int = 2048) -> Iterator[bytes]:
+    """ImageNet-sized JPEGs (500 x 375, quality 90), each a mosaic of four crops of photographs."""
+    from PIL import Image
+    from skimage import data
+
+    photos = [data.astronaut(), data.coffee(), data.chelsea(), data.rocket()]
+    photos += [data.immunohistochemistry(), data.stereo_motorcycle()[0]]
+    rng = np.random.default_rng(0)
+
+    def tile() -> np.ndarray:
+        photo = photos[rng.integers(len(photos))]
+        y, x = rng.integers(photo.shape[0] - 188), rng.integers(photo.shape[1] - 250)
+        return photo[y : y + 188, x : x + 250]
+
+    for _ in range(count):
+        mosaic = np.vstack([np.hstack([tile(), tile()]) for _ in range(2)])[:375]
+        Image.fromarray(mosaic).save(file := io.BytesIO(), "JPEG", quality=90)
+        yield file.getvalue()
+
+
+def documents(count: int = 40_000) -> Iterator[bytes]:
+    """Tokens as int32, in lengths like those of web text."""
+    rng = np.random.default_rng(0)
+    for length in np.clip(rng.lognormal(5.5, 1.0, count), 8, 2048).astype(int):
+        yield rng.integers(1, 50_000, length, dtype=np.int32).tobytes()

@@ -1,0 +1,78 @@
+"""About 100 microseconds of pure Python for each element, in a process for each core."""
+
+import os
+
+import numpy as np
+
+from benchmarks.pipelines import contenders_for, next_batches
+from benchmarks.workload import Target, Workload
+
+BATCHES = 300
+
+
+def busy(index):
+    total = sum(k * k for k in range(2000))
+    return {name: np.full(64, index + total % 7, np.float32) for name in "abcd"}
+
+
+def batch_size(batch):
+    return len(batch["a"])
+
+
+def batches_from_workers(grain, options):
+    batches = grain.MapDataset.range(10**7).map(busy).to_iter_dataset(options).batch(32)
+    return batches.mp_prefetch(grain.MultiprocessingOptions(os.cpu_count(), 2))
+
+
+def in_python(grain, options):
+    return next_batches(iter(batches_from_workers(grain, options)), BATCHES, batch_size)
+
+
+def first_batch(grain, options):
+    def run():
+        iterator = iter(batches_from_workers(grain, options))
+        next(iterator)
+        iterator.close()
+        return 1
+
+    return run
+
+
+def one_core():
+    return lambda: sum(1 for index in range(32 * BATCHES) if busy(index))
+
+
+class BusySource:
+    def __len__(self):
+        return 10**7
+
+    def __getitem__(self, index):
+        return busy(index)
+
+
+def pytorch():
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(BusySource(), 32, num_workers=os.cpu_count())
+    return next_batches(iter(loader), BATCHES, batch_size)
+
+
+WORKLOADS = [
+    Workload(
+        "workers",
+        "elements",
+        {
+            **contenders_for(in_python, "einkorn", "grain-tuned"),
+            "one-core": one_core,
+            "pytorch": pytorch,
+        },
+        [Target("einkorn", 1.7, ["one-core"])],
+    ),
+    Workload(
+        "first-batch",
+        "starts",
+        contenders_for(first_batch, "einkorn", "grain-tuned"),
+        [Target("einkorn", 2)],
+        "starts worker processes, takes one batch, and stops them.",
+    ),
+]
