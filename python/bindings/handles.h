@@ -1,8 +1,14 @@
-// The Python-visible holders of ops and sources: _core.Op and _core.Source.
+// The Python-visible holders of the library's immutable objects: _core.Op, _core.Source and so on.
 #pragma once
 
 #include "einkorn/pipeline/op.h"
 #include "einkorn/pipeline/source.h"
+
+namespace einkorn {
+class MapStage;
+class StreamStage;
+struct Step;
+}  // namespace einkorn
 
 namespace einkorn::python {
 
@@ -12,6 +18,18 @@ struct OpHandle {
 
 struct SourceHandle {
   SourcePtr source;
+};
+
+struct StepHandle {
+  std::shared_ptr<const Step> step;
+};
+
+struct MapHandle {
+  std::shared_ptr<const MapStage> stage;
+};
+
+struct StreamHandle {
+  std::shared_ptr<const StreamStage> stage;
 };
 
 }  // namespace einkorn::python

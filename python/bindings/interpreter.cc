@@ -115,6 +115,29 @@ class PythonHost final : public Host {
     });
   }
 
+  Element unstack(const Element& batch) override {
+    return in_python([&] {
+      List rows;
+      for (const nb::handle row :
+           call(import_from("einkorn._batching", "foreign_rows"), {to_python(batch).ptr()})) {
+        rows.values.push_back(wrap(row));
+      }
+      return rows;
+    });
+  }
+
+  Element cast(const Element& value, DType dtype) override {
+    return in_python([&] {
+      const nb::object array = import_from("numpy", "asarray")(to_python(value));
+      return wrap(array.attr("astype")(to_numpy_dtype(dtype)));
+    });
+  }
+
+  void warn(const std::string& message) override {
+    lock();
+    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 2) != 0) throw_pending_error();
+  }
+
   // Only this thread runs signal handlers.
   std::atomic<unsigned long> main_thread{0};
 };

@@ -92,6 +92,12 @@ const Bindings transform_bindings(Layer::transform, [](nb::module_& module) {
              return in_library([&] { return handle.source->size(); });
            })
       .def("read", read_by_hand, nb::arg("records"));
+  nb::class_<StepHandle>(module, "Step").doc() = "Element-wise work in a pipeline.";
+  nb::class_<MapHandle>(module, "MapStage").doc() = "The native form of a MapDataset.";
+  nb::class_<StreamHandle>(module, "StreamStage").doc() = "The native form of an IterDataset.";
+  module.def(
+      "estimate_bytes", [](nb::handle value) { return wrap(value).bytes(); },
+      nb::arg("value").none());
   module.def("stack", stack_objects, nb::arg("values"));
   module.def(
       "array_source",

@@ -1,18 +1,77 @@
-"""Deterministic, resumable input pipelines and chunked arrays, at native speed."""
+"""Deterministic, resumable input pipelines and chunked arrays, at native speed.
+
+>>> import einkorn as ek
+>>> list(ek.MapDataset.range(6).shuffle(seed=0).batch(3))
+[array([4, 5, 0]), array([1, 3, 2])]
+"""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from einkorn import _core, errors, transforms
+from einkorn._config import config
+from einkorn._dataset.map_dataset import MapDataset
+
+# isort: split
+# MapDataset comes first: its module loads the others in the order that they need.
+from einkorn._dataset.iter_dataset import IterDataset
+from einkorn._dataset.iterator import DatasetIterator
+from einkorn._options import MultiprocessingOptions, ReadOptions
+from einkorn._record import Record, RecordMetadata
+
+if TYPE_CHECKING:
+    from einkorn import (
+        checkpoint,
+        constants,
+        experimental,
+        multiprocessing,
+        ops,
+        python,
+        records,
+        samplers,
+        sharding,
+        sources,
+    )
+    from einkorn._loader.data_loader import DataLoader, DataLoaderIterator, load
 
 __version__: str = _core.version
+__version_info__ = tuple(int(part) for part in __version__.split("."))
 
-_LAZY_MODULES = ("arrays", "ops", "records", "sources")
+__all__ = [
+    "DataLoader",
+    "DataLoaderIterator",
+    "DatasetIterator",
+    "IterDataset",
+    "MapDataset",
+    "MultiprocessingOptions",
+    "ReadOptions",
+    "Record",
+    "RecordMetadata",
+    "checkpoint",
+    "config",
+    "constants",
+    "errors",
+    "experimental",
+    "load",
+    "multiprocessing",
+    "ops",
+    "python",
+    "records",
+    "samplers",
+    "sharding",
+    "sources",
+    "transforms",
+]
 
-__all__ = ["errors", "transforms"]
 
-
+# The rest is imported on first use, since every worker process pays for `import einkorn`.
 def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
+    if name in ("DataLoader", "DataLoaderIterator", "load"):
+        return getattr(importlib.import_module("einkorn._loader.data_loader"), name)
+    if name in __all__ or name == "arrays":
         return importlib.import_module(f"einkorn.{name}")
     raise AttributeError(f"module 'einkorn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,6 +1,7 @@
 """The part of batching that needs Python: objects that the native stacker cannot look into."""
 
 import collections
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -93,3 +94,31 @@ def _children_like(first: Parts | None, value: Any, member: int, model: Any) -> 
 
 def _outline(value: Any) -> str:
     return f"a {type(value).__name__}" + (f" of {list(value)}" if isinstance(value, dict) else "")
+
+
+def foreign_rows(batch: Any) -> list[Any]:
+    """The rows of a batch that has containers or arrays of other kinds than the native ones."""
+    sizes: set[int] = set()
+    map_leaves(lambda leaf: sizes.add(len(leaf) if np.ndim(leaf) else -1), batch)
+    if len(sizes) != 1 or -1 in sizes:
+        raise InvalidArgumentError(
+            "every leaf of a batch must be an array with a first axis, and these must be equally long"
+        )
+    return [map_leaves(operator.itemgetter(row), batch) for row in range(sizes.pop())]
+
+
+def batch_and_pad(values: Sequence[Any], *, batch_size: int, pad_value: Any = 0) -> Any:
+    """Stacks `values`, and pads the batch to `batch_size`. Use it as a `batch_fn`.
+
+    >>> import einkorn as ek
+    >>> ek.experimental.batch_and_pad([1, 2], batch_size=4, pad_value=-1)
+    array([ 1,  2, -1, -1])
+    """
+    if not 0 < len(values) <= batch_size:
+        raise InvalidArgumentError(f"Cannot batch {len(values)} values to {batch_size}.")
+
+    def pad(leaf: np.ndarray) -> np.ndarray:
+        widths = [(0, batch_size - len(leaf))] + [(0, 0)] * (leaf.ndim - 1)
+        return np.pad(leaf, widths, constant_values=pad_value)
+
+    return map_leaves(pad, _core.stack(list(values)))

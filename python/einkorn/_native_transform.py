@@ -42,3 +42,12 @@ class NativeRandomMap(NativeTransform, transforms.RandomMap):
             )
         with rng.bit_generator.lock:
             return self._native.apply(element, rng.bit_generator.capsule)
+
+
+def is_native(transform: object) -> bool:
+    """False for anything but an op, and for a user's subclass of one that overrides what it does."""
+    if isinstance(transform, NativeMap):
+        return type(transform).map is NativeMap.map
+    if isinstance(transform, NativeRandomMap):
+        return type(transform).random_map is NativeRandomMap.random_map
+    return False

@@ -10,6 +10,9 @@
 #include <condition_variable>
 #include <mutex>
 #include <span>
+#include <string>
+
+#include "einkorn/base/dtype.h"
 
 namespace einkorn {
 
@@ -25,6 +28,11 @@ class Host {
   virtual void check_interrupt() = 0;
   // Stacks values that are opaque or of unlike dtypes, by the host's rules.
   virtual Element stack(std::span<Element* const> values) = 0;
+  // The List of the rows of a batch that has opaque parts.
+  virtual Element unstack(const Element& batch) = 0;
+  // A number or a tensor, converted to `dtype` by the host's rules.
+  virtual Element cast(const Element& value, DType dtype) = 0;
+  virtual void warn(const std::string& message) = 0;
 };
 
 // The host must live as long as the process.

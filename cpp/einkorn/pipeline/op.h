@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "einkorn/base/element.h"
+#include "einkorn/pipeline/needs.h"
 
 namespace einkorn {
 
@@ -57,8 +58,9 @@ class Op {
   // As the user knows it: "DecodeImage".
   virtual std::string name() const = 0;
   virtual bool is_random() const { return false; }
+  virtual Needs needs() const { return Needs::compute; }
 
-  // Replaces `element` by the result, or by None to drop it. The op may rearrange the tree, but
+  // Replaces `element` by the result. The op may rearrange the tree, but
   // never writes to the memory of a leaf. It throws an Error whose message begins with its name;
   // the pipeline adds the file and the record.
   virtual void apply(Element& element, OpContext& context) const = 0;

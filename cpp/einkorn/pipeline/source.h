@@ -1,6 +1,7 @@
 // Records that can be read by number. Many threads read one source at the same time.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <string>
 
 #include "einkorn/base/element.h"
+#include "einkorn/pipeline/needs.h"
 
 namespace einkorn {
 
@@ -16,13 +18,6 @@ struct RecordRead {
   std::int64_t record;  // In [0, size()).
   Element* value;
   std::exception_ptr* error;
-};
-
-// What some work needs, which decides the threads that it runs on.
-enum class Needs : std::uint8_t {
-  compute,   // Only a core.
-  blocking,  // It may wait for a disk or a network.
-  host,      // It calls into Python, and may do anything.
 };
 
 class Source {
@@ -38,8 +33,21 @@ class Source {
   // failure belongs to the records that it touches; the others are still read.
   virtual void read(std::span<RecordRead> reads) const = 0;
 
+  // The same, for a source that is slow enough to look between records whether `abandoned`, which
+  // may be null, has been set. It then throws.
+  virtual void read_until(std::span<RecordRead> reads,
+                          const std::atomic<bool>* /*abandoned*/) const {
+    read(reads);
+  }
+
   // Where a record comes from, for messages: "record 8812 of train-00003.array_record".
   virtual std::string locate(std::int64_t record) const = 0;
+
+  // Whether a call is so dear, however few its records, that runs should be long even if slow.
+  virtual bool wants_long_runs() const { return false; }
+  // Called before an iterator reads the source in this process. The iterator keeps the result until
+  // it has done reading.
+  virtual std::shared_ptr<const void> enter() const { return nullptr; }
 };
 using SourcePtr = std::shared_ptr<const Source>;
 

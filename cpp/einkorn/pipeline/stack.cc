@@ -245,4 +245,24 @@ Element take_row(const Element& batch, std::int64_t row) {
   return List{rows_of(list->values), list->kind};
 }
 
+void make_batch_native(Element& batch) {
+  std::optional<std::int64_t> rows;
+  agree_on_rows(batch, rows);
+}
+
+Element unstack(Element batch) {
+  batch.open();
+  if (!is_native(batch)) return current_host()->unstack(batch);
+  List rows;
+  const std::int64_t count = count_rows(batch);
+  for (std::int64_t row = 0; row < count; ++row) rows.values.push_back(take_row(batch, row));
+  return rows;
+}
+
+bool is_native(const Element& tree) {
+  if (const auto* dict = tree.get<Dict>()) return std::ranges::all_of(dict->values, is_native);
+  if (const auto* list = tree.get<List>()) return std::ranges::all_of(list->values, is_native);
+  return tree.get<OpaquePtr>() == nullptr;
+}
+
 }  // namespace einkorn

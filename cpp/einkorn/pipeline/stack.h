@@ -29,4 +29,13 @@ std::int64_t count_rows(Element& batch);
 // One index of the first axis of every leaf. Call count_rows first if the batch is not from stack.
 Element take_row(const Element& batch, std::int64_t row);
 
+// Opens a batch that stack made and the host has held since, so that take_row can read it.
+void make_batch_native(Element& batch);
+
+// The List of all the rows of any batch.
+Element unstack(Element batch);
+
+// Whether no part of the tree is opaque.
+bool is_native(const Element& tree);
+
 }  // namespace einkorn

@@ -1,0 +1,70 @@
+// Where the tasks of a segment run: on the calling thread, on threads, or in other processes.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "einkorn/pipeline/execution/segment.h"
+#include "einkorn/pipeline/statistics.h"
+
+namespace einkorn {
+
+struct ReadOptions {
+  static constexpr int default_threads = 16;
+  static ReadOptions inline_reads() { return {0, 0}; }
+  bool uses_threads() const { return threads > 0 && buffer_size > 0; }
+
+  // The most calls into the host at once. Native work takes every core, unless this is lowered.
+  int threads = default_threads;
+  std::int64_t buffer_size = 500;  // In elements.
+  std::size_t buffer_bytes = std::size_t{256} << 20;
+};
+
+// Set when an iterator is closed, from any thread. Waits end soon after.
+class CloseFlag {
+ public:
+  void set() { closed_ = true; }
+  bool is_set() const { return closed_; }
+  void throw_if_set() const;
+
+ private:
+  std::atomic<bool> closed_{false};
+};
+
+// How to cut a segment's inputs into tasks.
+struct Pace {
+  int width;            // How many tasks run at once. At 0, a task runs only when it is awaited.
+  double task_seconds;  // How long a task should take, so that its overhead is small.
+  // If positive, this many tasks may be ahead of the consumer even if that passes buffer_size.
+  int tasks_ahead;
+  bool shares_tasks = false;  // Several threads can work on one task.
+  int least_tasks = 2;        // This many may be ahead even if that passes the bound on bytes.
+};
+
+// Runs the tasks of one segment for one consumer, who alone calls it. Its destructor never waits.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+  virtual Pace pace() = 0;
+  virtual void submit(const TaskPtr& task) = 0;
+  virtual bool is_done(Task& task) { return task.done; }
+  // Returns once the oldest task is done, and forgets it. After an exception, call it again.
+  virtual void collect(Task& task, const CloseFlag& closed) = 0;
+  // Forgets all tasks, which the caller has marked as abandoned.
+  virtual void forget_tasks() = 0;
+  // After forget_tasks: gives the tasks that are running a moment to end.
+  virtual void settle() {}
+};
+
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  virtual std::unique_ptr<Runner> attach(const SegmentPtr& segment, const ReadOptions& options,
+                                         const std::shared_ptr<Statistics>& statistics) = 0;
+};
+
+// Runs tasks on the library's threads, or on the consumer's if the options allow none.
+Executor& local_executor();
+
+}  // namespace einkorn

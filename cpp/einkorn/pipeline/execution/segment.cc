@@ -1,0 +1,57 @@
+#include "einkorn/pipeline/execution/segment.h"
+
+#include <algorithm>
+
+#include "einkorn/base/error.h"
+#include "einkorn/pipeline/batching.h"
+
+namespace einkorn {
+
+Needs Segment::needs() const {
+  return std::max(work.chain.needs(), has_head() ? work.base->traits().needs : Needs::compute);
+}
+
+std::vector<const Source*> Segment::sources() const {
+  std::vector<const Source*> found;
+  if (has_head()) work.base->list_sources(found);
+  return found;
+}
+
+std::vector<std::shared_ptr<const void>> Segment::enter_sources() const {
+  std::vector<std::shared_ptr<const void>> entered;
+  for (const Source* source : sources()) entered.push_back(source->enter());
+  return entered;
+}
+
+void Segment::run(Task& task, RunContext& context) const {
+  const auto count = static_cast<std::size_t>(task.count);
+  if (has_head()) {
+    task.items = std::vector<Item>(count);
+    for (std::size_t i = 0; i < count; ++i) task.items[i].index = Index{task.first} + i;
+  }
+  const auto size = static_cast<std::size_t>(batch_size);
+  std::vector<BatchSlots> slots(task.stacks ? (count + size - 1) / size : 0);
+  const auto group = [&](std::size_t i) {
+    return Run(task.items).subspan(i * size, std::min(size, count - i * size));
+  };
+  try {
+    for (std::size_t i = 0; i < slots.size(); ++i) assign_slots(group(i), slots[i]);
+    const RunFunction evaluate = [this](Run run, RunContext& own) {
+      has_head() ? work.read(run, own) : work.chain.apply(run, own);
+    };
+    // A head that batches shares out the members of its batches.
+    records_per_input() > 1 && !task.stacks ? evaluate(task.items, context)
+                                            : context.split(task.items, evaluate);
+    for (std::size_t i = 0; i < slots.size(); ++i) stack_in_advance(group(i), slots[i], context);
+    for (Item& item : task.items) {
+      item.slot = {};
+      task.bytes += item.value.bytes();
+    }
+  } catch (...) {
+    const auto error = capture_error();
+    if (task.abandoned || (context.on_calling_thread && is_interrupt(error))) throw;
+    for (Item& item : task.items) (item = Item()).error = error;
+  }
+}
+
+}  // namespace einkorn

@@ -1,0 +1,341 @@
+#include "einkorn/pipeline/execution/thread_runner.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <ctime>
+#include <deque>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
+#include "einkorn/base/host.h"
+#include "einkorn/base/threads.h"
+#include "einkorn/pipeline/execution/width_tuner.h"
+
+namespace einkorn {
+namespace {
+
+PerProcess<std::atomic<int>> threads_at_work;
+
+double thread_cpu_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+WidthTuner make_tuner(Needs needs, int threads) {
+  const int cores = core_count();
+  if (needs == Needs::host) return {1, threads, threads, cores};
+  const int width = threads < ReadOptions::default_threads ? std::min(threads, cores) : cores;
+  return {width, needs == Needs::blocking ? std::max(width, threads) : width, width, cores};
+}
+
+// The threads that work for one runner. They share it with the consumer, and may outlive the
+// runner.
+class Crew final : public std::enable_shared_from_this<Crew> {
+ public:
+  Crew(SegmentPtr segment, const ReadOptions& options, std::shared_ptr<Statistics> statistics)
+      : segment_(std::move(segment)),
+        statistics_(std::move(statistics)),
+        needs_(segment_->needs()),
+        // Each turn with the host's lock may have to wait for it.
+        task_seconds_(needs_ == Needs::host ? 2e-3 : 5e-4),
+        buffer_bytes_(options.buffer_bytes),
+        tuner_(make_tuner(needs_, options.threads)) {}
+
+  Pace pace() {
+    const std::lock_guard lock(mutex_);
+    return {tuner_.width(), task_seconds_, needs_ == Needs::host ? 0 : 2 * tuner_.width() + 1,
+            !segment_->wants_long_runs()};
+  }
+
+  void submit(const TaskPtr& task) {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back(task);
+    recruit();
+  }
+
+  void collect(Task& task, const CloseFlag& closed) {
+    std::unique_lock lock(mutex_);
+    awaited_ = &task;
+    recruit();
+    if (!task.done && working_ + starting_ == 0 && cannot_start_)
+      std::rethrow_exception(cannot_start_);
+    wait_interruptibly(changed_, lock, [&] { return task.done || closed.is_set(); });
+    closed.throw_if_set();
+    held_bytes_ -= task.bytes;
+    awaited_ = nullptr;
+    recruit();
+  }
+
+  void forget_tasks() {
+    std::deque<TaskPtr> dropped;
+    const std::lock_guard lock(mutex_);
+    dropped.swap(queue_);
+    held_bytes_ = 0;
+    awaited_ = nullptr;
+  }
+
+  // A source may be blocked for good, so this does not wait long.
+  void settle() {
+    unlock_host();
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, std::chrono::milliseconds(200), [&] { return running_tasks_ == 0; });
+  }
+
+  // The sources are left by whoever is the last to use them.
+  void set_entered(std::weak_ptr<const void> entered) { entered_ = std::move(entered); }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // A run that several threads take pieces of.
+  struct SharedRun {
+    Run rest;
+    const RunFunction* function;
+    Task* task;
+    int pieces_running = 0;
+    std::exception_ptr error{};
+    std::condition_variable finished{};
+  };
+
+  // One thread's turn of work.
+  class Worker final : public Splitter {
+   public:
+    explicit Worker(Crew& crew) : crew_(crew) {}
+
+    void run_task(Task& task, Lock& lock) {
+      RunContext context{&tally_, this, &task.abandoned, false};
+      task_ = &task;
+      unshared_records_ = static_cast<double>(task.count) * crew_.segment_->records_per_input();
+      ++crew_.running_tasks_;
+      begin_span(lock);
+      try {
+        if (const auto entered = crew_.entered_.lock()) crew_.segment_->run(task, context);
+      } catch (...) {
+        capture_error();  // It was abandoned.
+      }
+      end_span(task, std::max(unshared_records_, 0.0), lock);
+      if (!task.abandoned) crew_.held_bytes_ += task.bytes;
+      crew_.last_task_bytes_ = task.bytes;
+      task.done = true;
+      if (--crew_.running_tasks_ == 0 || crew_.awaited_ == &task) crew_.changed_.notify_all();
+    }
+
+    void run_piece(SharedRun& shared, Lock& lock) {
+      const Run piece = shared.rest.first(std::min(shared.rest.size(), crew_.piece_size()));
+      shared.rest = shared.rest.subspan(piece.size());
+      if (shared.rest.empty()) std::erase(crew_.shared_runs_, &shared);
+      ++shared.pieces_running;
+      crew_.recruit();
+      RunContext context{&tally_, nullptr, &shared.task->abandoned, false};
+      std::exception_ptr error;
+      begin_span(lock);
+      try {
+        (*shared.function)(piece, context);
+      } catch (...) {
+        error = capture_error();
+      }
+      crew_.learn_cost(piece.size(),
+                       end_span(*shared.task, static_cast<double>(piece.size()), lock));
+      if (error && !shared.error) shared.error = std::move(error);
+      if (--shared.pieces_running == 0) shared.finished.notify_one();
+    }
+
+    void split(Run run, RunContext& context, const RunFunction& function) override {
+      Lock lock(crew_.mutex_);
+      if (run.size() < 2 * crew_.piece_size() || crew_.segment_->wants_long_runs()) {
+        lock.unlock();
+        const double start = now_in_seconds();
+        RunContext whole = context;
+        whole.splitter = nullptr;
+        function(run, whole);
+        lock.lock();
+        return crew_.learn_cost(run.size(), now_in_seconds() - start);
+      }
+      lock.unlock();
+      end_span(*task_, 0, lock);
+      unshared_records_ = 0;
+      SharedRun shared{run, &function, task_};
+      crew_.shared_runs_.push_back(&shared);
+      // When the crew has been narrowed, this thread leaves the pieces to those that remain.
+      while (!shared.rest.empty() && crew_.working_ <= crew_.tuner_.width())
+        run_piece(shared, lock);
+      while (!shared.rest.empty() || shared.pieces_running > 0) {
+        crew_.add_working(-1);
+        crew_.recruit();
+        shared.finished.wait(lock);
+        crew_.add_working(1);
+      }
+      begin_span(lock);
+      if (shared.error) std::rethrow_exception(shared.error);
+    }
+
+   private:
+    // A span is work without the crew's lock, which the tuner learns from.
+    void begin_span(Lock& lock) {
+      trial_ = crew_.tuner_.trial();
+      lock.unlock();
+      wall_start_ = now_in_seconds();
+      if (crew_.needs_ != Needs::compute) cpu_start_ = thread_cpu_seconds();
+    }
+
+    double end_span(Task& task, double records, Lock& lock) {
+      unlock_host();
+      const double now = now_in_seconds();
+      const double wall = now - wall_start_;
+      const double cpu = crew_.needs_ != Needs::compute ? thread_cpu_seconds() - cpu_start_ : wall;
+      if (crew_.needs_ == Needs::host) {
+        tally_.host_seconds += wall;
+        tally_.host_cpu_seconds += cpu;
+      }
+      crew_.statistics_->absorb(tally_);
+      lock.lock();
+      task.seconds += wall;
+      crew_.add_working(0);
+      crew_.tuner_.count_work(trial_, records, wall, cpu);
+      return wall;
+    }
+
+    Crew& crew_;
+    Tally tally_;
+    Task* task_ = nullptr;
+    double unshared_records_ = 0;
+    std::uint64_t trial_ = 0;
+    double wall_start_ = 0;
+    double cpu_start_ = 0;
+  };
+
+  // The methods below need the lock.
+
+  // It starts at 1 and grows as the cost of an element becomes known.
+  std::size_t piece_size() const {
+    const double fitting = task_seconds_ * measured_items_ / std::max(measured_seconds_, 1e-9);
+    return static_cast<std::size_t>(std::clamp(std::min(fitting, 4 * items_seen_), 1.0, 4096.0));
+  }
+
+  void learn_cost(std::size_t items, double seconds) {
+    measured_items_ = measured_items_ * 0.75 + static_cast<double>(items);
+    measured_seconds_ = measured_seconds_ * 0.75 + seconds;
+    items_seen_ += static_cast<double>(items);
+  }
+
+  bool can_start_task() const {
+    const std::size_t expected =
+        held_bytes_ + static_cast<std::size_t>(running_tasks_) * last_task_bytes_;
+    return !queue_.empty() && (expected < buffer_bytes_ || queue_.front().get() == awaited_);
+  }
+
+  void add_working(int change) {
+    tuner_.count_time(now_in_seconds(), working_);
+    working_ += change;
+  }
+
+  // Starts one more thread if there is room and work for it. That one does the same.
+  void recruit() {
+    if (starting_ > 0 || working_ >= tuner_.width() || (!can_start_task() && shared_runs_.empty()))
+      return;
+    try {
+      const auto post = needs_ == Needs::compute ? post_compute : post_elastic;
+      post([crew = shared_from_this()] { crew->work(); });
+      ++starting_;
+      cannot_start_ = nullptr;
+    } catch (const std::system_error&) {
+      cannot_start_ = std::current_exception();
+    }
+  }
+
+  void work() {
+    ++threads_at_work.get();
+    Worker worker(*this);
+    // The compute pool is shared, so a turn on it is short.
+    const double deadline = now_in_seconds() + 5e-3;
+    Lock lock(mutex_);
+    --starting_;
+    add_working(1);
+    while (working_ <= tuner_.width() &&
+           (needs_ != Needs::compute || now_in_seconds() < deadline)) {
+      // Sharing a run costs its owner a wait at the end, which idles a core if the work is native.
+      // So there a new task comes first, unless the run's owner has stepped back.
+      if (!shared_runs_.empty() && (!can_start_task() || needs_ == Needs::host ||
+                                    shared_runs_.front()->pieces_running == 0)) {
+        worker.run_piece(
+            *std::ranges::min(shared_runs_, {}, [](SharedRun* run) { return run->task->first; }),
+            lock);
+      } else if (can_start_task()) {
+        TaskPtr task = std::move(queue_.front());
+        queue_.pop_front();
+        recruit();
+        worker.run_task(*task, lock);
+      } else {
+        break;
+      }
+    }
+    add_working(-1);
+    recruit();
+    --threads_at_work.get();
+  }
+
+  const SegmentPtr segment_;
+  const std::shared_ptr<Statistics> statistics_;
+  const Needs needs_;
+  const double task_seconds_;
+  const std::size_t buffer_bytes_;
+  std::weak_ptr<const void> entered_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  WidthTuner tuner_;
+  std::deque<TaskPtr> queue_;
+  std::vector<SharedRun*> shared_runs_;
+  const Task* awaited_ = nullptr;
+  int working_ = 0;
+  int starting_ = 0;
+  int running_tasks_ = 0;
+  std::exception_ptr cannot_start_;
+  std::size_t held_bytes_ = 0;  // Of tasks that are done and not collected.
+  std::size_t last_task_bytes_ = 0;
+  double measured_items_ = 0;
+  double measured_seconds_ = 0;
+  double items_seen_ = 0;
+};
+
+class ThreadRunner final : public Runner {
+ public:
+  ThreadRunner(const SegmentPtr& segment, const ReadOptions& options,
+               const std::shared_ptr<Statistics>& statistics)
+      : crew_(std::make_shared<Crew>(segment, options, statistics)),
+        entered_(
+            std::make_shared<std::vector<std::shared_ptr<const void>>>(segment->enter_sources())) {
+    crew_->set_entered(entered_);
+  }
+
+  Pace pace() override { return crew_->pace(); }
+  void submit(const TaskPtr& task) override { crew_->submit(task); }
+  void collect(Task& task, const CloseFlag& closed) override { crew_->collect(task, closed); }
+  void forget_tasks() override { crew_->forget_tasks(); }
+  void settle() override { crew_->settle(); }
+
+ private:
+  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<const void> entered_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_thread_runner(const SegmentPtr& segment, const ReadOptions& options,
+                                           const std::shared_ptr<Statistics>& statistics) {
+  return std::make_unique<ThreadRunner>(segment, options, statistics);
+}
+
+void wait_for_idle_runners(std::chrono::milliseconds limit) {
+  unlock_host();
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  while (threads_at_work.get() > 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace einkorn

@@ -1,0 +1,56 @@
+// Chooses how many threads run a segment that may block or hold the host's lock.
+//
+// Work that sleeps wants every thread it may have. Work that holds the lock wants one, since
+// threads that trade the lock slow each other down. Work that lets go of it wants one for each
+// core. Which kind it is only shows by running, so the tuner tries other widths now and then, less
+// often the longer they lose, and keeps what is faster.
+#pragma once
+
+#include <cstdint>
+
+namespace einkorn {
+
+// Not thread-safe. Times are in seconds.
+class WidthTuner {
+ public:
+  WidthTuner(int narrowest, int widest, int first, int cores);
+
+  int width() const { return width_; }
+  // Work that began under another trial number is not measured.
+  std::uint64_t trial() const { return trial_; }
+
+  // Call it before each change in the number of threads at work.
+  void count_time(double now, int threads);
+  void count_work(std::uint64_t trial, double records, double wall, double cpu);
+
+ private:
+  struct Window {
+    double elapsed = 0;  // With at least one thread at work.
+    double thread_time = 0;
+    double records = 0;
+    double wall = 0;
+    double cpu = 0;
+    int samples = 0;
+  };
+
+  void decide(double rate, double cores_used);
+  void judge_trial(double rate);
+  int next_candidate(double cores_used);
+  void set_width(int width);
+
+  int narrowest_;
+  int widest_;
+  int cores_;
+  int width_;
+  std::uint64_t trial_ = 0;
+  double last_time_ = 0;
+  Window window_;
+
+  int settled_width_ = 0;  // While another is on trial.
+  double settled_rate_ = 0;
+  int candidate_turn_ = 0;
+  int losses_ = 0;
+  int windows_to_rest_ = 0;
+};
+
+}  // namespace einkorn

@@ -1,0 +1,53 @@
+// A running pipeline as its consumer sees it.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "einkorn/pipeline/stream/stream.h"
+
+namespace einkorn {
+
+// Any thread may call it; calls take turns. A signal handler that runs while next is waiting may
+// call state and close. The destructor stops the work, and waits for nothing.
+class Iterator {
+ public:
+  // Only the outermost iterator stamps its states with what fixes the order.
+  Iterator(const StreamStagePtr& stage, StreamContext context, bool is_outermost);
+  Iterator(const Iterator&) = delete;
+  Iterator& operator=(const Iterator&) = delete;
+  ~Iterator();
+
+  // The next element, or nothing at the end. If the element failed this throws its error, and the
+  // next call goes on after it.
+  std::optional<Item> next();
+
+  State state();
+  // If the state is refused, the position stays as it was. `check` compares the stamp.
+  void restore(State state, bool check);
+
+  void start();
+  void close();
+
+  Tally statistics() const { return context_.statistics->snapshot(); }
+  // How long calls of next have taken, and how long ago the first began.
+  double seconds_waited() const { return seconds_waited_; }
+  double seconds_running() const { return first_call_ == 0 ? 0 : last_return_ - first_call_; }
+
+ private:
+  class Turn;
+
+  StreamContext context_;
+  std::optional<OrderStamp> stamp_;
+  StreamPtr stream_;
+  std::uint64_t fork_generation_;
+  std::recursive_timed_mutex mutex_;
+  int depth_ = 0;
+  bool stream_closed_ = false;
+  std::atomic<double> seconds_waited_{0};
+  std::atomic<double> first_call_{0};
+  std::atomic<double> last_return_{0};
+};
+
+}  // namespace einkorn

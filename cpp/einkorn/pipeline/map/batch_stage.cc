@@ -1,0 +1,80 @@
+#include "einkorn/pipeline/map/batch_stage.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "einkorn/base/error.h"
+#include "einkorn/pipeline/batching.h"
+
+namespace einkorn {
+namespace {
+
+// Grain rounds up in floating point, which shows in the length of an endless dataset.
+std::int64_t count_batches(std::int64_t elements, std::int64_t batch_size, bool drop_remainder) {
+  if (drop_remainder) return elements / batch_size;
+  const auto quotient = static_cast<double>(static_cast<long double>(elements) / batch_size);
+  return capped_size(static_cast<Index>(std::ceil(quotient)));
+}
+
+class BatchStage final : public MapStage {
+ public:
+  BatchStage(const MapStagePtr& parent, std::int64_t batch_size, bool drop_remainder, bool as_list)
+      : MapStage(
+            {parent}, count_batches(parent->size(), batch_size, drop_remainder),
+            fmt::format("batch(size={}{})", batch_size, drop_remainder ? ", drop_remainder" : "")),
+        batch_size_(batch_size),
+        as_list_(as_list) {
+    traits_.records_per_element *= static_cast<double>(batch_size);
+  }
+
+ private:
+  void read_run(Run run, RunContext& context) const override {
+    const std::int64_t elements = parent().size();
+    std::vector<Item> members;
+    members.reserve(run.size() * static_cast<std::size_t>(std::min(batch_size_, elements)));
+    std::vector<std::size_t> starts{0};
+    for (const Item& item : run) {
+      const auto [epoch, batch] = split_epoch(item.index, size());
+      const Index first = Index{batch} * batch_size_;
+      for (Index i = first; i < std::min<Index>(first + batch_size_, elements); ++i) {
+        members.emplace_back().index = join_epoch(epoch, elements, i);
+      }
+      starts.push_back(members.size());
+    }
+    const auto members_of = [&](std::size_t i) {
+      return Run(members).subspan(starts[i], starts[i + 1] - starts[i]);
+    };
+    std::vector<BatchSlots> slots(run.size());
+    for (std::size_t i = 0; i < run.size() && !as_list_; ++i) assign_slots(members_of(i), slots[i]);
+
+    context.split(members, [this](Run piece, RunContext& own) { parent().read(piece, own); });
+    for (std::size_t i = 0; i < run.size(); ++i) {
+      if (members_of(i).empty()) {
+        run[i].fail(std::make_exception_ptr(OutOfRangeError("batch: the index is past the data")),
+                    "batch");
+      } else {
+        run[i] = make_batch(members_of(i), &slots[i], as_list_, context);
+      }
+    }
+  }
+
+  std::int64_t batch_size_;
+  bool as_list_;
+};
+
+}  // namespace
+
+MapStagePtr batch_stage(const MapStagePtr& parent, std::int64_t batch_size, bool drop_remainder,
+                        bool as_list) {
+  require_positive(batch_size, "batch: batch_size");
+  if (parent->traits().filters) {
+    throw InvalidArgumentError(
+        "`MapDataset.batch` can not follow `MapDataset.filter`, `flat_map` or `ignore_errors`, "
+        "which "
+        "can discard elements; call `to_iter_dataset()` before `batch`");
+  }
+  return std::make_shared<BatchStage>(parent, batch_size, drop_remainder, as_list);
+}
+
+}  // namespace einkorn

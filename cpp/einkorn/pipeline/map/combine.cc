@@ -1,0 +1,150 @@
+#include "einkorn/pipeline/map/combine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "einkorn/base/error.h"
+
+namespace einkorn {
+namespace {
+
+struct Selector {
+  std::int64_t size;
+  std::string order;
+  Needs needs;
+  bool same_each_epoch;
+  std::function<Selection(Index)> select;
+};
+
+class SelectStage final : public MapStage {
+ public:
+  SelectStage(std::vector<MapStagePtr> parents, Selector selector)
+      : MapStage(std::move(parents), selector.size, std::move(selector.order)),
+        select_(std::move(selector.select)) {
+    traits_.needs = std::max(traits_.needs, selector.needs);
+    traits_.same_each_epoch &= selector.same_each_epoch;
+  }
+
+ private:
+  void read_run(Run run, RunContext& context) const override {
+    std::vector<std::pair<std::size_t, Item*>> routes;
+    routes.reserve(run.size());
+    for (Item& item : run) {
+      try {
+        const Selection selection = select_(item.index);
+        if (selection.dataset >= parents().size()) {
+          throw OutOfRangeError(fmt::format("select_from_datasets: there is no dataset {} among {}",
+                                            selection.dataset, parents().size()));
+        }
+        item.index = selection.index;
+        routes.emplace_back(selection.dataset, &item);
+      } catch (...) {
+        context.fail(item, "the selection map");
+      }
+    }
+    std::ranges::sort(routes);
+    std::vector<Item> part;
+    for (std::size_t begin = 0; begin < routes.size(); begin += part.size()) {
+      const std::size_t dataset = routes[begin].first;
+      part.clear();
+      for (std::size_t i = begin; i < routes.size() && routes[i].first == dataset; ++i) {
+        part.push_back(std::move(*routes[i].second));
+      }
+      parents()[dataset]->read(part, context);
+      for (std::size_t i = 0; i < part.size(); ++i) *routes[begin + i].second = std::move(part[i]);
+    }
+  }
+
+  std::function<Selection(Index)> select_;
+};
+
+class ZipStage final : public MapStage {
+ public:
+  explicit ZipStage(const std::vector<MapStagePtr>& parents)
+      : MapStage(parents, parents[0]->size(), fmt::format("zip(datasets={})", parents.size())) {}
+
+ private:
+  void read_run(Run run, RunContext& context) const override {
+    for (Item& item : run) item.value = List{{}, List::Kind::tuple};
+    for (const MapStagePtr& stage : parents()) {
+      std::vector<Item> part(run.size());
+      for (std::size_t i = 0; i < run.size(); ++i) part[i].index = run[i].index;
+      stage->read(part, context);
+      for (std::size_t i = 0; i < run.size(); ++i) {
+        if (run[i].error) continue;
+        if (part[i].error) {
+          run[i] = std::move(part[i]);
+        } else {
+          run[i].value.get<List>()->values.push_back(std::move(part[i].value));
+        }
+      }
+    }
+  }
+};
+
+std::vector<std::int64_t> sizes_of(const std::vector<MapStagePtr>& stages) {
+  std::vector<std::int64_t> sizes;
+  sizes.reserve(stages.size());
+  for (const MapStagePtr& stage : stages) sizes.push_back(stage->size());
+  return sizes;
+}
+
+}  // namespace
+
+MapStagePtr mix_stage(std::vector<MapStagePtr> parents, std::span<const double> weights) {
+  const MixSchedule schedule(parents.size(), weights);
+  const auto sizes = sizes_of(parents);
+  if (const auto empty = std::ranges::find(sizes, 0); empty != sizes.end()) {
+    throw InvalidArgumentError(fmt::format("mix: dataset {} is empty", empty - sizes.begin()));
+  }
+  return std::make_shared<SelectStage>(
+      std::move(parents),
+      Selector{schedule.size(sizes), "mix(weights=" + schedule.text() + ")", Needs::compute, false,
+               [schedule](Index index) { return schedule.at(index); }});
+}
+
+MapStagePtr concatenate_stage(std::vector<MapStagePtr> parents) {
+  std::vector<std::int64_t> starts{0};
+  for (const std::int64_t size : sizes_of(parents)) {
+    if (size >= infinite_size - starts.back()) {
+      throw InvalidArgumentError(
+          fmt::format("concatenate: cannot concatenate infinite datasets, and dataset {} makes the "
+                      "whole infinite",
+                      starts.size() - 1));
+    }
+    starts.push_back(starts.back() + size);
+  }
+  const auto select = [starts](Index index) {
+    const auto [epoch, offset] = split_epoch(index, starts.back());
+    const auto part =
+        static_cast<std::size_t>(std::ranges::upper_bound(starts, offset) - starts.begin()) - 1;
+    return Selection{part,
+                     join_epoch(epoch, starts[part + 1] - starts[part], offset - starts[part])};
+  };
+  return std::make_shared<SelectStage>(
+      std::move(parents),
+      Selector{starts.back(), fmt::format("concatenate(datasets={})", starts.size() - 1),
+               Needs::compute, true, select});
+}
+
+MapStagePtr select_stage(std::vector<MapStagePtr> parents, std::int64_t size,
+                         std::function<Selection(Index)> select) {
+  return std::make_shared<SelectStage>(
+      std::move(parents), Selector{size, fmt::format("select(length={})", size), Needs::host, false,
+                                   std::move(select)});
+}
+
+MapStagePtr zip_stage(std::vector<MapStagePtr> parents) {
+  if (parents.empty()) throw InvalidArgumentError("zip: there are no datasets");
+  for (const MapStagePtr& stage : parents) {
+    if (stage->size() != parents[0]->size()) {
+      throw InvalidArgumentError(
+          fmt::format("zip: all datasets must have the same length, but they have {} and {}",
+                      parents[0]->size(), stage->size()));
+    }
+  }
+  return std::make_shared<ZipStage>(parents);
+}
+
+}  // namespace einkorn

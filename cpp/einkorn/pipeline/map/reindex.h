@@ -1,0 +1,33 @@
+// Stages that are only arithmetic on indices.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "einkorn/pipeline/map/map_stage.h"
+
+namespace einkorn {
+
+// A new permutation in each epoch.
+MapStagePtr shuffle_stage(const MapStagePtr& parent, std::uint32_t seed);
+
+// Permutes each window of consecutive elements. The last of an epoch may be short.
+MapStagePtr window_shuffle_stage(const MapStagePtr& parent, std::int64_t window_size,
+                                 std::uint32_t seed);
+
+// `size` elements: start, start + step, ... With `wrap_around`, an index past the size goes on in
+// the same steps, and does not begin the parent's next epoch.
+MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int64_t step,
+                        std::int64_t size, bool wrap_around);
+
+MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> indices);
+
+// No count of epochs means for ever.
+MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> epochs,
+                         bool reseed_each_epoch);
+
+// Part number `part` of disjoint random parts, which hold the same elements in every epoch.
+MapStagePtr split_stage(const MapStagePtr& parent, std::span<const double> fractions,
+                        std::size_t part, std::uint32_t seed);
+
+}  // namespace einkorn

@@ -1,0 +1,162 @@
+#include "einkorn/pipeline/map/source_stage.h"
+
+#include <fmt/core.h>
+
+#include "einkorn/base/error.h"
+#include "einkorn/base/host.h"
+
+namespace einkorn {
+namespace {
+
+class RangeSource final : public Source {
+ public:
+  RangeSource(std::int64_t start, std::int64_t step, std::int64_t size)
+      : start_(start), step_(step), size_(size) {}
+
+  std::string name() const override { return "range"; }
+  Needs needs() const override { return Needs::compute; }
+  std::int64_t size() const override { return size_; }
+  std::string locate(std::int64_t /*record*/) const override { return ""; }
+  void read(std::span<RecordRead> reads) const override {
+    for (const RecordRead& read : reads) {
+      *read.value = static_cast<std::int64_t>(start_ + Index{read.record} * step_);
+    }
+  }
+
+ private:
+  std::int64_t start_;
+  std::int64_t step_;
+  std::int64_t size_;
+};
+
+class SourceStage : public MapStage {
+ public:
+  SourceStage(SourcePtr source, std::int64_t size, std::string order)
+      : MapStage({}, size, std::move(order)), source_(std::move(source)), name_(source_->name()) {
+    traits_.needs = source_->needs();
+    traits_.wants_long_runs = source_->wants_long_runs();
+  }
+
+  void list_sources(std::vector<const Source*>& sources) const override {
+    sources.push_back(source_.get());
+  }
+
+ protected:
+  void read_run(Run run, RunContext& context) const override {
+    for (Item& item : run) item.index = split_epoch(item.index, size()).offset;
+    read_records(run, context);
+  }
+
+  // Each item that has not failed has a record's number as its index.
+  void read_records(Run run, const RunContext& context) const {
+    context.check_wanted();
+    const Needs needs = source_->needs();
+    if (needs == Needs::host) lock_host();
+    if (needs == Needs::blocking) unlock_host();
+    const double start = context.start_timing();
+    std::vector<RecordRead> reads;
+    reads.reserve(run.size());
+    for (Item& item : run) {
+      if (item.error) continue;
+      item.origin = {source_.get(), static_cast<std::int64_t>(item.index)};
+      reads.push_back({item.origin.record, &item.value, &item.error});
+    }
+    source_->read_until(reads, context.abandoned);
+    std::int64_t errors = 0;
+    for (Item& item : run) {
+      if (!item.error || item.origin.source == nullptr) continue;
+      // A native source names the record itself.
+      if (needs == Needs::host) context.fail(item, item.error, name_);
+      item.origin = {};
+      ++errors;
+    }
+    context.record(name_, needs, start, run, errors);
+  }
+
+  SourcePtr source_;
+  std::string name_;
+};
+
+class SamplerChooser final : public RecordChooser {
+ public:
+  explicit SamplerChooser(const Sampler& sampler) : sampler_(sampler) {}
+
+  Needs needs() const override { return Needs::compute; }
+  std::string text() const override { return sampler_.text(); }
+
+  void choose(Run run, RunContext& /*context*/) const override {
+    std::vector<std::uint64_t> records(run.size());
+    for (std::size_t i = 0; i < run.size(); ++i)
+      records[i] = static_cast<std::uint64_t>(run[i].index);
+    sampler_.find_records(records);
+    for (std::size_t i = 0; i < run.size(); ++i) {
+      const auto position = static_cast<std::int64_t>(run[i].index);
+      run[i].metadata = std::make_unique<RecordMetadata>(RecordMetadata{
+          position, static_cast<std::int64_t>(records[i]), sampler_.generator(position), {}});
+    }
+  }
+
+ private:
+  Sampler sampler_;
+};
+
+class SampledStage final : public SourceStage {
+ public:
+  SampledStage(const SourcePtr& source, std::shared_ptr<const RecordChooser> chooser,
+               std::int64_t positions, const Shard& shard)
+      : SourceStage(
+            source, shard.share_of(positions),
+            fmt::format("{} for shard {}/{} of {} positions, on a source of {}", chooser->text(),
+                        shard.index, shard.count, positions, source->size())),
+        chooser_(std::move(chooser)),
+        shard_(shard) {
+    traits_.needs = std::max(traits_.needs, chooser_->needs());
+    traits_.same_each_epoch = false;
+  }
+
+ private:
+  void read_run(Run run, RunContext& context) const override {
+    for (Item& item : run) item.index = item.index * shard_.count + shard_.index;
+    chooser_->choose(run, context);
+    for (Item& item : run) {
+      if (item.error) continue;
+      const std::int64_t record = item.metadata->record_key.value_or(-1);
+      // A source of the host is asked for any key, and has its own rules.
+      if (source_->needs() == Needs::host || (record >= 0 && record < source_->size())) {
+        item.index = record;
+      } else {
+        item.fail(std::make_exception_ptr(OutOfRangeError(
+                      fmt::format("DataLoader: the sampler asks for record {}, but {} has {}",
+                                  record, name_, source_->size()))),
+                  name_);
+      }
+    }
+    read_records(run, context);
+  }
+
+  std::shared_ptr<const RecordChooser> chooser_;
+  Shard shard_;
+};
+
+}  // namespace
+
+MapStagePtr source_stage(SourcePtr source) {
+  const std::int64_t size = source->size();
+  return std::make_shared<SourceStage>(std::move(source), size,
+                                       fmt::format("source(length={})", size));
+}
+
+SourcePtr make_range_source(std::int64_t start, std::int64_t step, std::int64_t size) {
+  return std::make_shared<RangeSource>(start, step, size);
+}
+
+std::shared_ptr<const RecordChooser> make_chooser(const Sampler& sampler) {
+  return std::make_shared<SamplerChooser>(sampler);
+}
+
+MapStagePtr sampled_stage(SourcePtr source, std::shared_ptr<const RecordChooser> chooser,
+                          std::int64_t positions, const Shard& shard) {
+  return std::make_shared<SampledStage>(source, std::move(chooser), positions, shard);
+}
+
+}  // namespace einkorn

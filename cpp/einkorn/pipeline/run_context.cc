@@ -1,0 +1,40 @@
+#include "einkorn/pipeline/run_context.h"
+
+#include "einkorn/base/error.h"
+#include "einkorn/pipeline/stack.h"
+
+namespace einkorn {
+
+void RunContext::throw_abandoned() { throw CancelledError("the iterator was closed or moved"); }
+
+void RunContext::fail(Item& item, std::string_view stage) const {
+  fail(item, capture_error(), stage);
+}
+
+void RunContext::fail(Item& item, const std::exception_ptr& error, std::string_view stage) const {
+  if (on_calling_thread && is_interrupt(error)) std::rethrow_exception(error);
+  item.fail(error, stage);
+}
+
+void RunContext::record(std::string_view stage, Needs needs, double start, Run run,
+                        std::int64_t errors) const {
+  if (tally == nullptr || run.empty()) return;
+  StageCounts& counts = tally->row(stage, needs);
+  counts.seconds += now_in_seconds() - start;
+  counts.errors += errors;
+  const Item* sample = nullptr;
+  for (const Item& item : run) {
+    if (!item.is_live() || item.value.is_none()) continue;
+    ++counts.elements;
+    sample = &item;
+  }
+  if (sample == nullptr) return;
+  // Measuring an opaque value takes the host's lock, which only a host stage is sure to hold.
+  if (needs != Needs::host && !is_native(sample->value)) return;
+  thread_local unsigned short_runs = 0;
+  if (needs == Needs::host && run.size() < 8 && ++short_runs > 64 && short_runs % 17 != 0) return;
+  ++counts.measured_elements;
+  counts.measured_bytes += static_cast<std::int64_t>(sample->value.bytes());
+}
+
+}  // namespace einkorn

@@ -1,0 +1,78 @@
+#include "einkorn/pipeline/stream/batch_stream.h"
+
+#include "einkorn/pipeline/batching.h"
+#include "einkorn/pipeline/stream/planner.h"
+#include "einkorn/pipeline/stream/replayed_stream.h"
+
+namespace einkorn {
+namespace {
+
+class BatchStream final : public Stream {
+ public:
+  BatchStream(StreamPtr parent, const StreamContext& context, std::int64_t size,
+              bool drop_remainder, bool as_list)
+      : parent_(std::move(parent)),
+        statistics_(context.statistics),
+        size_(size),
+        drop_remainder_(drop_remainder),
+        as_list_(as_list) {}
+
+  bool next(Item& item) override {
+    if (members_.empty()) {
+      parent_.release();
+      if (parent_.next_stacked(item))
+        return std::exchange(item.rows, 0) == size_ || !drop_remainder_;
+    }
+    while (std::ssize(members_) < size_) {
+      if (members_.empty()) parent_.hold(parent_.mark());
+      Item member;
+      if (!parent_.next(member)) break;
+      if (member.error) {
+        if (members_.empty()) parent_.release();
+        item = std::move(member);
+        return true;
+      }
+      members_.push_back(std::move(member));
+    }
+    const bool gives_batch =
+        std::ssize(members_) == size_ || (!members_.empty() && !drop_remainder_);
+    if (gives_batch) {
+      item = make_batch(members_, nullptr, as_list_, RunContext{&tally_});
+      item.locate_error();
+      statistics_->absorb(tally_);
+    }
+    members_.clear();
+    parent_.release();
+    return gives_batch;
+  }
+
+  State state() override { return parent_.state(); }
+
+  void restore(const State& state) override {
+    members_.clear();
+    parent_.restore(state);
+  }
+
+  void start() override { parent_.start(); }
+  void close() override { parent_.close(); }
+
+ private:
+  ReplayedStream parent_;
+  std::shared_ptr<Statistics> statistics_;
+  std::int64_t size_;
+  bool drop_remainder_;
+  bool as_list_;
+  std::vector<Item> members_;
+  Tally tally_;
+};
+
+}  // namespace
+
+StreamStagePtr batch_stage(const StreamStagePtr& parent, std::int64_t batch_size,
+                           bool drop_remainder, bool as_list) {
+  require_positive(batch_size, "batch: batch_size");
+  return stage_over<BatchStream>(as_list ? parent : expect_batches(parent, batch_size), "",
+                                 batch_size, drop_remainder, as_list);
+}
+
+}  // namespace einkorn

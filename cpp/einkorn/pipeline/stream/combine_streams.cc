@@ -1,0 +1,160 @@
+#include "einkorn/pipeline/stream/combine_streams.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "einkorn/base/error.h"
+#include "einkorn/pipeline/order/mix_schedule.h"
+
+namespace einkorn {
+namespace {
+
+const StateForm mix_form("mix", {"parents", "index", "stop"});
+const StateForm zip_form("zip", {"parents"});
+
+class CombinedStream : public Stream {
+ public:
+  CombinedStream(const std::vector<StreamStagePtr>& stages, StreamContext context) {
+    context.sharing_streams *= stages.size();
+    for (const StreamStagePtr& stage : stages) parents_.push_back(stage->open(context));
+  }
+
+  void start() override {
+    for (const StreamPtr& parent : parents_) parent->start();
+  }
+  void close() override {
+    for (const StreamPtr& parent : parents_) parent->close();
+  }
+
+ protected:
+  // Those of the first parents may be given.
+  std::vector<State> parent_states(std::vector<State> states = {}) {
+    while (states.size() < parents_.size()) states.push_back(parents_[states.size()]->state());
+    return states;
+  }
+
+  void restore_parents(const StateForm& form, const State& state) {
+    const auto& states = form.list(state, "parents", std::ssize(parents_));
+    for (std::size_t i = 0; i < parents_.size(); ++i) parents_[i]->restore(states[i]);
+  }
+
+  std::vector<StreamPtr> parents_;
+};
+
+class MixStream final : public CombinedStream {
+ public:
+  MixStream(const std::vector<StreamStagePtr>& stages, const StreamContext& context,
+            MixSchedule schedule, Keys names)
+      : CombinedStream(stages, context), schedule_(std::move(schedule)), names_(std::move(names)) {}
+
+  bool next(Item& item) override {
+    if (stopped_) return false;
+    stopped_ = !parents_[schedule_.at(index_).dataset]->next(item);
+    ++index_;
+    return !stopped_;
+  }
+
+  State state() override {
+    Element parents =
+        names_->empty() ? Element(List{parent_states()}) : Element(Dict{names_, parent_states()});
+    return mix_form.make(std::move(parents), index_, stopped_);
+  }
+
+  void restore(const State& state) override {
+    index_ = mix_form.integer(state, "index", infinite_size / 2);
+    stopped_ = mix_form.flag(state, "stop");
+    if (names_->empty()) return restore_parents(mix_form, state);
+    const Element& saved = mix_form.field(state, "parents");
+    const auto* dict = saved.get<Dict>();
+    if (dict == nullptr || !std::ranges::is_permutation(*dict->keys, *names_)) {
+      mix_form.refuse(fmt::format("`parents` must have the keys {}, but is {}", list_keys(*names_),
+                                  saved.describe()));
+    }
+    for (std::size_t i = 0; i < parents_.size(); ++i) parents_[i]->restore(dict->at((*names_)[i]));
+  }
+
+ private:
+  MixSchedule schedule_;
+  Keys names_;
+  std::int64_t index_ = 0;
+  bool stopped_ = false;
+};
+
+class ZipStream final : public CombinedStream {
+ public:
+  ZipStream(const std::vector<StreamStagePtr>& stages, const StreamContext& context, bool strict)
+      : CombinedStream(stages, context), strict_(strict) {}
+
+  // All parents are read even if one fails, so that they stay in step.
+  bool next(Item& item) override {
+    while (parts_.size() < parents_.size()) {
+      Stream& parent = *parents_[parts_.size()];
+      State before = parent.state();
+      Item part;
+      const bool more = parent.next(part);
+      if (!more && !strict_) return forget_parts();
+      parts_.push_back(more ? std::optional(std::move(part)) : std::nullopt);
+      states_before_.push_back(std::move(before));
+    }
+    const auto unlike = std::ranges::find(parts_, !parts_[0], &std::optional<Item>::has_value);
+    if (unlike != parts_.end()) {
+      item.error = std::make_exception_ptr(InvalidArgumentError(
+          fmt::format("ZipIterDataset argument {} is {} than argument 1",
+                      unlike - parts_.begin() + 1, parts_[0] ? "shorter" : "longer")));
+    } else if (!parts_[0]) {
+      return forget_parts();
+    } else {
+      join_parts(item);
+    }
+    forget_parts();
+    return true;
+  }
+
+  State state() override { return zip_form.make(List{parent_states(states_before_)}); }
+
+  void restore(const State& state) override {
+    forget_parts();
+    restore_parents(zip_form, state);
+  }
+
+ private:
+  void join_parts(Item& item) {
+    List tuple{{}, List::Kind::tuple};
+    for (auto& part : parts_) {
+      if (!item.error) item.error = part->error;
+      tuple.values.push_back(std::move(part->value));
+    }
+    if (!item.error) item.value = std::move(tuple);
+  }
+
+  bool forget_parts() {
+    parts_.clear();
+    states_before_.clear();
+    return false;
+  }
+
+  bool strict_;
+  std::vector<std::optional<Item>> parts_;
+  std::vector<State> states_before_;
+};
+
+}  // namespace
+
+StreamStagePtr mix_stage(const std::vector<StreamStagePtr>& parents,
+                         std::span<const double> weights, std::vector<std::string> names) {
+  const MixSchedule schedule(parents.size(), weights);
+  return make_stream_stage(parents, "mix(weights=" + schedule.text() + ")",
+                           [=, keys = make_keys(std::move(names))](const StreamContext& context) {
+                             return std::make_unique<MixStream>(parents, context, schedule, keys);
+                           });
+}
+
+StreamStagePtr zip_stage(const std::vector<StreamStagePtr>& parents, bool strict) {
+  if (parents.empty()) throw InvalidArgumentError("zip: there are no datasets");
+  return make_stream_stage(parents, "", [=](const StreamContext& context) {
+    return std::make_unique<ZipStream>(parents, context, strict);
+  });
+}
+
+}  // namespace einkorn

@@ -1,0 +1,128 @@
+#include "einkorn/pipeline/stream/epoch_streams.h"
+
+#include <deque>
+
+namespace einkorn {
+namespace {
+
+const StateForm limit_form("limit", {"parent", "count_elements_read"});
+const StateForm repeat_form("repeat", {"parent", "epoch"});
+const StateForm cache_form("cache", {"parent", "position", "cache_filled"});
+
+class LimitStream final : public ChainedStream {
+ public:
+  LimitStream(StreamPtr parent, const StreamContext& /*context*/, std::int64_t limit)
+      : ChainedStream(std::move(parent)), limit_(limit) {}
+
+  bool next(Item& item) override {
+    if (count_ >= limit_ || !parent_->next(item)) return false;
+    if (!item.error) ++count_;
+    return true;
+  }
+
+  State state() override { return limit_form.make(parent_->state(), count_); }
+
+  void restore(const State& state) override {
+    count_ = limit_form.integer(state, "count_elements_read");
+    parent_->restore(limit_form.field(state, "parent"));
+  }
+
+ private:
+  std::int64_t limit_;
+  std::int64_t count_ = 0;
+};
+
+class RepeatStream final : public ChainedStream {
+ public:
+  RepeatStream(StreamPtr parent, const StreamContext& /*context*/, std::int64_t epochs)
+      : ChainedStream(std::move(parent)), epochs_(epochs), first_state_(parent_->state()) {}
+
+  bool next(Item& item) override {
+    for (bool whole_epoch = false; epoch_ < epochs_; whole_epoch = true) {
+      if (parent_->next(item)) return true;
+      if (whole_epoch && epochs_ == infinite_size) break;
+      item = Item();
+      if (epoch_ + 1 < epochs_) parent_->restore(first_state_);
+      ++epoch_;
+    }
+    return false;
+  }
+
+  State state() override { return repeat_form.make(parent_->state(), epoch_); }
+
+  void restore(const State& state) override {
+    epoch_ = repeat_form.integer(state, "epoch", epochs_);
+    parent_->restore(repeat_form.field(state, "parent"));
+  }
+
+ private:
+  std::int64_t epochs_;
+  State first_state_;
+  std::int64_t epoch_ = 0;
+};
+
+// The cache holds a prefix of the stream. `cache_filled` in a state says that the position is
+// reached from the start, through the cache, and that `parent` is of no use.
+class CacheStream final : public ChainedStream {
+ public:
+  CacheStream(StreamPtr parent, const StreamContext& /*context*/)
+      : ChainedStream(std::move(parent)), after_cache_(parent_->state()) {}
+
+  bool next(Item& item) override {
+    if (past_cache_) {
+      const bool more = parent_->next(item);
+      if (more) ++position_;
+      return more;
+    }
+    while (position_ >= std::ssize(cache_)) {
+      Item read;
+      complete_ = complete_ || !parent_->next(read);
+      if (complete_) return false;
+      // A native tree is copied for each epoch, so that later stages cannot change the cached one.
+      read.value.open();
+      cache_.push_back(std::move(read));
+    }
+    item = cache_[static_cast<std::size_t>(position_++)].clone();
+    return true;
+  }
+
+  State state() override {
+    const bool by_cache = !past_cache_ && (complete_ || position_ != std::ssize(cache_));
+    return cache_form.make(parent_->state(), position_, by_cache);
+  }
+
+  void restore(const State& state) override {
+    position_ = cache_form.integer(state, "position");
+    const bool seeks = !cache_form.flag(state, "cache_filled") && position_ > std::ssize(cache_);
+    if (seeks && !past_cache_) after_cache_ = parent_->state();
+    const bool was_past = std::exchange(past_cache_, seeks);
+    if (seeks || was_past)
+      parent_->restore(seeks ? cache_form.field(state, "parent") : after_cache_);
+  }
+
+ private:
+  std::deque<Item> cache_;
+  bool complete_ = false;
+  // A restore has moved the parent beyond the cache, to which after_cache_ leads back.
+  bool past_cache_ = false;
+  State after_cache_;
+  std::int64_t position_ = 0;
+};
+
+}  // namespace
+
+StreamStagePtr limit_stage(const StreamStagePtr& parent, std::int64_t count) {
+  require_positive(count, "limit: count");
+  return stage_over<LimitStream>(parent, "", count);
+}
+
+StreamStagePtr repeat_stage(const StreamStagePtr& parent, std::optional<std::int64_t> epochs) {
+  if (epochs) require_positive(*epochs, "repeat: num_epochs");
+  return stage_over<RepeatStream>(parent, "", epochs.value_or(infinite_size));
+}
+
+StreamStagePtr cache_stage(const StreamStagePtr& parent) {
+  return stage_over<CacheStream>(parent, "");
+}
+
+}  // namespace einkorn

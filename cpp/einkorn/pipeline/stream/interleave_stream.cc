@@ -1,0 +1,210 @@
+#include "einkorn/pipeline/stream/interleave_stream.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "einkorn/base/error.h"
+
+namespace einkorn {
+namespace {
+
+const StateForm interleave_form("interleave",
+                                {"next_index_in_cycle", "next_index_in_datasets",
+                                 "iterators_in_use_indices", "iterators_in_use_states", "exhausted",
+                                 "future_states"});
+
+class InterleaveStream final : public Stream {
+ public:
+  InterleaveStream(Interleaving rule, StreamContext context)
+      : rule_(std::move(rule)), context_(std::move(context)) {
+    next_input_ = std::min(rule_.cycle_length, rule_.inputs);
+    for (std::int64_t input = 0; input < next_input_; ++input) cycle_.emplace_back().input = input;
+    context_.sharing_streams *= cycle_.size() + 1;
+  }
+
+  bool next(Item& item) override {
+    start();
+    while (next_input_ < rule_.inputs || !std::ranges::all_of(cycle_, &Turn::ended)) {
+      Turn& turn = cycle_[turn_];
+      if (turn.ended && next_input_ < rule_.inputs) take_next_input(turn);
+      if (!turn.ended) open(turn);
+      const bool gave =
+          !turn.ended && (turn.stream ? turn.stream->next(item) : report_failure(turn, item));
+      if (!gave) end(turn);
+      turn_ = (turn_ + 1) % cycle_.size();
+      if (gave) return true;
+      item = Item();
+    }
+    return false;
+  }
+
+  State state() override {
+    List inputs;
+    List states;
+    List ended;
+    for (Turn& turn : cycle_) {
+      if (!turn.ended && !closed_) open(turn);
+      inputs.values.emplace_back(turn.input);
+      states.values.push_back(turn.stream ? turn.stream->state() : turn.last_state);
+      ended.values.emplace_back(std::int64_t{turn.ended ? 1 : 0});
+    }
+    std::vector<std::string> names;
+    std::vector<State> future;
+    for (const auto& [input, state] : future_states_) {
+      names.push_back(std::to_string(input));
+      future.push_back(state);
+    }
+    return interleave_form.make(static_cast<std::int64_t>(turn_), next_input_, std::move(inputs),
+                                std::move(states), std::move(ended),
+                                Dict{make_keys(std::move(names)), std::move(future)});
+  }
+
+  void restore(const State& state) override {
+    const StateForm& form = interleave_form;
+    const std::int64_t slots = std::ssize(cycle_);
+    const auto& inputs = form.list(state, "iterators_in_use_indices", slots);
+    const auto& states = form.list(state, "iterators_in_use_states", slots);
+    const auto& ended = form.list(state, "exhausted", slots);
+    turn_ = static_cast<std::size_t>(
+        form.integer(state, "next_index_in_cycle", std::max<std::int64_t>(slots - 1, 0)));
+    next_input_ = form.integer(state, "next_index_in_datasets", rule_.inputs);
+    restore_future_states(form.field(state, "future_states"));
+    for (Turn& turn : upcoming_) end(turn);
+    upcoming_.clear();
+    started_ = false;
+    for (std::size_t i = 0; i < cycle_.size(); ++i) {
+      Turn& turn = cycle_[i];
+      const std::int64_t input =
+          form.to_integer(inputs[i], "iterators_in_use_indices", 0, rule_.inputs - 1);
+      const bool has_ended = form.to_flag(ended[i], "exhausted");
+      if (has_ended || input != turn.input || states[i].is_none()) end(turn);
+      turn = {input, has_ended, std::move(turn.stream), states[i]};
+      if (has_ended || states[i].is_none()) continue;
+      if (!turn.stream) turn.stream = rule_.open_input(input, context_);
+      turn.stream->restore(states[i]);
+    }
+  }
+
+  void start() override {
+    if (started_) return;
+    for (Turn& turn : cycle_) {
+      if (turn.ended) continue;
+      open(turn);
+      if (turn.stream) turn.stream->start();
+    }
+    open_upcoming();
+    started_ = true;
+  }
+
+  void close() override {
+    closed_ = true;
+    for (auto* turns : {&cycle_, &upcoming_}) {
+      for (Turn& turn : *turns) {
+        if (turn.stream) turn.stream->close();
+      }
+    }
+  }
+
+ private:
+  struct Turn {
+    std::int64_t input = 0;
+    bool ended = false;
+    StreamPtr stream{};
+    State last_state{};
+    std::exception_ptr failure{};  // Of opening the input, which is raised at its turn.
+  };
+
+  void open(Turn& turn) {
+    if (turn.stream || turn.failure) return;
+    try {
+      StreamPtr stream = rule_.open_input(turn.input, context_);
+      const auto saved = future_states_.find(turn.input);
+      if (saved != future_states_.end()) stream->restore(saved->second);
+      turn.stream = std::move(stream);
+    } catch (...) {
+      const auto error = capture_error();
+      if (is_interrupt(error)) throw;
+      turn.failure = error;
+    }
+  }
+
+  static bool report_failure(Turn& turn, Item& item) {
+    item.index = turn.input;
+    item.fail(turn.failure, "opening an input of interleave");
+    turn.ended = true;
+    return true;
+  }
+
+  static void end(Turn& turn) {
+    turn.ended = true;
+    if (!turn.stream) return;
+    turn.last_state = turn.stream->state();
+    std::exchange(turn.stream, nullptr)->close();
+  }
+
+  void open_upcoming() {
+    for (std::int64_t input = next_input_ + std::ssize(upcoming_);
+         input < rule_.inputs &&
+         input - next_input_ < std::max<std::int64_t>(rule_.opened_ahead, 1);
+         ++input) {
+      const auto saved = future_states_.find(input);
+      Turn turn{input, saved != future_states_.end() && saved->second.is_none()};
+      if (!turn.ended) open(turn);
+      if (turn.stream && rule_.opened_ahead > 0) turn.stream->start();
+      upcoming_.push_back(std::move(turn));
+    }
+  }
+
+  void take_next_input(Turn& turn) {
+    open_upcoming();
+    turn = std::move(upcoming_.front());
+    upcoming_.erase(upcoming_.begin());
+    future_states_.erase(next_input_++);
+    if (rule_.opened_ahead > 0) open_upcoming();
+  }
+
+  void restore_future_states(const Element& saved) {
+    future_states_.clear();
+    const auto* dict = saved.get<Dict>();
+    if (dict == nullptr) interleave_form.refuse("`future_states` must be a dict with string keys");
+    for (std::size_t i = 0; i < dict->values.size(); ++i) {
+      const std::string& name = (*dict->keys)[i];
+      std::int64_t input = -1;
+      std::from_chars(name.data(), name.data() + name.size(), input);
+      if (input < next_input_ || input >= rule_.inputs) {
+        interleave_form.refuse("`future_states` has the key " + quote(name) +
+                               ", which is no input to come");
+      }
+      future_states_[input] = dict->values[i];
+    }
+  }
+
+  Interleaving rule_;
+  StreamContext context_;
+  std::vector<Turn> cycle_;
+  std::vector<Turn> upcoming_;
+  std::map<std::int64_t, State> future_states_;
+  std::size_t turn_ = 0;
+  std::int64_t next_input_ = 0;
+  bool started_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace
+
+StreamStagePtr interleave_stage(Interleaving interleaving,
+                                const std::vector<std::string>& input_order) {
+  require_positive(interleaving.cycle_length, "interleave: cycle_length");
+  std::string order = fmt::format("interleave(datasets={}, cycle_length={})", interleaving.inputs,
+                                  interleaving.cycle_length);
+  for (const std::string& line : input_order) order += " " + line;
+  return make_stream_stage({}, std::move(order),
+                           [rule = std::move(interleaving)](const StreamContext& context) {
+                             return std::make_unique<InterleaveStream>(rule, context);
+                           });
+}
+
+}  // namespace einkorn

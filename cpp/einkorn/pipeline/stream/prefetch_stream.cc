@@ -1,0 +1,202 @@
+#include "einkorn/pipeline/stream/prefetch_stream.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "einkorn/base/error.h"
+#include "einkorn/base/host.h"
+#include "einkorn/base/threads.h"
+
+namespace einkorn {
+namespace {
+
+// What the consumer and the producer share. The parent is the producer's while it is running.
+struct PrefetchQueue {
+  struct Entry {
+    Item item;
+    State state;  // After the item.
+    std::size_t bytes = 0;
+    bool is_end = false;
+    std::exception_ptr thrown;
+  };
+
+  Entry read_entry() const {
+    Entry entry;
+    try {
+      entry.is_end = !parent->next(entry.item);
+      entry.state = parent->state();
+      entry.bytes = entry.item.value.bytes();
+    } catch (...) {
+      entry.thrown = capture_error();
+    }
+    return entry;
+  }
+
+  bool has_room() const {
+    return entries.empty() || (std::ssize(entries) < most_entries && bytes < most_bytes);
+  }
+
+  void produce() {
+    std::unique_lock lock(mutex);
+    for (bool more = true; more;) {
+      if (!has_room()) unlock_host();
+      room.wait(lock, [&] { return stopping || has_room(); });
+      if (stopping) break;
+      lock.unlock();
+      Entry entry = read_entry();
+      more = !entry.is_end && !entry.thrown;
+      lock.lock();
+      bytes += entry.bytes;
+      entries.push_back(std::move(entry));
+      changed.notify_all();
+    }
+    if (closes_parent) {
+      lock.unlock();
+      try {
+        parent->close();
+      } catch (...) {
+        capture_error();  // Nobody is left to tell.
+      }
+      lock.lock();
+    }
+    running = false;
+    changed.notify_all();
+  }
+
+  StreamPtr parent;
+  std::int64_t most_entries = 0;
+  std::size_t most_bytes = 0;
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::condition_variable room;
+  std::deque<Entry> entries;
+  std::size_t bytes = 0;
+  bool running = false;
+  bool stopping = false;
+  bool closes_parent = false;
+};
+
+class PrefetchStream final : public Stream {
+ public:
+  PrefetchStream(const std::function<StreamPtr(const StreamContext&)>& open,
+                 std::int64_t buffer_size, StreamContext context)
+      : closed_(std::exchange(context.closed, parent_closed_)) {
+    queue_->parent = open(context);
+    queue_->most_entries = buffer_size;
+    queue_->most_bytes = ReadOptions().buffer_bytes / context.sharing_streams;
+  }
+  PrefetchStream(const PrefetchStream&) = delete;
+  PrefetchStream& operator=(const PrefetchStream&) = delete;
+
+  ~PrefetchStream() override {
+    parent_closed_->set();
+    const std::lock_guard lock(queue_->mutex);
+    ask_to_stop();
+  }
+
+  bool next(Item& item) override {
+    PrefetchQueue& queue = *queue_;
+    start();
+    std::unique_lock lock(queue.mutex);
+    wait_interruptibly(queue.changed, lock,
+                       [&] { return !queue.entries.empty() || closed_->is_set(); });
+    closed_->throw_if_set();
+    PrefetchQueue::Entry entry = std::move(queue.entries.front());
+    queue.entries.pop_front();
+    queue.bytes -= entry.bytes;
+    // Waking the producer for each element would cost more than a cheap element does.
+    if (std::ssize(queue.entries) <= queue.most_entries - 1 - queue.most_entries / 8)
+      queue.room.notify_one();
+    lock.unlock();
+    if (entry.thrown) std::rethrow_exception(entry.thrown);
+    handed_out_ = std::move(entry.state);
+    item = std::move(entry.item);
+    return !entry.is_end;
+  }
+
+  State state() override { return handed_out_ ? *handed_out_ : queue_->parent->state(); }
+
+  void restore(const State& state) override {
+    std::deque<PrefetchQueue::Entry> dropped;
+    wait_until_stopped();
+    dropped.swap(queue_->entries);
+    queue_->bytes = 0;
+    handed_out_.reset();
+    queue_->parent->restore(state);
+  }
+
+  void start() override {
+    if (!handed_out_) handed_out_ = queue_->parent->state();
+    if (queue_->stopping) wait_until_stopped();
+    const std::lock_guard lock(queue_->mutex);
+    const auto& entries = queue_->entries;
+    if (queue_->running || (!entries.empty() && (entries.back().is_end || entries.back().thrown)))
+      return;
+    post_elastic([queue = queue_] { queue->produce(); });
+    queue_->running = true;
+  }
+
+  void close() override {
+    parent_closed_->set();
+    unlock_host();
+    std::deque<PrefetchQueue::Entry> dropped;
+    std::unique_lock lock(queue_->mutex);
+    ask_to_stop();
+    // A source may be blocked for good. The producer then closes the parent, if it ever returns.
+    const bool stopped = queue_->changed.wait_for(lock, std::chrono::milliseconds(200),
+                                                  [&] { return !queue_->running; });
+    queue_->closes_parent = !stopped;
+    dropped.swap(queue_->entries);
+    lock.unlock();
+    if (stopped) queue_->parent->close();
+  }
+
+ private:
+  void ask_to_stop() {
+    queue_->stopping = true;
+    queue_->room.notify_one();
+  }
+
+  void wait_until_stopped() {
+    std::unique_lock lock(queue_->mutex);
+    ask_to_stop();
+    wait_interruptibly(queue_->changed, lock,
+                       [&] { return !queue_->running || closed_->is_set(); });
+    closed_->throw_if_set();
+    queue_->stopping = false;
+  }
+
+  std::shared_ptr<PrefetchQueue> queue_ = std::make_shared<PrefetchQueue>();
+  std::shared_ptr<CloseFlag> parent_closed_ = std::make_shared<CloseFlag>();
+  std::shared_ptr<CloseFlag> closed_;
+  std::optional<State> handed_out_;  // Empty only while the producer has read nothing.
+};
+
+}  // namespace
+
+StreamPtr make_prefetch_stream(const std::function<StreamPtr(const StreamContext&)>& open,
+                               std::int64_t buffer_size, StreamContext context) {
+  return std::make_unique<PrefetchStream>(open, buffer_size, std::move(context));
+}
+
+StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_size,
+                              std::function<void(StreamContext&)> adjust) {
+  if (buffer_size < 0) {
+    throw InvalidArgumentError("`prefetch_buffer_size` must be greater than or equal to 0, got " +
+                               std::to_string(buffer_size));
+  }
+  const auto open_parent = [parent, adjust = std::move(adjust)](StreamContext context) {
+    if (adjust) adjust(context);
+    return parent->open(context);
+  };
+  return make_stream_stage(
+      {parent}, "",
+      [=](const StreamContext& context) {
+        return buffer_size == 0 ? open_parent(context)
+                                : make_prefetch_stream(open_parent, buffer_size, context);
+      },
+      ReadOptions::inline_reads());
+}
+
+}  // namespace einkorn

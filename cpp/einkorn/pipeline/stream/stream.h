@@ -1,0 +1,97 @@
+// A sequence with a position that can be saved: the native form of a DatasetIterator, and of the
+// IterDataset that describes it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "einkorn/pipeline/execution/executor.h"
+#include "einkorn/pipeline/state.h"
+
+namespace einkorn {
+
+// One thread at a time uses a stream. Its destructor never waits for another thread.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // Sets the fresh `item` to the next element or its error, or returns false at the end. It throws
+  // only when it is interrupted or closed, and has then lost nothing: it can be called again.
+  virtual bool next(Item& item) = 0;
+  // Sets `item` to the next `item.rows` elements if they happen to be stacked already.
+  virtual bool next_stacked(Item& /*item*/) { return false; }
+
+  // The position after what next has given, whatever has been read ahead. It may be called while
+  // next is waiting, by a signal handler on the same thread.
+  virtual State state() = 0;
+  // If it throws, the position is unknown until another restore succeeds.
+  virtual void restore(const State& state) = 0;
+
+  // Starts to read ahead, where that needs no waiting.
+  virtual void start() = 0;
+  // Stops all work. Only state may be called afterwards.
+  virtual void close() = 0;
+};
+using StreamPtr = std::unique_ptr<Stream>;
+
+// What share of its input a filter may drop before that is taken for a mistake.
+struct FilterLimits {
+  std::optional<double> warn_above = 0.9;
+  std::optional<double> fail_above;
+};
+
+// What all the streams of an iterator share, and what a stage can change for those under it.
+struct StreamContext {
+  std::shared_ptr<Statistics> statistics = std::make_shared<Statistics>();
+  std::shared_ptr<CloseFlag> closed = std::make_shared<CloseFlag>();
+  std::shared_ptr<Executor> executor;  // Null for the local one.
+  std::optional<ReadOptions>
+      read_options;                 // In place of those of the segments that use no threads.
+  std::size_t sharing_streams = 1;  // How many share one bound on bytes.
+  FilterLimits filter_limits;
+  Element host_owner;  // The host's object that keeps its parts of the streams alive.
+};
+
+class StreamStage;
+using StreamStagePtr = std::shared_ptr<const StreamStage>;
+
+// Immutable. Any thread may open it, any number of times.
+class StreamStage {
+ public:
+  virtual ~StreamStage() = default;
+  virtual StreamPtr open(const StreamContext& context) const = 0;
+  // Appends what fixes the order of this stage and those under it, for saved states.
+  virtual void describe_order(std::vector<std::string>& lines) const = 0;
+  // How the stateless work after this stage runs.
+  virtual ReadOptions read_options() const = 0;
+};
+
+// A stage whose stream `open` makes. Work after it reads ahead only if all the parents' does, or
+// as `options` says.
+StreamStagePtr make_stream_stage(std::vector<StreamStagePtr> parents, std::string order,
+                                 std::function<StreamPtr(const StreamContext&)> open,
+                                 std::optional<ReadOptions> options = {});
+
+// The same for a stream T(parent's stream, context, arguments...).
+template <typename T, typename... Arguments>
+StreamStagePtr stage_over(const StreamStagePtr& parent, std::string order, Arguments... arguments) {
+  return make_stream_stage({parent}, std::move(order), [=](const StreamContext& context) {
+    return std::make_unique<T>(parent->open(context), context, arguments...);
+  });
+}
+
+// The base of the streams that read one other.
+class ChainedStream : public Stream {
+ public:
+  explicit ChainedStream(StreamPtr parent) : parent_(std::move(parent)) {}
+  void start() override { parent_->start(); }
+  void close() override { parent_->close(); }
+
+ protected:
+  StreamPtr parent_;
+};
+
+}  // namespace einkorn

@@ -1,0 +1,96 @@
+#include "einkorn/pipeline/stream/window_stream.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "einkorn/pipeline/order/permutation.h"
+#include "einkorn/pipeline/stream/replayed_stream.h"
+
+namespace einkorn {
+namespace {
+
+const StateForm window_form("the window shuffle", {"parent_window_start_state", "window_index",
+                                                   "pos_in_window", "reverse"});
+
+class WindowStream final : public Stream {
+ public:
+  WindowStream(StreamPtr parent, const StreamContext& /*context*/, std::int64_t size,
+               std::uint32_t seed, bool reverse)
+      : parent_(std::move(parent)), size_(size), seed_(seed), reverse_(reverse) {}
+
+  bool next(Item& item) override {
+    while (order_.empty()) {
+      if (!parent_.is_held()) parent_.hold(parent_.mark());
+      while (std::ssize(window_) < size_) {
+        Item member;
+        if (!parent_.next(member)) break;
+        if (member.error) {
+          item = std::move(member);
+          return true;
+        }
+        window_.push_back(std::move(member));
+      }
+      if (window_.empty()) {
+        parent_.release();
+        return false;
+      }
+      place_ < std::ssize(window_) ? shuffle() : end_window();
+    }
+    item = std::move(window_[order_[static_cast<std::size_t>(place_)]]);
+    if (++place_ == std::ssize(window_)) end_window();
+    return true;
+  }
+
+  State state() override { return window_form.make(parent_.state(), number_, place_, reverse_); }
+
+  void restore(const State& state) override {
+    number_ = window_form.integer(state, "window_index", infinite_size / 2);
+    place_ = window_form.integer(state, "pos_in_window", size_);
+    reverse_ = window_form.flag(state, "reverse");
+    window_.clear();
+    order_.clear();
+    parent_.restore(window_form.field(state, "parent_window_start_state"));
+  }
+
+  void start() override { parent_.start(); }
+  void close() override { parent_.close(); }
+
+ private:
+  void shuffle() {
+    order_.resize(window_.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    Permutation(window_.size() - 1, seed_ + static_cast<std::uint32_t>(number_)).apply(order_);
+    if (reverse_) std::ranges::reverse(order_);
+  }
+
+  void end_window() {
+    window_.clear();
+    order_.clear();
+    parent_.release();
+    ++number_;
+    place_ = 0;
+  }
+
+  ReplayedStream parent_;
+  std::int64_t size_;
+  std::uint32_t seed_;
+  bool reverse_;
+  std::vector<Item> window_;
+  std::vector<std::uint64_t> order_;  // Empty until the window has been read.
+  std::int64_t number_ = 0;
+  std::int64_t place_ = 0;
+};
+
+}  // namespace
+
+StreamStagePtr window_shuffle_stage(const StreamStagePtr& parent, std::int64_t window_size,
+                                    std::uint32_t seed, bool reverse) {
+  require_positive(window_size, "window shuffle: window_size");
+  return stage_over<WindowStream>(
+      parent, fmt::format("window_shuffle(size={}, seed={})", window_size, seed), window_size, seed,
+      reverse);
+}
+
+}  // namespace einkorn

@@ -1,0 +1,132 @@
+// The random-access stages.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/convert.h"
+#include "bindings/errors.h"
+#include "bindings/handles.h"
+#include "bindings/module.h"
+#include "bindings/pipeline/generators.h"
+#include "bindings/pipeline/user_reads.h"
+#include "einkorn/pipeline/map/batch_stage.h"
+#include "einkorn/pipeline/map/combine.h"
+#include "einkorn/pipeline/map/reindex.h"
+#include "einkorn/pipeline/map/transform_stage.h"
+
+namespace einkorn::python {
+namespace {
+
+using namespace nb::literals;
+
+std::vector<MapStagePtr> map_stages_of(const std::vector<MapHandle>& handles) {
+  std::vector<MapStagePtr> stages;
+  stages.reserve(handles.size());
+  for (const MapHandle& handle : handles) stages.push_back(handle.stage);
+  return stages;
+}
+
+// Binds a function that makes a stage from one parent.
+template <typename... Arguments>
+auto over_map(MapStagePtr (*make)(const MapStagePtr&, Arguments...)) {
+  return [make](const MapHandle& parent, Arguments... arguments) {
+    return MapHandle{make(parent.stage, std::move(arguments)...)};
+  };
+}
+
+MapHandle select_by_python(const std::vector<MapHandle>& parents, std::int64_t size,
+                           nb::handle owner) {
+  return {select_stage(
+      map_stages_of(parents), size, [select = Reference(owner, "_select")](Index index) {
+        return in_python([&] {
+          const nb::object pair = call(select.get(), {index_to_python(index).ptr()});
+          return Selection{nb::cast<std::size_t>(pair[0]), index_from_python(pair[1])};
+        });
+      })};
+}
+
+nb::object sample(const Sampler& sampler, std::int64_t position) {
+  Item item;
+  item.index = position;
+  RunContext context;
+  make_chooser(sampler)->choose({&item, 1}, context);
+  return metadata_to_python(*item.metadata);
+}
+
+void bind_first_stages(nb::module_& module) {
+  nb::class_<Shard>(module, "Shard")
+      .def(nb::init<std::int64_t, std::int64_t, bool>(), "index"_a, "count"_a, "drop_remainder"_a)
+      .def("share_of", &Shard::share_of, "size"_a);
+  nb::class_<Sampler>(module, "Sampler")
+      .def(
+          "__init__",
+          [](Sampler* self, std::int64_t records, const Shard& shard, bool shuffle,
+             nb::handle seed) {
+            std::optional<__uint128_t> key;
+            if (!seed.is_none()) key = index_from_python(seed);
+            new (self) Sampler{records, shard, shuffle, key};
+          },
+          "records"_a, "shard"_a, "shuffle"_a, "seed"_a.none())
+      .def("sample", sample, "position"_a);
+  module.def("python_source",
+             [](nb::handle reader) { return SourceHandle{make_python_source(reader)}; });
+  module.def("range_source", [](std::int64_t start, std::int64_t step, std::int64_t size) {
+    return SourceHandle{make_range_source(start, step, size)};
+  });
+  module.def("source_stage", [](const SourceHandle& source) {
+    return MapHandle{in_library([&] { return source_stage(source.source); })};
+  });
+  module.def("sampled_stage", [](const SourceHandle& source, nb::handle sampler,
+                                 std::int64_t positions, const Shard& shard) {
+    auto chooser = nb::isinstance<Sampler>(sampler) ? make_chooser(nb::cast<Sampler>(sampler))
+                                                    : make_python_chooser(sampler);
+    return MapHandle{
+        in_library([&] { return sampled_stage(source.source, chooser, positions, shard); })};
+  });
+  module.def("user_stage", [](nb::handle reader, const std::vector<MapHandle>& parents) {
+    return MapHandle{make_user_stage(reader, map_stages_of(parents))};
+  });
+}
+
+const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
+  bind_first_stages(module);
+  module.def("stage_size", [](const MapHandle& handle) { return handle.stage->size(); });
+  module.def("stage_filters",
+             [](const MapHandle& handle) { return handle.stage->traits().filters; });
+  module.def("read_element", [](const MapHandle& handle, nb::handle index) {
+    const Index at = index_from_python(index);
+    return to_python(in_library([&] { return read_element(*handle.stage, at); }));
+  });
+
+  module.def("shuffle_stage", over_map(shuffle_stage));
+  module.def("window_shuffle_stage", over_map(window_shuffle_stage));
+  module.def("slice_stage", over_map(slice_stage));
+  module.def("gather_stage", over_map(gather_stage));
+  module.def("repeat_stage", over_map(repeat_stage), "parent"_a, "epochs"_a.none(),
+             "reseed_each_epoch"_a);
+  module.def("batch_stage", over_map(batch_stage));
+  module.def("split_stage", [](const MapHandle& parent, const std::vector<double>& fractions,
+                               std::size_t part, std::uint32_t seed) {
+    return MapHandle{split_stage(parent.stage, fractions, part, seed)};
+  });
+  module.def("transform_stage", [](const MapHandle& parent, const StepHandle& step) {
+    return MapHandle{transform_stage(parent.stage, *step.step)};
+  });
+  module.def("flat_map_stage",
+             [](const MapHandle& parent, const StepHandle& step, std::int64_t fan_out) {
+               return MapHandle{flat_map_stage(parent.stage, *step.step, fan_out)};
+             });
+  module.def("mix_stage",
+             [](const std::vector<MapHandle>& parents, const std::vector<double>& weights) {
+               return MapHandle{mix_stage(map_stages_of(parents), weights)};
+             });
+  module.def("concatenate_stage", [](const std::vector<MapHandle>& parents) {
+    return MapHandle{concatenate_stage(map_stages_of(parents))};
+  });
+  module.def("zip_stage", [](const std::vector<MapHandle>& parents) {
+    return MapHandle{zip_stage(map_stages_of(parents))};
+  });
+  module.def("select_stage", select_by_python);
+});
+
+}  // namespace
+}  // namespace einkorn::python

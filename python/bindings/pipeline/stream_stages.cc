@@ -1,0 +1,169 @@
+// The stream stages.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/convert.h"
+#include "bindings/errors.h"
+#include "bindings/handles.h"
+#include "bindings/module.h"
+#include "bindings/pipeline/user_stream.h"
+#include "bindings/pipeline/workers.h"
+#include "einkorn/pipeline/packing/bin_packing.h"
+#include "einkorn/pipeline/packing/concat_then_split.h"
+#include "einkorn/pipeline/stream/batch_stream.h"
+#include "einkorn/pipeline/stream/combine_streams.h"
+#include "einkorn/pipeline/stream/epoch_streams.h"
+#include "einkorn/pipeline/stream/interleave_stream.h"
+#include "einkorn/pipeline/stream/planner.h"
+#include "einkorn/pipeline/stream/prefetch_stream.h"
+#include "einkorn/pipeline/stream/unroll_stream.h"
+#include "einkorn/pipeline/stream/window_stream.h"
+
+namespace einkorn::python {
+namespace {
+
+using namespace nb::literals;
+
+std::vector<StreamStagePtr> stream_stages_of(const std::vector<StreamHandle>& handles) {
+  std::vector<StreamStagePtr> stages;
+  stages.reserve(handles.size());
+  for (const StreamHandle& handle : handles) stages.push_back(handle.stage);
+  return stages;
+}
+
+// Binds a function that makes a stage from one parent.
+template <typename... Arguments>
+auto over_stream(StreamStagePtr (*make)(const StreamStagePtr&, Arguments...)) {
+  return [make](const StreamHandle& parent, Arguments... arguments) {
+    return StreamHandle{make(parent.stage, std::forward<Arguments>(arguments)...)};
+  };
+}
+
+// A user's iterator may wait for anything, so nothing after it reads ahead unless it is asked to.
+StreamHandle user_stream(nb::handle opener, const std::vector<StreamHandle>& parents) {
+  return {make_stream_stage(
+      stream_stages_of(parents), "",
+      [open = Reference(opener)](const StreamContext& context) {
+        return in_python([&] { return open_user_stream(open.get(), context); });
+      },
+      ReadOptions::inline_reads())};
+}
+
+// With workers, an input lives in one of them. Without, one that has no threads of its own gets
+// one.
+StreamPtr open_interleaved(nb::handle input, std::int64_t buffer_size,
+                           const StreamContext& context) {
+  if (const auto* workers = dynamic_cast<const WorkerExecutor*>(context.executor.get())) {
+    return open_user_stream(call_method(workers->pool(), "hosting", {input.ptr()}), context);
+  }
+  StreamStagePtr stage = nb::cast<StreamHandle>(input.attr("stage")).stage;
+  if (!stage->read_options().uses_threads()) stage = prefetch_stage(stage, buffer_size);
+  StreamPtr stream = stage->open(context);
+  lock_host();
+  return keep_while_open(std::move(stream), input, context);
+}
+
+StreamHandle interleave(nb::handle owner, std::int64_t inputs, std::int64_t cycle_length,
+                        std::int64_t opened_ahead, std::int64_t buffer_size,
+                        const std::vector<StreamHandle>& known_inputs) {
+  const auto open = [make = Reference(owner, "_make_input"), buffer_size](
+                        std::int64_t input, const StreamContext& context) {
+    return in_python([&] {
+      return open_interleaved(call(make.get(), {nb::int_(input).ptr()}), buffer_size, context);
+    });
+  };
+  std::vector<std::string> order;
+  for (const StreamHandle& input : known_inputs) input.stage->describe_order(order);
+  return {interleave_stage({open, inputs, cycle_length, opened_ahead}, order)};
+}
+
+RowLayout make_layout(const nb::list& features, std::vector<std::string> listed_keys,
+                      nb::handle form) {
+  RowLayout layout{{}, std::move(listed_keys), to_native(form)};
+  for (const nb::handle feature : features) {
+    layout.features.push_back(
+        {nb::cast<std::string>(feature.attr("name")),
+         nb::cast<decltype(PackedFeature::path)>(feature.attr("path")),
+         nb::cast<std::int64_t>(feature.attr("length")), nb::cast<bool>(feature.attr("is_meta")),
+         nb::cast<std::int64_t>(feature.attr("alignment")), to_native(feature.attr("padding")),
+         to_native(feature.attr("first_token"))});
+  }
+  return layout;
+}
+
+void bind_packing(nb::module_& module) {
+  nb::class_<RowLayout>(module, "RowLayout").doc() =
+      "The features that a packer packs, and the form of its rows.";
+  module.def("row_layout", make_layout, "features"_a, "listed_keys"_a, "form"_a);
+  module.def("concat_then_split_stream", over_stream(concat_then_split_stage));
+  module.def(
+      "bin_packing_stream",
+      [](const StreamHandle& parent, const RowLayout& layout, std::int64_t bins, bool best_fit,
+         std::optional<std::int64_t> most_documents, std::optional<std::uint64_t> shuffle_seed,
+         std::optional<std::size_t> group_feature, bool as_batches) {
+        return StreamHandle{
+            bin_packing_stage(parent.stage, layout,
+                              {bins, best_fit, most_documents.value_or(infinite_size), shuffle_seed,
+                               group_feature, as_batches})};
+      },
+      "parent"_a, "layout"_a, "bins"_a, "best_fit"_a = false, "most_documents"_a = nb::none(),
+      "shuffle_seed"_a = nb::none(), "group_feature"_a = nb::none(), "as_batches"_a = false);
+}
+
+void bind_prefetching(nb::module_& module) {
+  module.def("prefetch_stream", [](const StreamHandle& parent, std::int64_t buffer_size) {
+    return StreamHandle{prefetch_stage(parent.stage, buffer_size)};
+  });
+  module.def(
+      "threads_stream", [](const StreamHandle& parent, std::int64_t buffer_size, int threads) {
+        return StreamHandle{prefetch_stage(parent.stage, buffer_size, [=](StreamContext& context) {
+          context.read_options = {.threads = threads, .buffer_size = buffer_size};
+        })};
+      });
+  module.def(
+      "workers_stream", [](const StreamHandle& parent, std::int64_t buffer_size, nb::handle owner) {
+        return StreamHandle{prefetch_stage(
+            parent.stage, buffer_size, [pool = Reference(owner, "_pool")](StreamContext& context) {
+              in_python([&] { call_method(pool.get(), "prepare"); });
+              context.executor = std::make_shared<WorkerExecutor>(pool);
+            })};
+      });
+}
+
+const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
+  module.def("iterate_stream", [](const MapHandle& dataset, int threads, std::int64_t buffer_size,
+                                  std::size_t buffer_bytes, bool allow_nones, nb::handle recipe) {
+    return StreamHandle{iterate_stage(dataset.stage, {threads, buffer_size, buffer_bytes},
+                                      allow_nones, wrap(recipe))};
+  });
+  module.def("step_stream", [](const StreamHandle& parent, const StepHandle& step) {
+    return StreamHandle{step_stage(parent.stage, *step.step)};
+  });
+  module.def("flat_map_stream",
+             [](const StreamHandle& parent, const StepHandle& step, std::int64_t fan_out) {
+               return StreamHandle{flat_map_stage(parent.stage, *step.step, fan_out)};
+             });
+  module.def("expect_batches", over_stream(expect_batches));
+  module.def("batch_stream", over_stream(batch_stage));
+  module.def("unbatch_stream", over_stream(unbatch_stage));
+  module.def("limit_stream", over_stream(limit_stage));
+  module.def("repeat_stream", over_stream(repeat_stage), "parent"_a, "epochs"_a.none());
+  module.def("cache_stream", over_stream(cache_stage));
+  module.def("window_shuffle_stream", over_stream(window_shuffle_stage));
+  module.def("mix_stream", [](const std::vector<StreamHandle>& parents,
+                              const std::vector<double>& weights, std::vector<std::string> names) {
+    return StreamHandle{mix_stage(stream_stages_of(parents), weights, std::move(names))};
+  });
+  module.def("zip_stream", [](const std::vector<StreamHandle>& parents, bool strict) {
+    return StreamHandle{zip_stage(stream_stages_of(parents), strict)};
+  });
+  module.def("user_stream", user_stream);
+  module.def("interleave_stream", interleave);
+  bind_packing(module);
+  bind_prefetching(module);
+});
+
+}  // namespace
+}  // namespace einkorn::python

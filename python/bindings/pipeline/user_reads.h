@@ -1,0 +1,19 @@
+// Users' random-access objects as parts of a pipeline.
+#pragma once
+
+#include "bindings/pipeline/reference.h"
+#include "einkorn/pipeline/map/source_stage.h"
+
+namespace einkorn::python {
+
+// `reader` is an einkorn._dataset.readers.Reader, which is held weakly.
+SourcePtr make_python_source(nb::handle reader);
+
+// A user's MapDataset, which gets indices unreduced. The parents only lend it their traits and
+// order.
+MapStagePtr make_user_stage(nb::handle reader, std::vector<MapStagePtr> parents);
+
+// A user's sampler.
+std::shared_ptr<const RecordChooser> make_python_chooser(nb::handle reader);
+
+}  // namespace einkorn::python

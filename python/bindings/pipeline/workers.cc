@@ -1,0 +1,194 @@
+#include "bindings/pipeline/workers.h"
+
+#include <nanobind/stl/string.h>
+
+#include <deque>
+
+#include "bindings/convert.h"
+#include "bindings/errors.h"
+#include "bindings/handles.h"
+#include "bindings/module.h"
+#include "bindings/pipeline/item_transfer.h"
+#include "einkorn/pipeline/execution/thread_runner.h"
+#include "einkorn/pipeline/stream/planner.h"
+
+namespace einkorn::python {
+namespace {
+
+Tally tally_from_python(nb::handle encoded) {
+  Tally tally;
+  for (const nb::handle row : encoded[0]) {
+    const auto count = [&](int column) { return nb::cast<std::int64_t>(row[column]); };
+    tally.row(nb::cast<std::string>(row[0]), static_cast<Needs>(count(1))) = {
+        nb::cast<double>(row[2]), count(3), count(4), count(5), count(6), count(7)};
+  }
+  tally.host_seconds = nb::cast<double>(encoded[1]);
+  tally.host_cpu_seconds = nb::cast<double>(encoded[2]);
+  return tally;
+}
+
+// `channel` is an einkorn._workers.segment_channel.SegmentChannel.
+class WorkerRunner final : public Runner {
+ public:
+  WorkerRunner(nb::handle channel, const SegmentPtr& segment,
+               std::shared_ptr<Statistics> statistics)
+      : channel_(share(channel)),
+        sources_(segment->sources()),
+        has_head_(segment->has_head()),
+        statistics_(std::move(statistics)),
+        workers_(nb::cast<int>(channel.attr("workers"))),
+        buffered_(nb::cast<int>(channel.attr("buffered_per_worker"))) {}
+
+  // A trip to a worker and back costs a few hundred microseconds.
+  Pace pace() override {
+    const int width = workers_ * worker_width_;
+    return {width, 0.012, 2 * width + workers_ * buffered_, false, workers_ * (1 + buffered_)};
+  }
+
+  void submit(const TaskPtr& task) override {
+    in_python([&] {
+      const nb::object inputs =
+          has_head_ ? nb::object(nb::none()) : items_to_python(task->items, {}, false);
+      const nb::object request = nb::make_tuple(task->first, task->count, task->stacks, inputs);
+      tickets_.push_back(share(call_method(channel_.get(), "submit", {request.ptr()})));
+    });
+  }
+
+  bool is_done(Task& /*task*/) override {
+    return in_python(
+        [&] { return nb::cast<bool>(nb::handle(tickets_.front().get()).attr("done")); });
+  }
+
+  void collect(Task& task, const CloseFlag& closed) override {
+    in_python([&] {
+      const nb::handle ticket = tickets_.front().get();
+      while (!nb::cast<bool>(call_method(ticket, "wait", {nb::float_(0.05).ptr()})))
+        closed.throw_if_set();
+      take_result(task, call_method(channel_.get(), "result", {ticket.ptr()}));
+      tickets_.pop_front();
+    });
+  }
+
+  // Dropping a ticket withdraws its task.
+  void forget_tasks() override { tickets_.clear(); }
+
+  void settle() override {
+    in_python([&] { call_method(channel_.get(), "close"); });
+  }
+
+ private:
+  void take_result(Task& task, const nb::object& result) {
+    task.items.resize(static_cast<std::size_t>(task.count));
+    items_from_python(result.attr("items"), sources_, task.items);
+    task.seconds = nb::cast<double>(result.attr("seconds"));
+    task.bytes = nb::cast<std::size_t>(result.attr("bytes"));
+    worker_width_ = nb::cast<int>(result.attr("width"));
+    for (const nb::handle encoded : result.attr("tallies")) {
+      Tally tally = tally_from_python(encoded);
+      statistics_->absorb(tally);
+    }
+  }
+
+  SharedObject channel_;
+  std::vector<const Source*> sources_;
+  bool has_head_;
+  std::shared_ptr<Statistics> statistics_;
+  int workers_;
+  int buffered_;
+  int worker_width_ = 1;
+  std::deque<SharedObject> tickets_;
+};
+
+// A worker's end: runs the tasks on threads, and gives their results in order. One thread may
+// submit while another collects, since the GIL guards the queue.
+class TaskServer {
+ public:
+  TaskServer(const StreamHandle& stage, int threads)
+      : segment_(last_segment(stage.stage)),
+        sources_(segment_->sources()),
+        runner_(make_thread_runner(segment_, {.threads = std::max(threads, 1)}, statistics_)) {}
+
+  void submit(std::int64_t first, std::int64_t count, bool stacks, nb::handle inputs) {
+    const auto task = std::make_shared<Task>();
+    task->first = first;
+    task->count = count;
+    task->stacks = stacks;
+    if (!inputs.is_none()) {
+      task->items.resize(static_cast<std::size_t>(count));
+      items_from_python(inputs, {}, task->items);
+    }
+    tasks_.push_back(task);
+    runner_->submit(task);
+  }
+
+  nb::tuple collect() {
+    const TaskPtr task = tasks_.at(0);
+    in_library([&] { runner_->collect(*task, closed_); });
+    tasks_.pop_front();
+    return nb::make_tuple(items_to_python(task->items, sources_, true), task->seconds, task->bytes,
+                          runner_->pace().width,
+                          nb::make_tuple(tally_to_python(statistics_->take())));
+  }
+
+  void cancel() {
+    closed_.set();
+    for (const TaskPtr& task : tasks_) task->abandoned = true;
+  }
+
+  // After cancel, once nothing else calls it.
+  void close() {
+    runner_->forget_tasks();
+    in_library([&] { runner_->settle(); });
+    runner_.reset();
+  }
+
+ private:
+  SegmentPtr segment_;
+  std::vector<const Source*> sources_;
+  std::shared_ptr<Statistics> statistics_ = std::make_shared<Statistics>();
+  std::unique_ptr<Runner> runner_;
+  std::deque<TaskPtr> tasks_;
+  CloseFlag closed_;
+};
+
+const Bindings worker_bindings(Layer::pipeline, [](nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<TaskServer>(module, "TaskServer")
+      .def(nb::init<const StreamHandle&, int>(), "stage"_a, "threads"_a)
+      .def("submit", &TaskServer::submit, "first"_a, "count"_a, "stacks"_a, "inputs"_a.none())
+      .def("collect", &TaskServer::collect)
+      .def("cancel", &TaskServer::cancel)
+      .def("close", &TaskServer::close);
+});
+
+}  // namespace
+
+std::unique_ptr<Runner> WorkerExecutor::attach(const SegmentPtr& segment,
+                                               const ReadOptions& options,
+                                               const std::shared_ptr<Statistics>& statistics) {
+  if (segment->needs() != Needs::host) {
+    return local_executor().attach(segment, {.buffer_bytes = options.buffer_bytes}, statistics);
+  }
+  return in_python([&] {
+    nb::list steps;
+    for (const Step& step : segment->work.chain.steps()) {
+      if (step.in_stream && !step.recipe.is_none()) steps.append(to_python(step.recipe));
+    }
+    const nb::object recipe = nb::make_tuple(to_python(segment->head_recipe), steps,
+                                             segment->batch_size, options.threads);
+    return std::make_unique<WorkerRunner>(call_method(pool(), "attach", {recipe.ptr()}), segment,
+                                          statistics);
+  });
+}
+
+nb::tuple tally_to_python(const Tally& tally) {
+  nb::list rows;
+  for (const auto& [name, needs, counts] : tally.rows()) {
+    rows.append(nb::make_tuple(name, static_cast<int>(needs), counts.seconds, counts.elements,
+                               counts.errors, counts.ignored_errors, counts.measured_elements,
+                               counts.measured_bytes));
+  }
+  return nb::make_tuple(rows, tally.host_seconds, tally.host_cpu_seconds);
+}
+
+}  // namespace einkorn::python

@@ -1,0 +1,1 @@
+"""The dataset classes: immutable descriptions, which are lowered to native stages to run."""

@@ -1,0 +1,187 @@
+"""An iterator that can resume on another number of hosts."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from einkorn import _core
+from einkorn._dataset.graph import walk
+from einkorn._dataset.interleave import InterleaveIterDataset
+from einkorn._dataset.iterator import DatasetIterator, NativeIterator
+from einkorn._dataset.map_dataset import MapDataset
+from einkorn._dataset.map_stages import lower_map
+from einkorn._dataset.slicing import sliced
+from einkorn._options import MultiprocessingOptions, ReadOptions
+from einkorn.errors import InvalidArgumentError, UnsupportedError
+from einkorn.sharding import ShardOptions
+
+_DEFAULT_READ_OPTIONS = ReadOptions()
+
+
+class ElasticIterator(DatasetIterator[Any]):
+    """Shards and batches a dataset that is neither, so that the number of hosts may change.
+
+    On a `MapDataset`, every host has the same state, which restores on any number of hosts and with
+    any global batch size. On an interleave, each host takes a share of the inputs, and
+    `get_shard_states` gives their positions.
+
+    >>> import einkorn as ek
+    >>> two = ek.experimental.ElasticIterator(ek.MapDataset.range(12), 4, ek.sharding.ShardOptions(0, 2))
+    >>> next(two)
+    array([0, 2])
+    >>> one = ek.experimental.ElasticIterator(ek.MapDataset.range(12), 4, ek.sharding.NoSharding())
+    >>> one.set_state(two.get_state())
+    >>> next(one)
+    array([4, 5, 6, 7])
+    """
+
+    def __init__(
+        self,
+        ds: Any,
+        global_batch_size: int,
+        shard_options: ShardOptions,
+        *,
+        read_options: ReadOptions = _DEFAULT_READ_OPTIONS,
+        multiprocessing_options: MultiprocessingOptions | None = None,
+    ) -> None:
+        if global_batch_size < 1 or global_batch_size % shard_options.shard_count:
+            raise InvalidArgumentError(
+                f"Global batch size {global_batch_size} is not divisible by shard count {shard_options.shard_count}."
+            )
+        self._whole = ds
+        self._global_batch_size = int(global_batch_size)
+        self._shard_options = shard_options
+        self._read_options = read_options
+        self._workers = multiprocessing_options or MultiprocessingOptions(0)
+        self._is_map = isinstance(ds, MapDataset)
+        if self._is_map and _core.stage_filters(lower_map(ds, [])):
+            raise InvalidArgumentError("ElasticIterator does not support `filter` transformation.")
+        self._start = 0
+        super().__init__(self._open())
+
+    def _open(self) -> NativeIterator[Any]:
+        index, count = self._shard_options.shard_index, self._shard_options.shard_count
+        size = self._global_batch_size // count
+        if self._is_map:
+            ahead = -(-self._read_options.prefetch_buffer_size // size)
+            options = dataclasses.replace(
+                self._read_options, prefetch_buffer_size=ahead and max(ahead, 2)
+            )
+            # A batch that fails does so whole, so the hosts stay in step.
+            batches = (
+                self._whole[self._start + index :: count]
+                .batch(size, drop_remainder=True)
+                .to_iter_dataset(options)
+            )
+        else:
+            batches = sliced(self._whole, slice(index, None, count)).batch(size)
+        return NativeIterator(batches.mp_prefetch(self._workers))
+
+    @property
+    def base_iterator(self) -> DatasetIterator[Any]:
+        """The iterator over this host's batches."""
+        iterator: DatasetIterator[Any] = self._parent
+        return iterator
+
+    @property
+    def shard_options(self) -> ShardOptions:
+        """Which host this is."""
+        return self._shard_options
+
+    def __next__(self) -> Any:
+        return next(self._parent)
+
+    def get_state(self) -> dict[str, Any]:
+        state = self.base_iterator.get_state()
+        if not self._is_map:
+            return state
+        position = self._start + state["next_index"] * self._global_batch_size
+        return {"global_next_index": position, "einkorn": self._unsharded().get_state()["einkorn"]}
+
+    def set_state(self, state: dict[str, Any], check: bool = True) -> None:
+        """Moves to a saved position. A state that does not fit is refused, and changes nothing."""
+        if not self._is_map:
+            self._parent.set_state(state, check)
+            return
+        position = state.get("global_next_index") if isinstance(state, dict) else None
+        if position is None or not hasattr(position, "__index__") or position < 0:
+            raise InvalidArgumentError(
+                f"set_state: ElasticIterator needs a `global_next_index` of 0 or more, but got {state!r:.200}"
+            )
+        if "einkorn" in state:
+            self._unsharded().set_state({"next_index": 0, "einkorn": state["einkorn"]}, check)
+        self._parent.close()
+        self._start = int(position)
+        self._parents = (self._open(),)
+
+    def _unsharded(self) -> NativeIterator[Any]:
+        """An iterator that is never run, for a stamp that says nothing of the shards."""
+        return NativeIterator(self._whole.to_iter_dataset())
+
+    def get_shard_states(self) -> dict[int, dict[str, Any]]:
+        """Returns the position of each of this host's inputs, by its number in the whole interleave."""
+        inputs = self._own_inputs("get_shard_states")
+        state = _interleave_state(self.get_state())
+        known = {int(k): (saved is None, saved) for k, saved in state["future_states"].items()}
+        slots = zip(state["exhausted"], state["iterators_in_use_states"], strict=True)
+        known.update(zip(state["iterators_in_use_indices"], slots, strict=True))
+        states = {}
+        for place, (number, dataset) in enumerate(inputs.items()):
+            ended, saved = known.get(place, (place < state["next_index_in_datasets"], None))
+            if saved is None:
+                with iter(dataset) as fresh:
+                    saved = {
+                        key: value for key, value in fresh.get_state().items() if key != "einkorn"
+                    }
+            states[number] = {"exhausted": int(ended), "state": saved}
+        return states
+
+    def set_shard_states(self, shard_states: dict[Any, dict[str, Any]]) -> None:
+        """Takes what `get_shard_states` gave on all the earlier hosts, in one dict."""
+        numbers = list(self._own_inputs("set_shard_states"))
+        given = {int(number): saved for number, saved in shard_states.items()}
+        if missing := [number for number in numbers if number not in given]:
+            raise InvalidArgumentError(
+                f"set_shard_states: there is no state for the inputs {missing}"
+            )
+        state = self.get_state()
+        inner = _interleave_state(state)
+        slots = len(inner["exhausted"])
+        states = [
+            None if given[number]["exhausted"] else given[number]["state"] for number in numbers
+        ]
+        inner.update(
+            next_index_in_cycle=0,
+            next_index_in_datasets=slots,
+            iterators_in_use_indices=list(range(slots)),
+            iterators_in_use_states=states[:slots],
+            exhausted=[int(saved is None) for saved in states[:slots]],
+            future_states={str(place): states[place] for place in range(slots, len(states))},
+        )
+        self.set_state(state)
+
+    def _own_inputs(self, method: str) -> dict[int, Any]:
+        found = [node for node in walk(self._whole) if isinstance(node, InterleaveIterDataset)]
+        if self._is_map or len(found) != 1:
+            raise UnsupportedError(
+                f"{method} is only supported for an ElasticIterator over one InterleaveIterDataset."
+            )
+        datasets = found[0]._datasets
+        numbers = range(
+            self._shard_options.shard_index, len(datasets), self._shard_options.shard_count
+        )
+        return {number: datasets[number] for number in numbers}
+
+
+def _interleave_state(state: dict[str, Any]) -> dict[str, Any]:
+    while "future_states" not in state:
+        if (
+            not {"index_for_rng", "counter", "count_elements_read"} & set(state)
+            or "next_row" in state
+        ):
+            raise UnsupportedError(
+                f"the inputs' positions are not the whole state, since a later stage holds elements: {sorted(state)}"
+            )
+        state = state["parent"]
+    return state

@@ -1,0 +1,159 @@
+"""What all datasets share: their parents, their seeds, and how they are lowered."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from einkorn import _core
+from einkorn._random import seed_words
+from einkorn.errors import InvalidArgumentError
+
+T = TypeVar("T")
+S = TypeVar("S")
+
+
+class StatsHooks:
+    """Accepts the calls that stages written for Grain make on `_stats`. The engine times them."""
+
+    def record_self_time(self, **_: Any) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def record_output_spec(self, element: T) -> T:
+        return element
+
+    record_bytes_consumed = record_bytes_produced = record_output_spec_for_batch = (
+        record_output_spec
+    )
+
+
+class Node:
+    """A dataset or an iterator, which reads its parents."""
+
+    _parents: Sequence[Any] = ()
+    _stats = StatsHooks()
+
+    @property
+    def _parent(self) -> Any:
+        if len(self._parents) != 1:
+            raise InvalidArgumentError(
+                f"{type(self).__name__} has {len(self._parents)} parents, not one"
+            )
+        return self._parents[0]
+
+
+class Dataset(Node):
+    """The base of MapDataset and IterDataset."""
+
+    # Set on the nodes that `seed` makes.
+    _seed_rng_seed: int | None = None
+    # Stages that only say where work runs are invisible to seeds.
+    _adds_depth = True
+
+    def __init__(self, parents: Dataset | Sequence[Dataset] = ()) -> None:
+        self._parents = (parents,) if isinstance(parents, Dataset) else tuple(parents)
+
+    @property
+    def parents(self) -> Sequence[Any]:
+        """The datasets that this one reads."""
+        return self._parents
+
+    def pipe(self, func: Callable[..., S], /, *args: Any, **kwargs: Any) -> S:
+        """Returns `func(self, *args, **kwargs)`, so that any function fits in a chain of calls."""
+        return func(self, *args, **kwargs)
+
+    @property
+    def _default_seed(self) -> int | None:
+        """The hash of the nearest `seed` on each branch above, with its depth."""
+        entropy: list[int] = []
+        level: list[Any] = [self]
+        depth = 0
+        while level:
+            above = []
+            for node in level:
+                if (seed := getattr(node, "_seed_rng_seed", None)) is not None:
+                    entropy += [*seed_words(seed), depth]
+                else:
+                    above += map(_visible_to_seeds, getattr(node, "_parents", ()))
+            level, depth = above, depth + 1
+        return _core.generate_state(entropy, 1)[0] & 0xFFFFFFFF if entropy else None
+
+    def _seed_or_default(self, seed: int | None, operation: str) -> int:
+        if (chosen := self._default_seed if seed is None else seed) is None:
+            raise InvalidArgumentError(
+                f"`{operation}` requires a seed. Please provide it with `ds.seed(seed)` earlier in "
+                f"the pipeline, or as `ds.{operation}(..., seed=seed)`."
+            )
+        return chosen
+
+    @property
+    def _element_spec(self) -> Any:
+        raise NotImplementedError(
+            f"`element_spec` inference is not implemented for {type(self).__name__}"
+        )
+
+
+def _visible_to_seeds(node: Any) -> Any:
+    while not getattr(node, "_adds_depth", True):
+        node = node._parent
+    return node
+
+
+def walk(node: Any) -> Iterator[Any]:
+    """The node and all above it, each once, nearest first."""
+    nodes, seen = [node], {id(node)}
+    for current in nodes:
+        yield current
+        for parent in getattr(current, "_parents", ()):
+            if id(parent) not in seen:
+                seen.add(id(parent))
+                nodes.append(parent)
+
+
+@dataclasses.dataclass
+class Lowered(Generic[S]):
+    """A native stage, and the Python objects that it refers to weakly."""
+
+    stage: S
+    kept: list[Any]
+
+
+class Lowerable(Generic[S]):
+    """A dataset of einkorn's own, which makes its native stage once, when it is first needed."""
+
+    def _make_stage(self, kept: list[Any]) -> S:
+        """Returns the stage, and adds to `kept` what only the stage would refer to."""
+        raise NotImplementedError
+
+    def _lower(self) -> S:
+        lowered: Lowered[S] | None = vars(self).get("_einkorn_lowered")
+        if lowered is None:
+            kept: list[Any] = []
+            # If two threads get here, both must use the one that is kept.
+            lowered = vars(self).setdefault(
+                "_einkorn_lowered", Lowered(self._make_stage(kept), kept)
+            )
+        return lowered.stage
+
+    def _forget_stage(self) -> None:
+        """For `set_slice`, which changes a dataset. Iterators may still use the old stage."""
+        vars(self).setdefault("_einkorn_retired", []).append(
+            vars(self).pop("_einkorn_lowered", None)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if not name.startswith("_einkorn_")
+        }
+
+    def _arguments(self) -> str:
+        return ""
+
+    def __str__(self) -> str:
+        arguments = self._arguments()
+        return type(self).__name__ + (f"({arguments})" if arguments else "")
+
+    def __repr__(self) -> str:
+        return f"<{self}>"

@@ -1,0 +1,91 @@
+"""Reads many datasets in turn."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from einkorn import _core
+from einkorn._dataset.stream_stages import NativeIterDataset, lower_stream
+from einkorn.errors import InvalidArgumentError
+
+T = TypeVar("T")
+
+# A longer list is not lowered in advance just to describe its order.
+_MOST_DESCRIBED = 256
+
+
+class InterleavedInput:
+    """One input, and what its native stage needs kept."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        self._kept: list[Any] = []
+
+    @property
+    def stage(self) -> _core.StreamStage:
+        return lower_stream(self.dataset, self._kept)
+
+
+class InterleaveIterDataset(NativeIterDataset[T]):
+    """Takes one element at a time from each of `cycle_length` datasets, and replaces those that end.
+
+    `datasets` may be a `MapDataset` of datasets, which are then made as they are needed. The next
+    `make_iter_buffer_size` start to read before their turn. One with no threads of its own reads
+    `iter_buffer_size` elements ahead. With workers, each input lives in one of them.
+
+    >>> import einkorn as ek
+    >>> parts = [ek.MapDataset.source(letters) for letters in ("a", "bbb", "cc")]
+    >>> "".join(ek.experimental.InterleaveIterDataset(parts, cycle_length=2))
+    'abbcbc'
+    """
+
+    def __init__(
+        self,
+        datasets: Sequence[Any],
+        *,
+        cycle_length: int,
+        num_make_iter_threads: int = 1,
+        make_iter_buffer_size: int = 1,
+        iter_buffer_size: int = 1,
+    ) -> None:
+        super().__init__()
+        self._datasets = list(datasets) if isinstance(datasets, list) else datasets
+        self._cycle_length = operator.index(cycle_length)
+        self._opened_ahead = operator.index(make_iter_buffer_size) if num_make_iter_threads else 0
+        self._buffer_size = operator.index(iter_buffer_size)
+        if self._cycle_length < 1 or self._opened_ahead < 0 or self._buffer_size < 0:
+            raise InvalidArgumentError(
+                "interleave: cycle_length must be positive, and the buffer sizes not negative"
+            )
+
+    def set_slice(self, sl: slice, sequential_slice: bool = False) -> None:
+        """Keeps only this slice of the datasets."""
+        self._datasets = self._datasets[sl]
+        self._forget_stage()
+
+    def _make_input(self, number: int) -> InterleavedInput:
+        return InterleavedInput(self._datasets[number])
+
+    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
+        datasets = self._datasets
+        if isinstance(datasets, list | tuple):
+            described = datasets[:_MOST_DESCRIBED]
+        else:
+            described = [datasets] if hasattr(datasets, "to_iter_dataset") else []
+        return _core.interleave_stream(
+            self,
+            len(datasets),
+            self._cycle_length,
+            self._opened_ahead,
+            self._buffer_size,
+            [lower_stream(dataset, kept) for dataset in described],
+        )
+
+    def _arguments(self) -> str:
+        return f"datasets={len(self._datasets)}, cycle_length={self._cycle_length}"
+
+    @property
+    def _element_spec(self) -> Any:
+        return self._datasets[0]._element_spec

@@ -1,0 +1,98 @@
+"""Users' random-access objects, as the native stages call them."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from einkorn import _core
+from einkorn.errors import InvalidArgumentError, WrongTypeError
+from einkorn.sources._native import NativeSource
+
+
+class Reader:
+    """A source, a MapDataset or a sampler of the user's."""
+
+    order = ""
+
+    def __init__(self, target: Any, size: int, many: str | None = None) -> None:
+        self.target = target
+        self.size = size
+        self.name = type(target).__name__
+        self.get_one = target.__getitem__
+        self.get_many: Callable[[list[int]], list[Any]] | None = None
+        if many is not None and _defined_with_getitem(type(target), many):
+            self.get_many = _checked(getattr(target, many))
+
+    def enter(self) -> object:
+        """Returns an object that keeps the source entered for as long as it lives."""
+        if not (hasattr(self.target, "__enter__") and hasattr(self.target, "__exit__")):
+            return None
+        key = os.getpid(), id(self.target)
+        if (entered := _entered.get(key)) is None:
+            self.target.__enter__()
+            entered = _entered[key] = _Entered(self.target)
+        return entered
+
+
+class _Entered:
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self._process = os.getpid()
+
+    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
+        if self._process == getpid():
+            self._source.__exit__(None, None, None)
+
+
+_entered: weakref.WeakValueDictionary[tuple[int, int], _Entered] = weakref.WeakValueDictionary()
+
+
+def _defined_with_getitem(kind: type, method: str) -> bool:
+    """False if a subclass has changed `__getitem__`, which an inherited `method` would bypass."""
+    for base in kind.__mro__:
+        if method in vars(base):
+            return vars(base)[method] is not None and not getattr(
+                vars(base)[method], "is_default", False
+            )
+        if "__getitem__" in vars(base):
+            return False
+    return False
+
+
+def _checked(get_many: Callable[[list[int]], Sequence[Any]]) -> Callable[[list[int]], list[Any]]:
+    def get(indices: list[int]) -> list[Any]:
+        values = get_many(indices)
+        if isinstance(values, dict) or len(values := list(values)) != len(indices):
+            raise InvalidArgumentError("the source did not give one element for each index")
+        return values
+
+    return get
+
+
+def check_source(source: Any) -> None:
+    if not hasattr(source, "__len__") or not hasattr(source, "__getitem__"):
+        raise WrongTypeError(
+            f"a source needs `__len__` and `__getitem__`, which {type(source).__name__} lacks"
+        )
+
+
+def lower_source(source: Any, kept: list[Any]) -> _core.Source:
+    if isinstance(source, NativeSource) and _reads_natively(type(source)):
+        return source._native
+    if isinstance(source, range) and all(
+        abs(n) < 2**63 for n in (source.start, source.stop, source.step)
+    ):
+        return _core.range_source(source.start, source.step, len(source))
+    kept.append(reader := Reader(source, len(source), "__getitems__"))
+    return _core.python_source(reader)
+
+
+def _reads_natively(kind: type[NativeSource]) -> bool:
+    """False for a user's subclass that changes what is read."""
+    return all(
+        getattr(kind, name).__module__.startswith("einkorn.")
+        for name in ("__len__", "__getitem__", "__getitems__")
+    )

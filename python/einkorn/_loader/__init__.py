@@ -1,0 +1,1 @@
+"""DataLoader: another way to describe a pipeline for the same engine."""

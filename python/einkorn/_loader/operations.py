@@ -1,0 +1,193 @@
+"""What a DataLoader does to its records."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from einkorn import _core, transforms
+from einkorn._dataset.iter_dataset import IterDataset
+from einkorn._dataset.iterator import DatasetIterator, NativeIterator
+from einkorn._dataset.packing import POSITIONS, SEGMENT_IDS, VALUES, Features
+from einkorn._dataset.prefetch import GivenIterDataset
+from einkorn._dataset.steps import Step, kind_of, name_of
+from einkorn._dataset.stream_stages import NativeIterDataset, StepIterDataset, lower_user_stream
+from einkorn._dataset.user_stream import UserStream
+from einkorn._record import Record
+from einkorn.errors import InvalidArgumentError, WrongTypeError
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+class Operation(Protocol):
+    """Any function from an iterator of `Record`s to another. It runs once, in the calling process."""
+
+    def __call__(self, input_iterator: Iterator[Record[Any]]) -> Iterator[Record[Any]]:
+        """Returns the new records."""
+
+
+class _NativeOperation(Generic[In, Out]):
+    def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
+        raise NotImplementedError
+
+    def __call__(self, input_iterator: Iterator[Record[In]]) -> Iterator[Record[Out]]:
+        iterator = NativeIterator[Out](
+            self._apply_to(GivenIterDataset(iter(input_iterator), gives_records=True))
+        )
+        return iter(iterator._next_record, None)
+
+
+def _step(records: IterDataset[Any], kind: str, transform: Any) -> IterDataset[Any]:
+    return StepIterDataset(records, Step(kind, transform, takes_none=True), in_loader=True)
+
+
+@dataclasses.dataclass
+class MapOperation(_NativeOperation[In, Out]):
+    """The older form of `transforms.Map`."""
+
+    map_function: Callable[[In], Out]
+
+    def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
+        return _step(records, "map", self.map_function)
+
+
+@dataclasses.dataclass
+class RandomMapOperation(_NativeOperation[In, Out]):
+    """The older form of `transforms.RandomMap`."""
+
+    random_map_function: Callable[[In, Any], Out]
+
+    def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
+        return _step(records, "random_map", self.random_map_function)
+
+
+@dataclasses.dataclass
+class FilterOperation(_NativeOperation[In, In]):
+    """The older form of `transforms.Filter`."""
+
+    condition_function: Callable[[In], bool]
+
+    def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
+        return _step(records, "filter", self.condition_function)
+
+
+@dataclasses.dataclass
+class BatchOperation(_NativeOperation[In, Out]):
+    """The older form of `transforms.Batch`."""
+
+    batch_size: int
+    drop_remainder: bool = False
+    batch_fn: Callable[[Sequence[In]], Out] | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size <= 0:
+            raise InvalidArgumentError(
+                f"batch_size must be a positive integer. Got {self.batch_size}."
+            )
+
+    def disable_deprecation_message(self) -> None:
+        """Does nothing: einkorn prints no such message."""
+
+    def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
+        return records.batch(
+            self.batch_size, drop_remainder=self.drop_remainder, batch_fn=self.batch_fn
+        )
+
+
+@dataclasses.dataclass
+class PackAndBatchOperation(_NativeOperation[In, Any]):
+    """Packs by first fit into `batch_size` rows, and gives (values, segment ids, positions).
+
+    `FirstFitPackIterDataset` pads less.
+
+    >>> import einkorn as ek, numpy as np
+    >>> pack = ek.experimental.PackAndBatchOperation(length_struct=4, batch_size=1)
+    >>> next(iter(ek.load([np.array([7, 8]), np.array([9])], num_epochs=1, transformations=[pack])))[0]
+    array([[7, 8, 9, 0]])
+    """
+
+    length_struct: Any
+    batch_size: int
+    max_sequences_per_bin: int | None = None
+
+    def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
+        return _PackAndBatchIterDataset(records, self)
+
+
+class _PackAndBatchIterDataset(NativeIterDataset[Any]):
+    def __init__(self, parent: IterDataset[Any], operation: PackAndBatchOperation[Any]) -> None:
+        super().__init__(parent)
+        self._operation = operation
+
+    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
+        features = Features(self._operation.length_struct)
+        form = tuple(features.form(kind) for kind in (VALUES, SEGMENT_IDS, POSITIONS))
+        return _core.bin_packing_stream(
+            self._lower_parent(kept),
+            _core.row_layout(features.all, [], form),
+            self._operation.batch_size,
+            most_documents=self._operation.max_sequences_per_bin,
+            as_batches=True,
+        )
+
+
+class _UserOperationIterator(DatasetIterator[Record[Any]]):
+    """Its state is its input's, so records that the operation holds back are not in it."""
+
+    def __init__(self, records: IterDataset[Any], operation: Operation) -> None:
+        super().__init__(NativeIterator(records))
+        self._operation = operation
+        self._stage_name = name_of(operation)
+        self._outputs: Iterator[Record[Any]] | None = None
+
+    def __next__(self) -> Record[Any]:
+        if self._outputs is None:
+            self._outputs = iter(self._operation(iter(self._parent._next_record, None)))
+        try:
+            return next(self._outputs)
+        except BaseException as error:
+            # A generator that has raised is over, and would end the data early.
+            if not isinstance(error, StopIteration):
+                self._outputs = None
+            raise
+
+    def get_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = self._parent.get_state()
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._parent.set_state(state)
+        self._outputs = None
+
+
+class _UserOperationIterDataset(NativeIterDataset[Any]):
+    def __init__(self, parent: IterDataset[Any], operation: Operation) -> None:
+        super().__init__(parent)
+        self._operation = operation
+
+    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
+        parent, operation = self._parent, self._operation
+        return lower_user_stream(
+            lambda: UserStream(_UserOperationIterator(parent, operation), gives_records=True),
+            [self._lower_parent(kept)],
+            kept,
+        )
+
+
+def apply_operation(records: IterDataset[Any], operation: Any) -> IterDataset[Any]:
+    if (
+        isinstance(operation, _NativeOperation)
+        and type(operation).__call__ is _NativeOperation.__call__
+    ):
+        return operation._apply_to(records)
+    if isinstance(operation, transforms.Batch | transforms.FlatMap):
+        return records.apply(operation)
+    if (kind := kind_of(operation)) is not None:
+        return _step(records, kind, operation)
+    if not callable(operation):
+        raise WrongTypeError(
+            f"DataLoader: {operation!r} is neither a transform nor a function of records"
+        )
+    return _UserOperationIterDataset(records, operation)
