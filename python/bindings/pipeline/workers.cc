@@ -27,7 +27,7 @@ Tally tally_from_python(nb::handle encoded) {
   return tally;
 }
 
-// `channel` is an einkorn._workers.segment_channel.SegmentChannel.
+// `channel` is an einkorn._workers.channels.SegmentChannel.
 class WorkerRunner final : public Runner {
  public:
   WorkerRunner(nb::handle channel, const SegmentPtr& segment,
@@ -50,27 +50,26 @@ class WorkerRunner final : public Runner {
       const nb::object inputs =
           has_head_ ? nb::object(nb::none()) : items_to_python(task->items, {}, false);
       const nb::object request = nb::make_tuple(task->first, task->count, task->stacks, inputs);
-      tickets_.push_back(share(call_method(channel_.get(), "submit", {request.ptr()})));
+      tasks_.push_back(share(call_method(channel_.get(), "submit", {request.ptr()})));
     });
   }
 
   bool is_done(Task& /*task*/) override {
-    return in_python(
-        [&] { return nb::cast<bool>(nb::handle(tickets_.front().get()).attr("done")); });
+    return in_python([&] { return nb::cast<bool>(nb::handle(tasks_.front().get()).attr("done")); });
   }
 
   void collect(Task& task, const CloseFlag& closed) override {
     in_python([&] {
-      const nb::handle ticket = tickets_.front().get();
-      while (!nb::cast<bool>(call_method(ticket, "wait", {nb::float_(0.05).ptr()})))
+      const nb::handle remote = tasks_.front().get();
+      while (!nb::cast<bool>(call_method(remote, "wait", {nb::float_(0.05).ptr()})))
         closed.throw_if_set();
-      take_result(task, call_method(channel_.get(), "result", {ticket.ptr()}));
-      tickets_.pop_front();
+      take_result(task, call_method(remote, "result"));
+      tasks_.pop_front();
     });
   }
 
-  // Dropping a ticket withdraws its task.
-  void forget_tasks() override { tickets_.clear(); }
+  // Dropping a task withdraws it.
+  void forget_tasks() override { tasks_.clear(); }
 
   void settle() override {
     in_python([&] { call_method(channel_.get(), "close"); });
@@ -96,7 +95,7 @@ class WorkerRunner final : public Runner {
   int workers_;
   int buffered_;
   int worker_width_ = 1;
-  std::deque<SharedObject> tickets_;
+  std::deque<SharedObject> tasks_;
 };
 
 // A worker's end: runs the tasks on threads, and gives their results in order. One thread may

@@ -1,0 +1,1 @@
+"""Worker processes: the executor behind `mp_prefetch` and `worker_count`."""

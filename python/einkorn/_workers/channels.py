@@ -1,0 +1,201 @@
+"""The parent's ends of what workers do for it."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import weakref
+from typing import Any
+
+from einkorn._workers.supervisor import Definition, Supervisor, TaskKilledWorkerError, Ticket
+from einkorn.errors import WorkerError
+
+
+def _close_in_workers(supervisors: list[Supervisor], definition: Definition) -> None:
+    for supervisor in supervisors:
+        supervisor.close_channel(definition)
+
+
+class Channel:
+    """Keeps the workers running until it is closed or goes."""
+
+    def __init__(self, crew: Any, definition: Definition) -> None:
+        self._crew = crew
+        self._definition = definition
+        self._close = weakref.finalize(self, _close_in_workers, crew.supervisors, definition)
+        crew.channels.add(self)
+
+    def close(self) -> None:
+        self._close()
+        self._crew.channels.discard(self)
+
+
+@dataclasses.dataclass
+class TaskResult:
+    items: tuple[list[Any], list[Any]]
+    seconds: float = 0
+    bytes: int = 0
+    width: int = 1
+    tallies: tuple[Any, ...] = ()
+
+
+class Task:
+    """Consecutive inputs of a segment. If they kill a worker, they are run again one by one."""
+
+    def __init__(
+        self, supervisor: Supervisor, definition: Definition, request: tuple[int, int, bool, Any]
+    ) -> None:
+        self._supervisor = supervisor
+        self._definition = definition
+        self._first, self._count, _, self._inputs = request
+        self._tickets = [Ticket(definition, request, kills_allowed=int(self._count == 1))]
+        self._results: list[TaskResult] = []
+        supervisor.submit(self._tickets[0])
+
+    @property
+    def done(self) -> bool:
+        return all(ticket.done for ticket in self._tickets)
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether the result is ready. Raises what keeps the workers from running at all."""
+        while len(self._results) < len(self._tickets):
+            ticket = self._tickets[len(self._results)]
+            if not ticket.wait(seconds):
+                return False
+            try:
+                self._results.append(TaskResult(*ticket.result()))
+            except TaskKilledWorkerError as how:
+                if len(self._tickets) < self._count:
+                    self._run_one_by_one()
+                else:
+                    position = self._first + len(self._results)
+                    error = WorkerError(
+                        f"element {position} killed its worker process twice: it ended {how}"
+                    )
+                    self._results.append(TaskResult(([None], [error])))
+        return True
+
+    def _run_one_by_one(self) -> None:
+        self._tickets = []
+        for i in range(self._count):
+            inputs = (
+                None
+                if self._inputs is None
+                else tuple(column[i : i + 1] for column in self._inputs)
+            )
+            self._tickets.append(
+                Ticket(
+                    self._definition,
+                    (self._first + i, 1, False, inputs),
+                    kills_allowed=0,
+                    is_suspect=True,
+                )
+            )
+            self._supervisor.submit(self._tickets[-1])
+
+    def result(self) -> TaskResult:
+        if len(self._results) == 1:
+            return self._results[0]
+        fields, values = (
+            [entry for part in self._results for entry in part.items[k]] for k in range(2)
+        )
+        return TaskResult(
+            (fields, values),
+            sum(part.seconds for part in self._results),
+            sum(part.bytes for part in self._results),
+            tallies=tuple(tally for part in self._results for tally in part.tallies),
+        )
+
+
+class SegmentChannel(Channel):
+    """Gives each task to the worker that has the fewest."""
+
+    def __init__(self, crew: Any, definition: Definition, buffered_per_worker: int) -> None:
+        super().__init__(crew, definition)
+        self.workers = len(crew.supervisors)
+        self.buffered_per_worker = max(buffered_per_worker, 1)
+        self._turns = collections.deque[Supervisor](crew.supervisors)
+
+    def submit(self, request: tuple[int, int, bool, Any]) -> Task:
+        self._turns.rotate(-1)
+        return Task(
+            min(self._turns, key=lambda supervisor: supervisor.load), self._definition, request
+        )
+
+
+class HostedIterator(Channel):
+    """An iterator that lives in one worker. Each element comes with the state after it."""
+
+    _stage_name = "waiting for interleaved inputs in workers"
+    _LONGEST_CHUNK = 1024
+    _positions = itertools.count()
+
+    def __init__(self, crew: Any, definition: Definition) -> None:
+        hosted = collections.Counter(
+            getattr(channel, "_supervisor", None) for channel in list(crew.channels)
+        )
+        self._supervisor: Supervisor = min(crew.supervisors, key=hosted.__getitem__)
+        super().__init__(crew, definition)
+        self._move_to(None)
+
+    def _move_to(self, state: tuple[Any] | None) -> None:
+        """States are held in tuples, so that None can mean the start, which only the worker knows."""
+        self._state = self._chunk_state = state
+        self._entries: collections.deque[list[Any]] = collections.deque()
+        self._end: tuple[Any] | None = None
+        self._ticket: Ticket | None = None
+        # Each request names the position that it leaves, by which the worker knows if it must seek.
+        self._position = self._next_position = next(self._positions)
+
+    def start_prefetch(self, most: int = _LONGEST_CHUNK) -> None:
+        if self._ticket is None and self._end is None:
+            self._next_position = next(self._positions)
+            request = self._position, self._chunk_state, most, self._next_position
+            self._ticket = Ticket(self._definition, request)
+            self._supervisor.submit(self._ticket)
+
+    def _receive(self) -> None:
+        assert self._ticket is not None
+        self._ticket.wait()
+        first, entries, self._end = self._ticket.result()
+        self._ticket, self._position = None, self._next_position
+        self._state = self._state or (first,)
+        self._chunk_state = (entries[-1][2] if entries else first,)
+        self._entries += entries
+
+    def __next__(self) -> Any:
+        while not self._entries and self._end is None:
+            self.start_prefetch()
+            try:
+                self._receive()
+            except Exception as error:
+                # A stream cannot be moved past an element that it cannot read, so it ends here.
+                self._ticket, self._end = None, self._state or (None,)
+                if isinstance(error, TaskKilledWorkerError):
+                    raise WorkerError(
+                        f"an input of interleave killed its worker process twice: it ended {error}"
+                    ) from None
+                raise
+        self.start_prefetch()
+        if not self._entries:
+            self._state = self._end
+            raise StopIteration
+        failed, value, state = self._entries.popleft()
+        self._state = (state,)
+        if failed:
+            raise value
+        return value
+
+    def get_state(self) -> Any:
+        if self._state is None:
+            self.start_prefetch(most=0)
+            self._receive()
+        assert self._state is not None
+        return self._state[0]
+
+    def set_state(self, state: Any) -> None:
+        """Waits for the worker to take the state, so that a wrong one is refused here."""
+        self._move_to((state,))
+        self.start_prefetch(most=0)
+        self._receive()

@@ -1,0 +1,128 @@
+"""Pickles for the trip to a worker and back."""
+
+from __future__ import annotations
+
+import io
+import marshal
+import mmap
+import os
+import pickle
+import types
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from einkorn._workers.exceptions import reduce_exception
+from einkorn._workers.transport import SMALLEST_SHARED, Parts
+from einkorn.errors import InvalidArgumentError
+
+# A class of the main script goes to the worker by value. Sent back the same way, it would overwrite
+# the methods of the original, so it returns as a number. These are the two sides of that table.
+_sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+_received_classes: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+
+
+def _sent_class(number: int) -> type:
+    received = (kind for kind, known in _received_classes.items() if known == number)
+    return _sent_classes.get(number) or next(received)
+
+
+def _map_again(path: str, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.memmap:
+    return np.memmap(path, dtype, "r", offset, shape)
+
+
+def _reduce_mapped(array: np.memmap) -> tuple[Any, ...] | None:
+    """A mapped file is mapped again, not read."""
+    root: Any = array
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    usable = (
+        isinstance(root.base, mmap.mmap)
+        and array.flags.c_contiguous
+        and array.size
+        and array.mode != "c"
+    )
+    if not usable or array.filename is None or not os.path.exists(array.filename):
+        return None
+    offset = root.offset + array.ctypes.data - root.ctypes.data
+    return _map_again, (os.fspath(array.filename), offset, array.shape, array.dtype)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, buffers: list[memoryview], is_definition: bool) -> None:
+        super().__init__(file, 5, self._keeps_in_band)
+        self._buffers = buffers
+        self._is_definition = is_definition
+        self.classes: dict[int, type] = {}
+
+    def _keeps_in_band(self, buffer: pickle.PickleBuffer) -> bool:
+        raw = buffer.raw()
+        if raw.nbytes >= 1024:
+            self._buffers.append(raw)
+        return raw.nbytes < 1024
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is np.ndarray:
+            # NumPy would put an array with gaps inside the pickle, for each worker to copy.
+            has_gaps = value.nbytes >= SMALLEST_SHARED and not value.flags.forc
+            return np.ascontiguousarray(value).__reduce_ex__(5) if has_gaps else NotImplemented
+        if kind is types.CodeType:
+            # cloudpickle would drop the file's name, which tracebacks need.
+            return marshal.loads, (marshal.dumps(value),)
+        if kind is np.memmap:
+            return (self._is_definition and _reduce_mapped(value)) or np.asarray(
+                value
+            ).__reduce_ex__(5)
+        if isinstance(value, BaseException):
+            return reduce_exception(value, lambda part: loads(dumps(part)))
+        if isinstance(value, type) and value in _received_classes:
+            return _sent_class, (_received_classes[value],)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and self._is_definition:
+            self.classes[id(value)] = _sent_classes[id(value)] = value
+        return reduced
+
+
+def dumps(value: Any) -> Parts:
+    file, buffers = io.BytesIO(), list[memoryview]()
+    _Pickler(file, buffers, is_definition=False).dump(value)
+    return [file.getbuffer(), *buffers]
+
+
+def loads(parts: Parts) -> Any:
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def dump_definition(value: Any, named_parts: Iterable[tuple[str, Any]]) -> Parts:
+    """Pickles what a worker is to run. If that fails, says which of `named_parts` is the cause."""
+    file, buffers = io.BytesIO(), list[memoryview]()
+    pickler = _Pickler(file, buffers, is_definition=True)
+    try:
+        pickler.dump(value)
+        pickler.dump(dict(pickler.classes))
+    except Exception as error:
+        culprit = next((name for name, part in named_parts if not can_pickle(part)), "the pipeline")
+        raise InvalidArgumentError(
+            f"{culprit} cannot be pickled for the worker processes: {error}. Open files, locks and "
+            "connections where they are first used, and leave them out in `__getstate__`; or use no workers"
+        ) from error
+    return [file.getbuffer(), *buffers]
+
+
+def load_definition(parts: Parts) -> Any:
+    unpickler = pickle.Unpickler(io.BytesIO(parts[0]), buffers=parts[1:])
+    value = unpickler.load()
+    _received_classes.update({kind: number for number, kind in unpickler.load().items()})
+    return value
+
+
+def can_pickle(value: Any) -> bool:
+    try:
+        dumps(value)
+    except Exception:
+        return False
+    return True

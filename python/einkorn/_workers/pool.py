@@ -1,0 +1,130 @@
+"""A dataset's worker processes."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from einkorn._dataset.graph import walk
+from einkorn._dataset.user_stream import UserStream
+from einkorn._options import MultiprocessingOptions
+from einkorn._workers import pickling
+from einkorn._workers.channels import Channel, HostedIterator, SegmentChannel
+from einkorn._workers.services import SegmentService, StreamService
+from einkorn._workers.supervisor import Definition, Supervisor
+from einkorn._workers.transport import Payload
+
+
+class _Crew:
+    """The running processes. They stop when this goes: when the pool and all its channels have."""
+
+    def __init__(self, supervisors: list[Supervisor]) -> None:
+        self.supervisors = supervisors
+        self.channels: weakref.WeakSet[Channel] = weakref.WeakSet()
+        self.stop = weakref.finalize(self, _stop, supervisors, os.getpid())
+        _supervisors.update(supervisors)
+
+
+def _stop(supervisors: list[Supervisor], process: int) -> None:
+    # A child of fork shares the sockets, and must leave them alone.
+    for supervisor in supervisors if process == os.getpid() else ():
+        supervisor.stop()
+
+
+def _join(supervisors: list[Supervisor]) -> None:
+    deadline = time.monotonic() + 2
+    for supervisor in supervisors:
+        supervisor.thread.join(max(deadline - time.monotonic(), 0))
+
+
+_supervisors: weakref.WeakSet[Supervisor] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_supervisors.clear)
+
+
+@atexit.register
+def _stop_all() -> None:
+    _stop(supervisors := list(_supervisors), os.getpid())
+    _join(supervisors)
+
+
+class WorkerPool:
+    """Starts its processes when they are first needed, and keeps them from one iterator to the next."""
+
+    def __init__(
+        self, options: MultiprocessingOptions, worker_init_fn: Callable[[int, int], None] | None
+    ) -> None:
+        self.process = os.getpid()
+        self._options = options
+        self._worker_init_fn = worker_init_fn
+        self._crews: dict[None, _Crew] = {}
+
+    def _crew(self) -> _Crew:
+        if (crew := self._crews.get(None)) is None:
+            function, count = self._worker_init_fn, self._options.num_workers
+            initialiser = Payload(
+                pickling.dump_definition(function, [("worker_init_fn", function)])
+            )
+            crew = _Crew(
+                [
+                    Supervisor(i, count, initialiser, self._options.allow_accelerators)
+                    for i in range(count)
+                ]
+            )
+            # If two threads get here, one crew is dropped and stops.
+            crew = self._crews.setdefault(None, crew)
+        return crew
+
+    def prepare(self) -> None:
+        """Called for each new iterator. An init function must run even if no task needs a worker."""
+        if self._worker_init_fn is not None:
+            self._crew()
+
+    def attach(self, recipe: tuple[Any, list[Any], int, int]) -> SegmentChannel:
+        """Sends a segment to the workers. It is pickled anew, since what it refers to may have changed."""
+        head, step_references, batch_size, threads = recipe
+        # The processes start while the pickling goes on.
+        crew = self._crew()
+        first = None if head is None else (head()._parent, head()._allow_nones)
+        steps = [reference() for reference in step_references]
+        service = functools.partial(SegmentService, first, steps, batch_size, threads)
+        parts = [
+            *([] if first is None else _named_parts(first[0])),
+            *((step.name, step) for step in steps),
+        ]
+        return SegmentChannel(
+            crew,
+            Definition(pickling.dump_definition(service, parts)),
+            self._options.per_worker_buffer_size,
+        )
+
+    def hosting(self, interleaved: Any) -> Callable[[], UserStream]:
+        """Returns what opens an input of an interleave in one worker."""
+        dataset = interleaved.dataset
+        definition = Definition(
+            pickling.dump_definition(
+                functools.partial(StreamService, dataset), _named_parts(dataset)
+            )
+        )
+        return lambda: UserStream(HostedIterator(self._crew(), definition))
+
+    def stop_if_unused(self) -> None:
+        crew = self._crews.get(None)
+        if crew is not None and not crew.channels and self.process == os.getpid():
+            self._crews.clear()
+            crew.stop()
+            _join(crew.supervisors)
+
+
+def _named_parts(dataset: Any) -> Iterator[tuple[str, Any]]:
+    """What the user put into a pipeline, from its start on."""
+    for node in reversed(list(walk(dataset))):
+        for role in ("source", "sampler"):
+            if (part := getattr(node, f"_{role}", None)) is not None:
+                yield f"the {role} {type(part).__name__}", part
+        step = getattr(node, "_step", None)
+        yield getattr(step, "name", type(node).__name__), node

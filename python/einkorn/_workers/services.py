@@ -1,0 +1,141 @@
+"""What a worker does for its parent: a segment's tasks, or a whole stream."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from einkorn import _core
+from einkorn._dataset.iterator import NativeIterator
+from einkorn._dataset.steps import Step
+from einkorn._dataset.stream_stages import NativeIterDataset, PrefetchIterDataset, lower_user_stream
+from einkorn._dataset.user_stream import UserStream, state_or_missing
+from einkorn._workers import pickling
+from einkorn._workers.transport import Parts
+from einkorn.errors import InvalidArgumentError
+
+
+class Service(Protocol):
+    def begin(self, request: Any) -> Any:
+        """Called as each request arrives. It must not wait."""
+
+    def finish(self, begun: Any) -> Parts:
+        """Called on another thread, in the order of the requests. Returns the pickled result."""
+
+    def cancel(self) -> None:
+        """Makes `finish` return soon, if it can."""
+
+    def close(self) -> None:
+        """Called last, on the thread of `finish`."""
+
+
+def _dump_elements(result: Any, values: list[Any], fail: Callable[[int, Exception], None]) -> Parts:
+    """Pickles `result`. If that cannot be done, it first fails those of its `values` that are why."""
+    try:
+        return pickling.dumps(result)
+    except Exception:
+        for i, value in enumerate(values):
+            try:
+                pickling.dumps(value)
+            except Exception as error:
+                kind = type(value).__name__
+                fail(
+                    i,
+                    InvalidArgumentError(
+                        f"an element of type {kind} cannot be pickled to leave its worker process: {error}"
+                    ),
+                )
+        return pickling.dumps(result)
+
+
+class SegmentService:
+    """Builds the segment again, by the calls that built it in the parent."""
+
+    def __init__(
+        self, head: tuple[Any, bool] | None, steps: list[Step], batch_size: int, threads: int
+    ) -> None:
+        self._kept: list[Any] = [steps]
+        if head is None:
+            stage = lower_user_stream(lambda: UserStream(iter(())), [], self._kept)
+        else:
+            self._kept.append(first := PrefetchIterDataset[Any](head[0], None, head[1]))
+            stage = first._lower()
+        for step in steps:
+            stage = _core.step_stream(stage, step.lower())
+        self._server = _core.TaskServer(
+            _core.expect_batches(stage, batch_size) if batch_size else stage, threads
+        )
+
+    def begin(self, request: Any) -> None:
+        self._server.submit(*request)
+
+    def finish(self, begun: None) -> Parts:
+        result = self._server.collect()
+        fields, values = result[0]
+
+        def fail(i: int, error: Exception) -> None:
+            fields[i], values[i] = None, error
+
+        return _dump_elements(result, values, fail)
+
+    def cancel(self) -> None:
+        self._server.cancel()
+
+    def close(self) -> None:
+        self._server.close()
+
+
+class _Hosted(NativeIterDataset[Any]):
+    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
+        return self._lower_parent(kept)
+
+
+class StreamService:
+    """Reads a stream in chunks. A request holds the state to begin at, so it can be made again."""
+
+    _CHUNK_SECONDS = 0.01
+    _CHUNK_BYTES = 16 << 20
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = _Hosted(dataset)
+        self._iterator: NativeIterator[Any] | None = None
+        self._position: object = None
+
+    def begin(self, request: Any) -> Any:
+        return request
+
+    def finish(self, begun: tuple[object, Any, int, object]) -> Parts:
+        """Returns the state at the start, (failed, value, state) for each element, and any state at the end."""
+        position, state, most, next_position = begun
+        if self._iterator is None:
+            self._iterator = NativeIterator(self._dataset, stamps_states=False)
+        if position != self._position and state is not None:
+            self._iterator.set_state(state[0])
+        self._position = next_position
+        first, entries, end = state_or_missing(self._iterator), list[list[Any]](), None
+        deadline, size = time.monotonic() + self._CHUNK_SECONDS, 0
+        while len(entries) < most and (
+            not entries or (time.monotonic() < deadline and size < self._CHUNK_BYTES)
+        ):
+            try:
+                entry = [False, next(self._iterator)]
+                size += _core.estimate_bytes(entry[1])
+            except StopIteration:
+                end = (state_or_missing(self._iterator),)
+                break
+            except Exception as error:
+                entry = [True, error]
+            entries.append([*entry, state_or_missing(self._iterator)])
+
+        def fail(i: int, error: Exception) -> None:
+            entries[i][:2] = True, error
+
+        return _dump_elements((first, entries, end), [entry[1] for entry in entries], fail)
+
+    def cancel(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._iterator is not None:
+            self._iterator.close()

@@ -1,0 +1,279 @@
+"""The parent's side of one worker process: starts it, feeds it, and starts it again if it dies."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+import json
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import weakref
+from typing import Any
+
+from einkorn._workers import pickling
+from einkorn._workers.transport import BorrowedBlocks, Connection, Parts, Payload
+from einkorn.errors import CancelledError, WorkerError
+
+# The worker is a fresh interpreter, which never imports the main script.
+_BOOT = """import json, sys
+sys.path[:], descriptor, parent = json.loads(sys.argv.pop())
+from einkorn._workers.worker import main
+main(descriptor, parent)"""
+_CPU_ONLY = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "HIP_VISIBLE_DEVICES": "",
+    "JAX_PLATFORMS": "cpu",
+    "JAX_PLATFORM_NAME": "cpu",
+}
+_MOST_FAILED_STARTS = 8
+
+_numbers = itertools.count()
+
+
+class Definition:
+    """What a worker needs to answer one channel's requests."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.number = next(_numbers)
+        self.payload = Payload(parts)
+
+
+class TaskKilledWorkerError(WorkerError):
+    """The request ended its worker while nothing else ran there."""
+
+
+class Ticket:
+    """One request. Whoever made it holds the only strong reference, so dropping it withdraws it."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        request: Any,
+        *,
+        kills_allowed: int = 1,
+        is_suspect: bool = False,
+    ) -> None:
+        self.number = next(_numbers)
+        self.definition = definition
+        self.payload = Payload(pickling.dumps(request))
+        self.kills_allowed = kills_allowed
+        # It was under way when a worker died, so it runs alone.
+        self.is_suspect = is_suspect
+        self._outcome: Parts | BaseException | None = None
+        self._failed = False
+        self._finished = threading.Event()
+        self.wait = self._finished.wait
+
+    @property
+    def done(self) -> bool:
+        return self._finished.is_set()
+
+    def finish(self, outcome: Parts | BaseException, *, failed: bool = False) -> None:
+        self._outcome, self._failed = outcome, failed
+        self._finished.set()
+
+    def result(self) -> Any:
+        """Once it is done: unpickles the result, or raises the error."""
+        if self._outcome is None or isinstance(self._outcome, BaseException):
+            raise self._outcome or AssertionError
+        result = pickling.loads(self._outcome)
+        if self._failed:
+            raise result
+        return result
+
+
+class Supervisor:
+    """Its methods may be called from any thread, and from finalizers: none waits or takes a lock."""
+
+    def __init__(
+        self, index: int, count: int, initialiser: Payload, allows_accelerators: bool
+    ) -> None:
+        self._start_fields = index, count
+        self._initialiser = initialiser
+        self._environment = os.environ | ({} if allows_accelerators else _CPU_ONLY)
+        self._inbox: queue.SimpleQueue[tuple[str, int]] = queue.SimpleQueue()
+        self._tickets: dict[int, weakref.ref[Ticket]] = {}
+        self._connection: Connection | None = None
+        self._stopping = False
+        self._failure: BaseException | None = None
+        self._failed_starts = 0
+        # The kernel kills the worker when this thread ends, and so when the process does.
+        self.thread = threading.Thread(
+            target=self._supervise, name=f"einkorn-worker-{index}", daemon=True
+        )
+        self.thread.start()
+
+    @property
+    def load(self) -> int:
+        return len(self._tickets)
+
+    def submit(self, ticket: Ticket) -> None:
+        number, tickets = ticket.number, self._tickets
+        tickets[number] = weakref.ref(ticket, lambda _: tickets.pop(number, None))
+        self._inbox.put(("request", number))
+        if self._failure is not None:
+            ticket.finish(self._failure)
+
+    def close_channel(self, definition: Definition) -> None:
+        self._inbox.put(("close", definition.number))
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._inbox.put(("wake", 0))
+        if (connection := self._connection) is not None:
+            connection.shut_down()
+
+    def _find(self, number: int) -> Ticket | None:
+        reference = self._tickets.get(number)
+        return None if reference is None else reference()
+
+    def _finish(self, number: int, outcome: Parts | BaseException, failed: bool = False) -> None:
+        if (ticket := self._find(number)) is not None:
+            self._tickets.pop(number, None)
+            ticket.finish(outcome, failed=failed)
+
+    def _supervise(self) -> None:
+        failure: BaseException = CancelledError("the worker processes were stopped")
+        try:
+            again: list[int] = []
+            while not self._stopping:
+                again = _Life(self).run(again)
+        except Exception as error:
+            failure = (
+                error
+                if isinstance(error, WorkerError)
+                else WorkerError(f"a worker process could not be run: {error!r}")
+            )
+        self._failure = failure
+        for number in list(self._tickets):
+            self._finish(number, failure)
+
+
+class _Life:
+    """One process, from its start to its end."""
+
+    def __init__(self, owner: Supervisor) -> None:
+        self._owner = owner
+        ours, theirs = socket.socketpair()
+        self._connection = Connection(ours)
+        with theirs:
+            arguments = json.dumps([[str(path) for path in sys.path], theirs.fileno(), os.getpid()])
+            # A session of its own keeps the terminal's Ctrl-C from it.
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, arguments],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=owner._environment,
+                start_new_session=True,
+            )
+        self._open_channels: set[int] = set()
+        self._under_way: dict[int, int] = {}  # From a ticket's number to its channel's.
+        self._running_alone: int | None = None
+        self._returned_blocks: collections.deque[int] = collections.deque()
+        self._ended = False
+        self._replied = threading.Event()
+
+    def run(self, again: list[int]) -> list[int]:
+        """Sends `again` and then new requests. Returns the tickets that the next process must take."""
+        self._owner._connection = self._connection
+        reader = threading.Thread(target=self._read_replies, name="einkorn-replies", daemon=True)
+        reader.start()
+        waiting = collections.deque(again)
+        with contextlib.suppress(OSError):
+            self._owner._initialiser.send(self._connection, "start", *self._owner._start_fields)
+            self._send_requests(waiting)
+        self._connection.shut_down()
+        try:
+            self._process.wait(0.6)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        reader.join()
+        self._connection.close()
+        if not self._owner._stopping:
+            self._assign_blame()
+        return sorted({*self._under_way, *waiting})
+
+    def _send_requests(self, waiting: collections.deque[int]) -> None:
+        while not self._ended and not self._owner._stopping:
+            if waiting:
+                self._send(waiting[0])
+                waiting.popleft()
+                continue
+            kind, number = self._owner._inbox.get()
+            if kind == "request":
+                waiting.append(number)
+            elif kind == "close" and number in self._open_channels:
+                self._open_channels.remove(number)
+                for ticket in [
+                    t for t, channel in list(self._under_way.items()) if channel == number
+                ]:
+                    self._under_way.pop(ticket, None)
+                self._connection.send(("close", number))
+
+    def _send(self, number: int) -> None:
+        if (ticket := self._owner._find(number)) is None:
+            return
+        channel, is_alone = ticket.definition.number, ticket.is_suspect
+        if is_alone:
+            self._wait_until_idle()
+        if channel not in self._open_channels:
+            self._open_channels.add(channel)
+            ticket.definition.payload.send(self._connection, "open", channel)
+        self._under_way[number] = channel
+        returned = [self._returned_blocks.popleft() for _ in range(len(self._returned_blocks))]
+        ticket.payload.send(self._connection, "request", channel, number, is_alone, returned)
+        del ticket
+        if is_alone:
+            self._wait_until_idle()
+
+    def _wait_until_idle(self) -> None:
+        while not self._ended and any(map(self._owner._find, list(self._under_way))):
+            self._replied.wait(0.1)
+            self._replied.clear()
+        if self._ended:
+            raise BrokenPipeError
+
+    def _read_replies(self) -> None:
+        blocks = BorrowedBlocks(self._returned_blocks.append)
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                (number, outcome, *place), descriptor = self._connection.receive()
+                self._owner._failed_starts = 0
+                self._running_alone = number if outcome == "started" else None
+                if outcome != "started":
+                    self._under_way.pop(number, None)
+                    self._owner._finish(
+                        number, blocks.open(*place, descriptor), outcome == "failed"
+                    )  # type: ignore[call-arg]
+                    self._replied.set()
+        self._ended = True
+        self._replied.set()
+        self._owner._inbox.put(("wake", 0))
+
+    def _assign_blame(self) -> None:
+        owner, code = self._owner, self._process.returncode
+        how = f"with exit code {code}"
+        if code < 0:
+            how = f"by signal {-code}"
+            with contextlib.suppress(ValueError):
+                how += f" ({signal.Signals(-code).name})"
+        for number in self._under_way:
+            if (ticket := owner._find(number)) is None:
+                continue
+            ticket.is_suspect = True
+            if number == self._running_alone:
+                ticket.kills_allowed -= 1
+                if ticket.kills_allowed < 0:
+                    owner._finish(number, TaskKilledWorkerError(how))
+        owner._failed_starts += 1
+        if owner._failed_starts >= _MOST_FAILED_STARTS:
+            raise WorkerError(
+                f"a worker process ended {how}, {_MOST_FAILED_STARTS} times in a row, before it could do any work"
+            )
