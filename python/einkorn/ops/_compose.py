@@ -14,7 +14,8 @@ from einkorn._native_transform import NativeMap, NativeRandomMap, NativeTransfor
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.transforms import Filter, Map, RandomMap
 
-_Member = Map | RandomMap | Filter | Callable[[Any], Any]
+_Transform = Map | RandomMap | Filter
+_Member = _Transform | Callable[[Any], Any]
 
 
 class Compose:
@@ -38,9 +39,8 @@ class Compose:
             raise WrongTypeError(f"Compose: expected a list of transforms, not {transforms!r}")
         members = tuple(transforms)
         for member in members:
-            if isinstance(member, type) or not (
-                isinstance(member, Map | RandomMap | Filter) or callable(member)
-            ):
+            is_class = isinstance(member, type) and issubclass(member, _Transform)
+            if is_class or not (isinstance(member, _Transform) or callable(member)):
                 raise WrongTypeError(
                     f"Compose: {member!r} is not a Map, RandomMap, Filter or function"
                 )
