@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import marshal
 import mmap
 import os
 import pickle
+import sys
 import types
 import weakref
 from collections.abc import Iterable
@@ -51,6 +53,16 @@ def _reduce_mapped(array: np.memmap) -> tuple[Any, ...] | None:
     return _map_again, (os.fspath(array.filename), offset, array.shape, array.dtype)
 
 
+@functools.cache
+def _send_by_value_unless_importable(name: str | None) -> None:
+    """A module that was loaded from a path, as plug-ins and tests are, has no name to import it by."""
+    if name is None or name == "__main__" or not hasattr(sys.modules.get(name), "__file__"):
+        return
+    top = name.partition(".")[0]
+    if all(finder.find_spec(top, None) is None for finder in sys.meta_path):
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, buffers: list[memoryview], is_definition: bool) -> None:
         super().__init__(file, 5, self._keeps_in_band)
@@ -81,6 +93,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduce_exception(value, lambda part: loads(dumps(part)))
         if isinstance(value, type) and value in _received_classes:
             return _sent_class, (_received_classes[value],)
+        if isinstance(value, type | types.FunctionType):
+            _send_by_value_unless_importable(getattr(value, "__module__", None))
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented and self._is_definition:
             self.classes[id(value)] = _sent_classes[id(value)] = value
