@@ -100,11 +100,12 @@ class PythonHost final : public Host {
   }
 
   void check_interrupt() override {
-    if (PyThread_get_thread_ident() != main_thread) return unlock();
+    if (PyThread_get_thread_ident() != main_thread) return;
     if (is_exiting()) throw CancelledError("the interpreter is shutting down");
+    const bool was_held = holds_gil();
     lock();
     if (PyErr_CheckSignals() != 0) throw_pending_error();
-    unlock();
+    if (!was_held) unlock();
   }
 
   Element stack(std::span<Element* const> values) override {

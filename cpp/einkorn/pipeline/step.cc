@@ -167,7 +167,6 @@ void StepChain::apply_op(const Planned& planned, Run run, RunContext& context) c
       context.fail(item, planned.name);
       ++errors;
     }
-    if (item.metadata) item.metadata->record_key.reset();
   }
   context.record(planned.name, needs, start, run, errors);
 }

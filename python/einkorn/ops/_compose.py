@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from einkorn import _core
-from einkorn._native_transform import NativeMap, NativeRandomMap, NativeTransform
+from einkorn._native_transform import NativeMap, NativeRandomMap, NativeTransform, is_native
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.transforms import Filter, Map, RandomMap
 
@@ -46,7 +46,7 @@ class Compose:
                 )
         is_random = any(isinstance(member, RandomMap) for member in members)
         kind: type[Compose]
-        if all(map(_is_native, members)):
+        if all(map(is_native, members)):
             kind = _NativeRandomCompose if is_random else _NativeCompose
         else:
             kind = _MixedRandomCompose if is_random else _MixedCompose
@@ -89,9 +89,9 @@ class _Mixed(Compose):
     def _steps(self) -> list[_Member]:
         """The members, with each run of native ones fused."""
         steps: list[_Member] = []
-        for is_native, run in itertools.groupby(self._transforms, _is_native):
+        for are_native, run in itertools.groupby(self._transforms, is_native):
             members = list(run)
-            steps += [Compose(members)] if is_native else members
+            steps += [Compose(members)] if are_native else members
         return steps
 
     def _run(self, element: Any, rng: np.random.Generator | None) -> Any:
@@ -109,15 +109,6 @@ class _MixedCompose(_Mixed, Map):
 class _MixedRandomCompose(_Mixed, RandomMap):
     def random_map(self, element: Any, rng: np.random.Generator) -> Any:
         return self._run(element, rng)
-
-
-def _is_native(member: _Member) -> bool:
-    """False for a user's subclass of an op that overrides what it does."""
-    if isinstance(member, NativeMap):
-        return type(member).map is NativeMap.map
-    if isinstance(member, NativeRandomMap):
-        return type(member).random_map is NativeRandomMap.random_map
-    return False
 
 
 def _apply(member: _Member, element: Any, rng: Any) -> Any:

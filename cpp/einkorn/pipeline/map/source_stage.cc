@@ -120,14 +120,10 @@ class SampledStage final : public SourceStage {
     chooser_->choose(run, context);
     for (Item& item : run) {
       if (item.error) continue;
-      const std::int64_t record = item.metadata->record_key.value_or(-1);
-      // A source of the host is asked for any key, and has its own rules.
-      if (source_->needs() == Needs::host || (record >= 0 && record < source_->size())) {
-        item.index = record;
+      if (source_->size() > 0) {
+        item.index = split_epoch(item.metadata->record_key.value_or(0), source_->size()).offset;
       } else {
-        item.fail(std::make_exception_ptr(OutOfRangeError(
-                      fmt::format("DataLoader: the sampler asks for record {}, but {} has {}",
-                                  record, name_, source_->size()))),
+        item.fail(std::make_exception_ptr(OutOfRangeError("DataLoader: the source is empty")),
                   name_);
       }
     }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 #include <numeric>
+#include <set>
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/host.h"
@@ -52,20 +53,18 @@ class BinGroup {
     return builder.build(bins_[bin].pieces, bins_[bin].documents, *model());
   }
 
-  // The mean of the feature's values that are not zero.
+  // The mean of the feature's distinct values, but for zero.
   double mean_of(std::size_t feature, std::size_t bin) const {
-    double sum = 0;
-    double count = 0;
+    std::set<double> distinct;
     for (const Document* document : bins_[bin].documents) {
       Element values = current_host()->cast(document->sequences[feature].values, DType::float64);
       const Tensor& tensor = values.as_tensor();
-      for (const double value :
-           std::span(tensor.data<double>(), static_cast<std::size_t>(tensor.shape.count()))) {
-        sum += value;
-        count += value != 0 ? 1 : 0;
-      }
+      std::copy_if(tensor.data<double>(), tensor.data<double>() + tensor.shape.count(),
+                   std::inserter(distinct, distinct.end()),
+                   [](double value) { return value != 0 && std::isfinite(value); });
     }
-    return count > 0 && std::isfinite(sum) ? sum / count : 0;
+    return std::accumulate(distinct.begin(), distinct.end(), 0.0) /
+           std::max(static_cast<double>(distinct.size()), 1.0);
   }
 
   void clear() {

@@ -26,7 +26,9 @@ class ConcatStream final : public Stream {
         features_(builder_.layout().features),
         splits_full_length_(splits_full_length) {
     std::vector<std::string> names;
-    for (const PackedFeature& feature : features_) names.push_back(feature.name);
+    for (const PackedFeature& feature : features_) {
+      if (!feature.is_meta) names.push_back(feature.name);
+    }
     names_ = make_keys(std::move(names));
   }
 
@@ -46,6 +48,7 @@ class ConcatStream final : public Stream {
   State state() override {
     Dict slices{names_, {}};
     for (std::size_t i = 0; i < features_.size(); ++i) {
+      if (features_[i].is_meta) continue;
       const Span span = round_spans_.empty() ? Span{-1, -1} : round_spans_[i];
       slices.values.emplace_back(List{{span.begin, span.end}});
     }
@@ -72,7 +75,7 @@ class ConcatStream final : public Stream {
     std::int64_t begin;
     std::int64_t end;
   };
-  // A document, and the part of each feature that is still to be packed.
+  // A document, and once it has been cut, the part of each feature that is still to be packed.
   struct Rest {
     Item input;
     ReplayedStream::Mark before;
@@ -81,7 +84,12 @@ class ConcatStream final : public Stream {
 
   std::vector<Span> read_spans(const Element& slices) const {
     std::vector<Span> spans;
-    for (const std::string& name : *names_) {
+    for (const PackedFeature& feature : features_) {
+      const std::string& name = feature.name;
+      if (feature.is_meta) {
+        spans.push_back({-1, -1});
+        continue;
+      }
       const auto* dict = slices.get<Dict>();
       const Element* slice = dict != nullptr ? dict->find(name) : nullptr;
       const auto* pair = slice != nullptr ? slice->get<List>() : nullptr;
@@ -135,42 +143,52 @@ class ConcatStream final : public Stream {
   bool place(Rest& rest) {
     rest.input.value.open();
     Element value = rest.input.value;
-    Document document = read_document(value, rest.spans);
-    if (!splits_full_length_ && is_full_length(rest.spans)) {
+    std::vector<Span> spans = rest.spans;
+    Document document = read_document(value, spans);
+    if (!splits_full_length_ && rest.spans.empty() && is_full_length(spans)) {
       std::vector<Piece> own;
       for (std::size_t i = 0; i < features_.size(); ++i)
-        own.push_back({&document.sequences[i], rest.spans[i].begin, rest.spans[i].end, 0});
+        own.push_back({&document.sequences[i], spans[i].begin, spans[i].end, 0});
       rows_.push_back(build_row(own, document));
       rest_.reset();
       return false;
     }
-    for (std::size_t i = 0; i < features_.size(); ++i) {
-      if (features_[i].is_meta && filled_[i] + rest.spans[i].end > features_[i].length) return true;
-    }
+    if (!has_room_for_some(spans)) return true;
     if (!documents_.empty()) builder_.conform(document, documents_.front());
     const Document& kept = documents_.emplace_back(std::move(document));
     bool is_cut = false;
-    bool is_full = true;
     for (std::size_t i = 0; i < features_.size(); ++i) {
-      Span& span = rest.spans[i];
+      Span& span = spans[i];
       const std::int64_t taken = std::min(span.end - span.begin, features_[i].length - filled_[i]);
       pieces_.push_back({&kept.sequences[i], span.begin, span.begin + taken, filled_[i]});
       filled_[i] += taken;
-      if (features_[i].is_meta) continue;
       span.begin += taken;
       is_cut |= span.begin < span.end;
-      is_full &= filled_[i] == features_[i].length;
     }
+    rest.spans = std::move(spans);
     if (!is_cut) rest_.reset();
-    return is_cut || is_full;
+    return is_cut;
+  }
+
+  // A full row still takes a document that is empty.
+  bool has_room_for_some(const std::vector<Span>& spans) const {
+    bool takes_some = false;
+    bool is_empty = true;
+    for (std::size_t i = 0; i < features_.size(); ++i) {
+      const std::int64_t room = features_[i].length - filled_[i];
+      if (features_[i].is_meta && spans[i].end > room) return false;
+      takes_some |= !features_[i].is_meta && room > 0 && spans[i].begin < spans[i].end;
+      is_empty &= features_[i].is_meta || spans[i].begin == spans[i].end;
+    }
+    return is_empty || takes_some;
   }
 
   // Sets the spans that are missing to whole features.
   Document read_document(Element& value, std::vector<Span>& spans) const {
     if (value.as_dict().values.size() != features_.size()) {
       throw InvalidArgumentError(fmt::format(
-          "packing: length_struct must give a length for each feature, but it has {} for {}",
-          list_keys(*names_), value.describe()));
+          "packing: length_struct must give a length for each feature, but it is ({}) for {}",
+          layout_text(builder_.layout()), value.describe()));
     }
     Document document = builder_.read(value);
     spans.resize(features_.size(), {-1, -1});
@@ -193,7 +211,7 @@ class ConcatStream final : public Stream {
     for (std::size_t i = 0; i < features_.size(); ++i) {
       const std::int64_t length = spans[i].end - spans[i].begin;
       if (length > features_[i].length) return false;
-      any |= length == features_[i].length && !features_[i].is_meta;
+      any |= length == features_[i].length;
     }
     return any;
   }

@@ -66,9 +66,10 @@ class RepeatStream final : public ChainedStream {
 class CacheStream final : public ChainedStream {
  public:
   CacheStream(StreamPtr parent, const StreamContext& /*context*/)
-      : ChainedStream(std::move(parent)), after_cache_(parent_->state()) {}
+      : ChainedStream(std::move(parent)), first_state_(parent_->state()) {}
 
   bool next(Item& item) override {
+    as_restored_.reset();
     if (past_cache_) {
       const bool more = parent_->next(item);
       if (more) ++position_;
@@ -87,12 +88,14 @@ class CacheStream final : public ChainedStream {
   }
 
   State state() override {
+    if (as_restored_) return *as_restored_;
     const bool by_cache = !past_cache_ && (complete_ || position_ != std::ssize(cache_));
-    return cache_form.make(parent_->state(), position_, by_cache);
+    return cache_form.make(by_cache ? first_state_ : parent_->state(), position_, by_cache);
   }
 
   void restore(const State& state) override {
     position_ = cache_form.integer(state, "position");
+    as_restored_ = state;
     const bool seeks = !cache_form.flag(state, "cache_filled") && position_ > std::ssize(cache_);
     if (seeks && !past_cache_) after_cache_ = parent_->state();
     const bool was_past = std::exchange(past_cache_, seeks);
@@ -106,6 +109,8 @@ class CacheStream final : public ChainedStream {
   // A restore has moved the parent beyond the cache, to which after_cache_ leads back.
   bool past_cache_ = false;
   State after_cache_;
+  State first_state_;
+  std::optional<State> as_restored_;  // Until it moves, whichever way it will get there.
   std::int64_t position_ = 0;
 };
 

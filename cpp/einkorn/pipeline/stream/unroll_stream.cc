@@ -29,7 +29,7 @@ class UnrollStream final : public ChainedStream {
       State before = parent_->state();
       input_ = Item();
       const bool more = parent_->next(input_);
-      if (more && !input_.error && kind_.takes_batches) take_apart();
+      if (more && !input_.error) take_apart();
       if (!more || input_.error) {
         place_ = 0;
         item = std::move(input_);
@@ -62,9 +62,11 @@ class UnrollStream final : public ChainedStream {
 
   void take_apart() {
     try {
-      input_.value = unstack(std::move(input_.value));
+      if (kind_.takes_batches) input_.value = unstack(std::move(input_.value));
+      // A flat-map's list is opaque if it has come from another process.
+      input_.value.open();
     } catch (...) {
-      input_.fail(capture_error(), "unbatch");
+      input_.fail(capture_error(), kind_.takes_batches ? "unbatch" : "flat_map");
     }
   }
 

@@ -1,0 +1,28 @@
+"""Runs programs in processes of their own."""
+
+import subprocess
+import sys
+import textwrap
+import time
+
+PRELUDE = "import os, time\nimport numpy as np\nimport einkorn as ek\n"
+
+
+def command(script):
+    return [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+
+
+def run_script(script):
+    """Returns what the script printed. It must succeed, and print no error or warning."""
+    result = subprocess.run(
+        command(script), capture_output=True, text=True, timeout=90, check=False
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
