@@ -102,7 +102,8 @@ def foreign_rows(batch: Any) -> list[Any]:
     map_leaves(lambda leaf: sizes.add(len(leaf) if np.ndim(leaf) else -1), batch)
     if len(sizes) != 1 or -1 in sizes:
         raise InvalidArgumentError(
-            "every leaf of a batch must be an array with a first axis, and these must be equally long"
+            "every leaf of a batch must be an array with a first axis, and these must be equally "
+            "long"
         )
     return [map_leaves(operator.itemgetter(row), batch) for row in range(sizes.pop())]
 

@@ -45,7 +45,7 @@ class NativeRandomMap(NativeTransform, transforms.RandomMap):
 
 
 def is_native(transform: object) -> bool:
-    """False for anything but an op, and for a user's subclass of one that overrides what it does."""
+    """True for an op, unless it is of a user's subclass that overrides what it does."""
     if isinstance(transform, NativeMap):
         return type(transform).map is NativeMap.map
     if isinstance(transform, NativeRandomMap):

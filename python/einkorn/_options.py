@@ -20,8 +20,9 @@ class ReadOptions:
     """How far a pipeline reads ahead, and on how many threads.
 
     Attributes:
-        num_threads: The most calls of Python functions at once; fewer are used where that is faster.
-            Native work takes every core, unless this is below 16. At 0, all runs on the caller's thread.
+        num_threads: The most calls of Python functions at once; fewer are used where that is
+            faster. Native work takes every core, unless this is below 16. At 0, everything runs on
+            the caller's thread.
         prefetch_buffer_size: How many elements to read ahead, rounded up to whole batches.
         prefetch_buffer_bytes: The most memory for the elements that are read ahead.
 

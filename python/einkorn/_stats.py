@@ -103,11 +103,17 @@ def _advise(slowest: StageStats, keeps_up: bool, sleeps: bool, has_workers: bool
     if keeps_up:
         return "The pipeline keeps up with its consumer, so there is nothing to gain here."
     if slowest.kind == "files":
-        return "Reading is the cost: raise ReadOptions.num_threads if the storage is slow, or use cheaper compression."
+        return (
+            "Reading is the cost: raise ReadOptions.num_threads if the storage is slow, "
+            "or use cheaper compression."
+        )
     if slowest.kind == "native":
         return "It is native and has every core that it may: do less in it, or use more cores."
     if sleeps:
         return "It is Python that mostly waits: raise ReadOptions.num_threads."
     if has_workers:
         return "It is Python: use more workers, or an op from einkorn.ops."
-    return "It is Python, and holds the GIL: add workers with mp_prefetch or worker_count, or use an op from einkorn.ops."
+    return (
+        "It is Python, and holds the GIL: add workers with mp_prefetch or worker_count, "
+        "or use an op from einkorn.ops."
+    )

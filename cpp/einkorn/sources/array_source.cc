@@ -28,6 +28,19 @@ bool holds_column(const Element& tree) {
          std::ranges::any_of(list != nullptr ? list->values : dict->values, holds_column);
 }
 
+// Shuffled rows are far apart, and a short one is over before the hardware starts to fetch ahead.
+void prefetch_rows(const Element& row) {
+  constexpr std::size_t cache_line = 64;
+  constexpr std::size_t longest_fetched = 2048;
+  if (const auto* dict = row.get<Dict>()) std::ranges::for_each(dict->values, prefetch_rows);
+  if (const auto* list = row.get<List>()) std::ranges::for_each(list->values, prefetch_rows);
+  const auto* tensor = row.get<Tensor>();
+  if (tensor == nullptr || tensor->buffer.size() > longest_fetched) return;
+  for (std::size_t at = 0; at < tensor->buffer.size(); at += cache_line) {
+    __builtin_prefetch(tensor->buffer.data() + at, 0, 2);
+  }
+}
+
 class ArraySource final : public Source {
  public:
   ArraySource(Element arrays, Needs needs) : arrays_(std::move(arrays)), needs_(needs) {
@@ -51,7 +64,10 @@ class ArraySource final : public Source {
       privatise_counts(own);
     }
     const Element& arrays = own.is_none() ? arrays_ : own;
-    for (const RecordRead& read : reads) *read.value = take_row(arrays, read.record);
+    for (const RecordRead& read : reads) {
+      *read.value = take_row(arrays, read.record);
+      prefetch_rows(*read.value);
+    }
   }
 
  private:

@@ -29,7 +29,9 @@ void open_iterator(Iterator* self, const StreamHandle& handle, nb::handle keeper
 
 template <bool AsRecord>
 nb::object next_element(Iterator& iterator) {
+  const double outside = seconds_in_inner_iterators - iterator.seconds_waited();
   const std::optional<Item> item = in_library([&] { return iterator.next(); });
+  seconds_in_inner_iterators = outside + iterator.seconds_waited();
   if (!item) {
     // A null result raises what is pending, without the cost of a C++ exception.
     PyErr_SetNone(PyExc_StopIteration);

@@ -67,7 +67,7 @@ class PythonStream final : public Stream {
     context_.closed->throw_if_set();
     const RunContext run_context{&tally_};
     lock_host();
-    const double start = run_context.start_timing();
+    const double start = run_context.start_timing() - seconds_in_inner_iterators;
     try {
       if (!in_context(context_, [&] { return read(item); })) return false;
     } catch (...) {
@@ -75,7 +75,8 @@ class PythonStream final : public Stream {
       run_context.fail(item, name_);
     }
     ++count_;
-    run_context.record(name_, Needs::host, start, {&item, 1}, item.error ? 1 : 0);
+    run_context.record(name_, Needs::host, start + seconds_in_inner_iterators, {&item, 1},
+                       item.error ? 1 : 0);
     context_.statistics->absorb(tally_);
     return true;
   }
@@ -151,6 +152,8 @@ class KeepingStream final : public ChainedStream {
 };
 
 }  // namespace
+
+thread_local double seconds_in_inner_iterators = 0;
 
 const StreamContext* enclosing_context() { return innermost_context; }
 

@@ -10,6 +10,10 @@ namespace einkorn::python {
 // code makes belong to that pipeline, and inherit its executor.
 const StreamContext* enclosing_context();
 
+// The seconds that this thread has spent in the `next` of such iterators. They are not counted as
+// the time of the user's stage around them.
+extern thread_local double seconds_in_inner_iterators;
+
 // Calls `open`, a Python function that returns an einkorn._dataset.user_stream.UserStream. The
 // context's owner keeps that until the stream is closed. Needs the GIL.
 StreamPtr open_user_stream(nb::handle open, const StreamContext& context);

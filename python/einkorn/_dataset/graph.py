@@ -71,7 +71,7 @@ class Dataset(Node):
         level: list[Any] = [self]
         depth = 0
         while level:
-            above = []
+            above: list[Any] = []
             for node in level:
                 if (seed := getattr(node, "_seed_rng_seed", None)) is not None:
                     entropy += [*seed_words(seed), depth]

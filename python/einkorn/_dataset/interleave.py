@@ -29,7 +29,7 @@ class InterleavedInput:
 
 
 class InterleaveIterDataset(NativeIterDataset[T]):
-    """Takes one element at a time from each of `cycle_length` datasets, and replaces those that end.
+    """Takes an element from each of `cycle_length` datasets in turn, and replaces those that end.
 
     `datasets` may be a `MapDataset` of datasets, which are then made as they are needed. The next
     `make_iter_buffer_size` start to read before their turn. One with no threads of its own reads

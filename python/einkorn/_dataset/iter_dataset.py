@@ -106,7 +106,7 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
     def apply(
         self, transformations: transforms.Transformation | transforms.Transformations
     ) -> IterDataset[Any]:
-        """Applies one transform, or several in order, each by the method that its class calls for."""
+        """Applies one transform, or several in order, each by the method for its class."""
         result: IterDataset[Any] = apply_transformations(self, transformations)
         return result
 

@@ -30,14 +30,14 @@ class _Processes:
 
 @dataclasses.dataclass
 class _IteratorContext:
-    """What stages written for Grain find in `_ctx`. A stage runs once, however many workers there are."""
+    """What stages written for Grain find in `_ctx`. A stage runs once, with any workers."""
 
     dataset_options: DatasetOptions = dataclasses.field(default_factory=DatasetOptions)
     mp_context: _Processes = _Processes()
     is_dataloader_pipeline: bool = False
 
 
-class Checkpointable(abc.ABC):
+class Checkpointable:
     """Orbax's protocol for an object that saves itself."""
 
     async def save(self, directory: Any) -> Awaitable[None]:
@@ -82,7 +82,7 @@ class DatasetIterator(Node, Checkpointable, Iterator[T]):
 
     @abc.abstractmethod
     def __next__(self) -> T:
-        """Returns the next element. If it failed, raises its error; the next call goes on after it."""
+        """Returns the next element, or raises its error. The next call goes on after it."""
 
     @abc.abstractmethod
     def get_state(self) -> dict[str, Any]:
@@ -182,7 +182,7 @@ class NativeIterator(DatasetIterator[T]):
         return [pool for pool in pools if pool is not None]
 
     def _log_stats(self) -> None:
-        if config.py_debug_mode:
+        if config.get_or_default("py_debug_mode"):
             import logging
 
             logging.getLogger("einkorn").warning("%s\n%s", self._dataset, self.stats())

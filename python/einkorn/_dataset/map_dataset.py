@@ -159,7 +159,7 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
     def apply(
         self, transformations: transforms.Transformation | transforms.Transformations
     ) -> MapDataset[Any]:
-        """Applies one transform, or several in order, each by the method that its class calls for."""
+        """Applies one transform, or several in order, each by the method for its class."""
         result: MapDataset[Any] = apply_transformations(self, transformations)
         return result
 

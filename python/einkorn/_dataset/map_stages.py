@@ -120,7 +120,8 @@ class FlatMapMapDataset(StepMapDataset[T]):
         fan_out = getattr(transform, "max_fan_out", None) if max_fan_out is None else max_fan_out
         if fan_out is None:
             raise InvalidArgumentError(
-                f"flat_map: on a MapDataset, {name_of(transform)} needs `max_fan_out`: the most outputs of one element"
+                f"flat_map: on a MapDataset, {name_of(transform)} needs `max_fan_out`: the most "
+                "outputs of one element"
             )
         self._fan_out = operator.index(fan_out)
         self._lower()

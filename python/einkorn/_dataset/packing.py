@@ -159,14 +159,15 @@ class _BinPackIterDataset(_PackedIterDataset):
 class FirstFitPackIterDataset(_BinPackIterDataset):
     """Puts each document, whole, in the first of `num_packing_bins` rows that has room.
 
-    When one fits in none, all the rows come out, shuffled unless `shuffle_bins` is off. Each feature
-    gains `<name>_segment_ids` (from 1; 0 is padding) and `<name>_positions`, unless it is among the
-    `meta_features`. A meta feature with no length comes out as a list, with an entry for each document.
+    When one fits in none, all the rows come out, shuffled unless `shuffle_bins` is off. Each
+    feature gains `<name>_segment_ids` (from 1; 0 is padding) and `<name>_positions`, unless it is
+    among the `meta_features`. A meta feature with no length comes out as a list, with an entry for
+    each document.
 
     >>> import einkorn as ek, numpy as np
     >>> documents = ek.MapDataset.source([{"x": np.array(x)} for x in ([1, 2], [3, 4, 5], [6])])
     >>> rows = ek.experimental.FirstFitPackIterDataset(
-    ...     documents.to_iter_dataset(), length_struct={"x": 4}, num_packing_bins=2, shuffle_bins=False
+    ...     documents, length_struct={"x": 4}, num_packing_bins=2, shuffle_bins=False
     ... )
     >>> [(row["x"].tolist(), row["x_segment_ids"].tolist()) for row in rows]
     [([1, 2, 6, 0], [1, 1, 2, 0]), ([3, 4, 5, 0], [1, 1, 1, 0])]
@@ -213,7 +214,8 @@ class ConcatThenSplitIterDataset(_PackedIterDataset):
         super().__init__(parent)
         if bos_handling is BOSHandling.DO_NOTHING and (bos_features or bos_token_id is not None):
             raise InvalidArgumentError(
-                f"{bos_handling=!s} means no BOS, so bos_token_id and bos_features should not be set."
+                f"{bos_handling=!s} means no BOS, so bos_token_id and bos_features should not be "
+                "set."
             )
         if bos_handling is not BOSHandling.DO_NOTHING and (
             not bos_features or bos_token_id is None

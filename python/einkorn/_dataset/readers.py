@@ -65,9 +65,9 @@ def _defined_with_getitem(kind: type, method: str) -> bool:
 def _checked(get_many: Callable[[list[int]], Sequence[Any]]) -> Callable[[list[int]], list[Any]]:
     def get(indices: list[int]) -> list[Any]:
         values = get_many(indices)
-        if isinstance(values, dict) or len(values := list(values)) != len(indices):
+        if isinstance(values, dict) or len(values) != len(indices):
             raise InvalidArgumentError("the source did not give one element for each index")
-        return values
+        return list(values)
 
     return get
 

@@ -53,7 +53,8 @@ def lower_stream(dataset: Any, kept: list[Any]) -> _core.StreamStage:
     parents = [
         lower_stream(parent, kept) for parent in dataset._parents if isinstance(parent, Dataset)
     ]
-    return lower_user_stream(lambda: UserStream(iter(dataset)), parents, kept)
+    iterable: Any = dataset
+    return lower_user_stream(lambda: UserStream(iter(iterable)), parents, kept)
 
 
 def lower_user_stream(
@@ -161,7 +162,8 @@ class RebatchIterDataset(BatchIterDataset[T]):
     """Cuts and joins batches to another size.
 
     >>> import einkorn as ek
-    >>> list(ek.experimental.RebatchIterDataset(ek.MapDataset.range(5).batch(2).to_iter_dataset(), 3))
+    >>> pairs = ek.MapDataset.range(5).batch(2).to_iter_dataset()
+    >>> list(ek.experimental.RebatchIterDataset(pairs, 3))
     [array([0, 1, 2]), array([3, 4])]
     """
 

@@ -8,7 +8,7 @@ from einkorn.errors import UnsupportedError
 
 
 class _MissingState:
-    """Stands for the state of an iterator that has none, which is an error only if it is asked for."""
+    """The state of an iterator that has none, which is an error only if it is asked for."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason

@@ -58,7 +58,7 @@ class Task:
         return all(ticket.done for ticket in self._tickets)
 
     def wait(self, seconds: float) -> bool:
-        """Returns whether the result is ready. Raises what keeps the workers from running at all."""
+        """Returns whether the result is ready. Raises what keeps the workers from running."""
         while len(self._results) < len(self._tickets):
             ticket = self._tickets[len(self._results)]
             if not ticket.wait(seconds):
@@ -140,7 +140,7 @@ class HostedIterator(Channel):
         self._move_to(None)
 
     def _move_to(self, state: tuple[Any] | None) -> None:
-        """States are held in tuples, so that None can mean the start, which only the worker knows."""
+        """A state is held in a tuple. None is the start, whose state only the worker knows."""
         self._state = self._chunk_state = state
         self._entries: collections.deque[list[Any]] = collections.deque()
         self._end: tuple[Any] | None = None

@@ -55,7 +55,7 @@ def _reduce_mapped(array: np.memmap) -> tuple[Any, ...] | None:
 
 @functools.cache
 def _send_by_value_unless_importable(name: str | None) -> None:
-    """A module that was loaded from a path, as plug-ins and tests are, has no name to import it by."""
+    """A module that was loaded from a path, as a plug-in is, has no name to import it by."""
     if name is None or name == "__main__" or not hasattr(sys.modules.get(name), "__file__"):
         return
     top = name.partition(".")[0]
@@ -122,7 +122,8 @@ def dump_definition(value: Any, named_parts: Iterable[tuple[str, Any]]) -> Parts
         culprit = next((name for name, part in named_parts if not can_pickle(part)), "the pipeline")
         raise InvalidArgumentError(
             f"{culprit} cannot be pickled for the worker processes: {error}. Open files, locks and "
-            "connections where they are first used, and leave them out in `__getstate__`; or use no workers"
+            "connections where they are first used, and leave them out in `__getstate__`; or use "
+            "no workers"
         ) from error
     return [file.getbuffer(), *buffers]
 

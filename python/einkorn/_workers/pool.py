@@ -53,7 +53,7 @@ def _stop_all() -> None:
 
 
 class WorkerPool:
-    """Starts its processes when they are first needed, and keeps them from one iterator to the next."""
+    """Starts its processes when they are first needed, and keeps them for later iterators."""
 
     def __init__(
         self, options: MultiprocessingOptions, worker_init_fn: Callable[[int, int], None] | None
@@ -80,12 +80,12 @@ class WorkerPool:
         return crew
 
     def prepare(self) -> None:
-        """Called for each new iterator. An init function must run even if no task needs a worker."""
+        """Called for each iterator. An init function must run even if no task needs a worker."""
         if self._worker_init_fn is not None:
             self._crew()
 
     def attach(self, recipe: tuple[Any, list[Any], int, int]) -> SegmentChannel:
-        """Sends a segment to the workers. It is pickled anew, since what it refers to may have changed."""
+        """Sends a segment to the workers, pickled anew: what it refers to may have changed."""
         head, step_references, batch_size, threads = recipe
         # The processes start while the pickling goes on.
         crew = self._crew()

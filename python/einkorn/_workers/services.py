@@ -31,7 +31,7 @@ class Service(Protocol):
 
 
 def _dump_elements(result: Any, values: list[Any], fail: Callable[[int, Exception], None]) -> Parts:
-    """Pickles `result`. If that cannot be done, it first fails those of its `values` that are why."""
+    """Pickles `result`, after failing any of its `values` that cannot be pickled."""
     try:
         return pickling.dumps(result)
     except Exception:
@@ -43,7 +43,8 @@ def _dump_elements(result: Any, values: list[Any], fail: Callable[[int, Exceptio
                 fail(
                     i,
                     InvalidArgumentError(
-                        f"an element of type {kind} cannot be pickled to leave its worker process: {error}"
+                        f"an element of type {kind} cannot be pickled to leave its worker "
+                        f"process: {error}"
                     ),
                 )
         return pickling.dumps(result)
@@ -106,7 +107,7 @@ class StreamService:
         return request
 
     def finish(self, begun: tuple[object, Any, int, object]) -> Parts:
-        """Returns the state at the start, (failed, value, state) for each element, and any state at the end."""
+        """Returns the first state, (failed, value, state) for each element, and any end state."""
         position, state, most, next_position = begun
         if self._iterator is None:
             self._iterator = NativeIterator(self._dataset, stamps_states=False)

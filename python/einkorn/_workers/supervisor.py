@@ -89,7 +89,7 @@ class Ticket:
 
 
 class Supervisor:
-    """Its methods may be called from any thread, and from finalizers: none waits or takes a lock."""
+    """Any thread may call its methods, and so may finalizers: none waits or takes a lock."""
 
     def __init__(
         self, index: int, count: int, initialiser: Payload, allows_accelerators: bool
@@ -166,7 +166,7 @@ class _Life:
             arguments = json.dumps([[str(path) for path in sys.path], theirs.fileno(), os.getpid()])
             # A session of its own keeps the terminal's Ctrl-C from it.
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, arguments],
+                [sys.executable, "-P", "-c", _BOOT, arguments],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=owner._environment,
@@ -180,7 +180,7 @@ class _Life:
         self._replied = threading.Event()
 
     def run(self, again: list[int]) -> list[int]:
-        """Sends `again` and then new requests. Returns the tickets that the next process must take."""
+        """Sends `again` and then new requests. Returns the tickets for the next process."""
         self._owner._connection = self._connection
         reader = threading.Thread(target=self._read_replies, name="einkorn-replies", daemon=True)
         reader.start()
@@ -244,14 +244,14 @@ class _Life:
         blocks = BorrowedBlocks(self._returned_blocks.append)
         with contextlib.suppress(EOFError, OSError):
             while True:
-                (number, outcome, *place), descriptor = self._connection.receive()
+                (number, outcome, spans, place, retired), descriptor = self._connection.receive()
                 self._owner._failed_starts = 0
                 self._running_alone = number if outcome == "started" else None
                 if outcome != "started":
                     self._under_way.pop(number, None)
                     self._owner._finish(
-                        number, blocks.open(*place, descriptor), outcome == "failed"
-                    )  # type: ignore[call-arg]
+                        number, blocks.open(spans, place, retired, descriptor), outcome == "failed"
+                    )
                     self._replied.set()
         self._ended = True
         self._replied.set()
@@ -275,5 +275,6 @@ class _Life:
         owner._failed_starts += 1
         if owner._failed_starts >= _MOST_FAILED_STARTS:
             raise WorkerError(
-                f"a worker process ended {how}, {_MOST_FAILED_STARTS} times in a row, before it could do any work"
+                f"a worker process ended {how}, {_MOST_FAILED_STARTS} times in a row, before it "
+                "could do any work"
             )

@@ -96,7 +96,7 @@ class Payload:
 
 
 class ResultBlocks:
-    """A worker's pool of shared blocks. One is lent with each large result, until the parent is done."""
+    """A worker's pool of shared blocks. Each large result borrows one until the parent is done."""
 
     _MOST_IDLE = 8
 

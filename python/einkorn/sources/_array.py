@@ -14,8 +14,8 @@ from einkorn.sources._native import NativeSource
 class ArrayDataSource(NativeSource):
     """The rows of one array, or of a dict or tuple of equally long arrays.
 
-    Arrays in C order, memory-mapped ones too, are read where they lie and must not change meanwhile.
-    Any other is copied once. Rows are read-only views.
+    Arrays in C order, memory-mapped ones too, are read where they lie and must not change
+    meanwhile. Any other is copied once. Rows are read-only views.
 
         >>> import numpy as np, einkorn as ek
         >>> source = ek.sources.ArrayDataSource({"x": np.eye(3), "y": np.arange(3)})
@@ -31,7 +31,8 @@ class ArrayDataSource(NativeSource):
                 f"{name} has shape {a.shape}" for name, a in self._named_arrays().items()
             )
             raise InvalidArgumentError(
-                f"ArrayDataSource: the arrays must have equally many rows, but {found or 'there are none'}"
+                "ArrayDataSource: the arrays must have equally many rows, but "
+                f"{found or 'there are none'}"
             )
 
     def _named_arrays(self) -> dict[str, np.ndarray]:

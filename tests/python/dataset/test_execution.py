@@ -120,7 +120,8 @@ def test_a_signal_handler_can_save_the_state_while_next_waits():
 PIPELINES = {
     "blocked": "ek.MapDataset.range(99).map(lambda i: i and time.sleep(999) or i)",
     "busy": "ek.MapDataset.range(9).repeat().map(lambda i: sum(range(9999)))",
-    "native": "ek.MapDataset.source(ek.sources.ArrayDataSource(np.ones((9, 99, 99)))).map(ek.ops.Cast('int8')).repeat().batch(9)",
+    "native": "ek.MapDataset.source(ek.sources.ArrayDataSource(np.ones((9, 99, 99))))"
+    ".map(ek.ops.Cast('int8')).repeat().batch(9)",
     "prefetched": "ek.experimental.ThreadPrefetchIterDataset(ek.MapDataset.range(99).map(lambda i: i and time.sleep(999) or i).to_iter_dataset(ek.ReadOptions(0, 0)), prefetch_buffer_size=2)",  # noqa: E501
     "waking": "ek.MapDataset.range(9).repeat().map(lambda i: time.sleep(i / 20) or i)",
     "workers": "ek.MapDataset.range(99).map(lambda i: i and time.sleep(999) or i).to_iter_dataset().mp_prefetch(ek.MultiprocessingOptions(1))",  # noqa: E501
@@ -197,7 +198,8 @@ def test_memory_is_flat_over_a_hundred_epochs_and_an_idle_pipeline_uses_no_cpu()
 def test_a_thousand_iterators_leak_no_thread_descriptor_or_memory():
     script = """
         import gc, psutil
-        ds = ek.MapDataset.range(10**6).map(lambda i: np.ones(500)).to_iter_dataset(ek.ReadOptions(4, 16)).batch(4)
+        ds = ek.MapDataset.range(10**6).map(lambda i: np.ones(500))
+        ds = ds.to_iter_dataset(ek.ReadOptions(4, 16)).batch(4)
         ds = ek.experimental.ThreadPrefetchIterDataset(ds, prefetch_buffer_size=2)
         me = psutil.Process()
         def churn(count):

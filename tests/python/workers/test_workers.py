@@ -65,8 +65,9 @@ def test_a_script_needs_no_guard_and_its_classes_come_back_as_themselves():
             def __init__(self, x): self.x = x
             def note(self): calls.append(self.x)
         def make(i):
-            return Point(i), [name for name in ("jax", "torch", "tensorflow", "grain") if name in sys.modules]
-        for point, frameworks in ek.MapDataset.range(2).map(make).to_iter_dataset().mp_prefetch(ek.MultiprocessingOptions(1)):
+            return Point(i), sorted({"jax", "torch", "tensorflow", "grain"} & set(sys.modules))
+        ds = ek.MapDataset.range(2).map(make).to_iter_dataset()
+        for point, frameworks in ds.mp_prefetch(ek.MultiprocessingOptions(1)):
             point.note()
             print(type(point) is Point, frameworks)
         print(calls)
@@ -304,9 +305,11 @@ def test_a_job_that_is_killed_leaves_no_process_and_resumes_with_no_gap_or_repea
     script = f"""
         import json, pathlib
         saved = pathlib.Path({str(tmp_path / "saved")!r})
-        ds = ek.MapDataset.range(900).shuffle(1).map(lambda i: time.sleep(0.002) or i).to_iter_dataset(ek.ReadOptions(1, 1))
+        ds = ek.MapDataset.range(900).shuffle(1).map(lambda i: time.sleep(0.002) or i)
+        ds = ds.to_iter_dataset(ek.ReadOptions(1, 1))
         iterator = iter(ds.batch(9).mp_prefetch(ek.MultiprocessingOptions(2)))
-        state, seen = json.loads(saved.read_text()) if saved.exists() else (iterator.get_state(), [])
+        start = iterator.get_state(), []
+        state, seen = json.loads(saved.read_text()) if saved.exists() else start
         iterator.set_state(state)
         for batch in iterator:
             seen += batch.tolist()

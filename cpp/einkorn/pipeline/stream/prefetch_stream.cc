@@ -1,5 +1,6 @@
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -10,6 +11,9 @@
 
 namespace einkorn {
 namespace {
+
+constexpr std::size_t small_bytes = std::size_t{256} << 10;
+constexpr std::int64_t most_small_entries = 256;
 
 // What the consumer and the producer share. The parent is the producer's while it is running.
 struct PrefetchQueue {
@@ -47,6 +51,10 @@ struct PrefetchQueue {
       Entry entry = read_entry();
       more = !entry.is_end && !entry.thrown;
       lock.lock();
+      if (grows_for_small) {
+        const auto fitting = static_cast<std::int64_t>(small_bytes / (entry.bytes + 1));
+        most_entries = std::max(buffer_size, std::min(fitting, most_small_entries));
+      }
       bytes += entry.bytes;
       entries.push_back(std::move(entry));
       changed.notify_all();
@@ -65,6 +73,8 @@ struct PrefetchQueue {
   }
 
   StreamPtr parent;
+  std::int64_t buffer_size = 0;
+  bool grows_for_small = false;
   std::int64_t most_entries = 0;
   std::size_t most_bytes = 0;
   std::mutex mutex;
@@ -79,11 +89,12 @@ struct PrefetchQueue {
 
 class PrefetchStream final : public Stream {
  public:
-  PrefetchStream(const std::function<StreamPtr(const StreamContext&)>& open,
-                 std::int64_t buffer_size, StreamContext context)
+  PrefetchStream(const StreamStage& parent, std::int64_t buffer_size, bool grows_for_small,
+                 StreamContext context)
       : closed_(std::exchange(context.closed, parent_closed_)) {
-    queue_->parent = open(context);
-    queue_->most_entries = buffer_size;
+    queue_->parent = parent.open(context);
+    queue_->grows_for_small = grows_for_small;
+    queue_->most_entries = queue_->buffer_size = buffer_size;
     queue_->most_bytes = ReadOptions().buffer_bytes / context.sharing_streams;
   }
   PrefetchStream(const PrefetchStream&) = delete;
@@ -175,26 +186,19 @@ class PrefetchStream final : public Stream {
 
 }  // namespace
 
-StreamPtr make_prefetch_stream(const std::function<StreamPtr(const StreamContext&)>& open,
-                               std::int64_t buffer_size, StreamContext context) {
-  return std::make_unique<PrefetchStream>(open, buffer_size, std::move(context));
-}
-
 StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_size,
                               std::function<void(StreamContext&)> adjust) {
   if (buffer_size < 0) {
     throw InvalidArgumentError("`prefetch_buffer_size` must be greater than or equal to 0, got " +
                                std::to_string(buffer_size));
   }
-  const auto open_parent = [parent, adjust = std::move(adjust)](StreamContext context) {
-    if (adjust) adjust(context);
-    return parent->open(context);
-  };
   return make_stream_stage(
       {parent}, "",
-      [=](const StreamContext& context) {
-        return buffer_size == 0 ? open_parent(context)
-                                : make_prefetch_stream(open_parent, buffer_size, context);
+      [parent, buffer_size, adjust = std::move(adjust)](StreamContext context) -> StreamPtr {
+        if (adjust) adjust(context);
+        if (buffer_size == 0) return parent->open(context);
+        return std::make_unique<PrefetchStream>(*parent, buffer_size, static_cast<bool>(adjust),
+                                                std::move(context));
       },
       ReadOptions::inline_reads());
 }

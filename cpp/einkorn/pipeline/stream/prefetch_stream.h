@@ -5,13 +5,12 @@
 
 namespace einkorn {
 
-// Keeps up to `buffer_size` elements ready, and no more bytes than a segment may. `open` makes the
-// stream to run, from the context that it is given.
-StreamPtr make_prefetch_stream(const std::function<StreamPtr(const StreamContext&)>& open,
-                               std::int64_t buffer_size, StreamContext context);
-
-// `adjust` may change the context of the stages under this one. With a `buffer_size` of 0 it does
-// only that. The size is the user's word on how far to read ahead, so later work is done on demand.
+// Keeps up to `buffer_size` elements ready, and no more bytes than a segment may. That is the
+// user's word on how far to read ahead, so later work is done on demand.
+//
+// `adjust` moves the stages under this one to other threads or processes, which read further ahead
+// anyway. Then more are kept of elements so small that waking a thread for each would be their
+// cost.
 StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_size,
                               std::function<void(StreamContext&)> adjust = {});
 
