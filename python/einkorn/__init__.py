@@ -2,7 +2,7 @@
 
 >>> import einkorn as ek
 >>> list(ek.MapDataset.range(6).shuffle(seed=0).batch(3))
-[array([4, 5, 0]), array([1, 3, 2])]
+[array([0, 4, 1]), array([2, 5, 3])]
 """
 
 import importlib

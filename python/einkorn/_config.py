@@ -47,7 +47,8 @@ class Config:
             raise _UnknownOptionError(f"Unrecognized config option: {name}")
         return vars(self).get(name, _DEFAULTS[name])
 
-    __getattr__ = get_or_default
+    def __getattr__(self, name: str) -> Any:
+        return self.get_or_default(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise InvalidArgumentError("Please use update().")

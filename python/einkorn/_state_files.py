@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import pathlib
@@ -10,7 +11,11 @@ from collections.abc import Awaitable
 from typing import Any
 
 from einkorn._dataset.elastic import ElasticIterator
-from einkorn.errors import CorruptDataError, InvalidArgumentError, NotFoundError, UnsupportedError
+from einkorn.errors import CorruptDataError, NotFoundError, UnsupportedError
+
+
+class _MissingStateError(NotFoundError, ValueError):
+    """Programs written for Grain catch ValueError."""
 
 
 def _own_name() -> str:
@@ -78,30 +83,40 @@ def restore(iterator: Any, directory: Any) -> None:
         return _restore_elastic(iterator, directory, path)
     if not path.exists():
         others = sorted(other.name for other in directory.glob("process_*.json"))
-        raise NotFoundError(
+        raise _MissingStateError(
             f"restore: File {path} does not exist."
             + (f" There is {others[0]}, from another number of hosts." if others else "")
         )
     state = _read(path)
-    iterator.set_state(
-        json.dumps(state).encode() if isinstance(iterator.get_state(), bytes) else state
-    )
+    iterator.set_state(path.read_bytes() if isinstance(iterator.get_state(), bytes) else state)
 
 
 def _restore_elastic(iterator: ElasticIterator, directory: Any, own: Any) -> None:
-    shards = {path.stem.rpartition("_")[2]: path for path in directory.glob("shard_state_*.json")}
-    if not own.exists() and iterator._is_map:
-        own = min(directory.glob("process_*.json"), default=own)
-    if own.exists():
-        try:
-            return iterator.set_state(_read(own))
-        except InvalidArgumentError:
-            # The shards have changed. Each input's own position still holds.
-            if not shards:
-                raise
+    shards = {
+        int(path.stem.rpartition("_")[2]): _read(path)
+        for path in directory.glob("shard_state_*.json")
+    }
     if not shards:
-        raise NotFoundError(f"restore: File {own} does not exist.")
-    iterator.set_shard_states({number: _read(path) for number, path in shards.items()})
+        if not own.exists() and iterator._is_map:
+            own = min(directory.glob("process_*.json"), default=own)
+        if not own.exists():
+            raise _MissingStateError(f"restore: File {own} does not exist.")
+        return iterator.set_state(_read(own))
+    state = _read(own) if own.exists() else None
+    iterator.set_shard_states(shards)
+    if state is None:
+        return
+    # This host's own state also knows whose turn it is, but fits only if it has the same inputs.
+    by_inputs, positions = iterator.get_state(), _positions(iterator)
+    with contextlib.suppress(ValueError):
+        iterator.set_state(state)
+        if _positions(iterator) != positions:
+            iterator.set_state(by_inputs)
+
+
+def _positions(iterator: ElasticIterator) -> list[Any]:
+    states = iterator.get_shard_states().values()
+    return [None if saved["exhausted"] else saved["state"] for saved in states]
 
 
 def save_later(iterator: Any, directory: Any) -> Awaitable[None]:

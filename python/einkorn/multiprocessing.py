@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from einkorn import _core
+from einkorn import _core, _named_memory
 from einkorn._options import MultiprocessingOptions
 
 __all__ = ["MultiprocessingOptions", "SharedMemoryArray", "SharedMemoryArrayMetadata"]
 
 
-def _unlink(memory: SharedMemory) -> None:
+def _unlink(name: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        memory.unlink()
+        _named_memory.unlink(name)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class SharedMemoryArrayMetadata:
 
     def close_and_unlink_shm(self) -> None:
         """Frees the memory once no process has it open."""
-        SharedMemoryArray.close_shm_async(SharedMemory(self.name), unlink=True)
+        _unlink(self.name)
 
 
 class SharedMemoryArray(np.ndarray):
@@ -53,7 +53,8 @@ class SharedMemoryArray(np.ndarray):
 
     def __new__(cls, shape: Any, dtype: Any = float) -> SharedMemoryArray:
         size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
-        return cls.from_shared_memory(SharedMemory(create=True, size=max(size, 1)), shape, dtype)
+        memory = _named_memory.note_made(SharedMemory(create=True, size=max(size, 1)))
+        return cls.from_shared_memory(memory, shape, dtype)
 
     @classmethod
     def from_shared_memory(cls, shm: SharedMemory, shape: Any, dtype: Any) -> SharedMemoryArray:
@@ -67,7 +68,8 @@ class SharedMemoryArray(np.ndarray):
     @classmethod
     def from_metadata(cls, metadata: SharedMemoryArrayMetadata) -> SharedMemoryArray:
         """Opens an array that another process made."""
-        return cls.from_shared_memory(SharedMemory(metadata.name), metadata.shape, metadata.dtype)
+        memory = _named_memory.note_opened(SharedMemory(metadata.name))
+        return cls.from_shared_memory(memory, metadata.shape, metadata.dtype)
 
     @property
     def metadata(self) -> SharedMemoryArrayMetadata:
@@ -79,7 +81,7 @@ class SharedMemoryArray(np.ndarray):
     def unlink_on_del(self) -> None:
         """Removes the name when this array goes."""
         if self.shm is not None:
-            weakref.finalize(self, _unlink, self.shm)
+            weakref.finalize(self, _unlink, self.shm.name)
 
     @classmethod
     def enable_async_del(cls, num_threads: int = 1, max_outstanding_requests: int = 50) -> None:
@@ -90,7 +92,7 @@ class SharedMemoryArray(np.ndarray):
         """Closes the memory, and removes its name if asked."""
         shm.close()
         if unlink:
-            _unlink(shm)
+            _unlink(shm.name)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array

@@ -39,7 +39,8 @@ class _NativeSampler:
     ) -> None:
         if num_records <= 0:
             raise InvalidArgumentError(
-                f"Invalid number of records in Sampler. Got {num_records} records, but number of records must be greater than 0."
+                f"Invalid number of records in Sampler. Got {num_records} records, "
+                "but number of records must be greater than 0."
             )
         if seed is not None and not hasattr(seed, "__index__"):
             raise WrongTypeError(f"Expected seed of int type. Got seed with type {type(seed)}")
@@ -66,7 +67,8 @@ class _NativeSampler:
     def __getitem__(self, index: int) -> RecordMetadata:
         if not 0 <= index < len(self):
             raise OutOfRangeError(
-                f"RecordMetadata object index is out of bounds; Got index {index}, allowed indices should be in [0, {len(self)})"
+                f"RecordMetadata object index is out of bounds; Got index {index}, "
+                f"allowed indices should be in [0, {len(self)})"
             )
         return self._lower().sample(int(index))  # type: ignore[return-value]
 
@@ -88,13 +90,16 @@ class SequentialSampler(_NativeSampler):
         return _core.Sampler(self._num_records, _native_shard(_NO_SHARDING), False, self._seed)
 
     def __repr__(self) -> str:
-        return f"SequentialSampler(num_records={self._num_records}, shard_options={self._shard_options!r})"
+        return (
+            f"SequentialSampler(num_records={self._num_records}, "
+            f"shard_options={self._shard_options!r})"
+        )
 
 
 class IndexSampler(_NativeSampler):
-    """Takes a contiguous shard of the records, and goes through it once an epoch, shuffled if asked.
+    """Goes through a contiguous shard of the records once an epoch, shuffled if asked.
 
-    Records never change shard. To shuffle across shards, give `shard_options` to the DataLoader alone.
+    Records never change shard. To shuffle across shards, shard only the DataLoader.
 
     >>> import einkorn as ek
     >>> sampler = ek.samplers.IndexSampler(5, shuffle=True, num_epochs=1, seed=1)
@@ -113,7 +118,8 @@ class IndexSampler(_NativeSampler):
         super().__init__(num_records, shard_options, num_epochs, seed)
         if num_epochs is not None and num_epochs <= 0:
             raise InvalidArgumentError(
-                f"Invalid number of epochs in Index Sampler. Got {num_epochs} epochs, but number of epochs must be greater than 0."
+                f"Invalid number of epochs in Index Sampler. Got {num_epochs} epochs, "
+                "but number of epochs must be greater than 0."
             )
         if shuffle and seed is None:
             raise InvalidArgumentError("Shuffling requires specifying a seed.")

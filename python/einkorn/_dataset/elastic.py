@@ -27,10 +27,11 @@ class ElasticIterator(DatasetIterator[Any]):
     `get_shard_states` gives their positions.
 
     >>> import einkorn as ek
-    >>> two = ek.experimental.ElasticIterator(ek.MapDataset.range(12), 4, ek.sharding.ShardOptions(0, 2))
+    >>> records = ek.MapDataset.range(12)
+    >>> two = ek.experimental.ElasticIterator(records, 4, ek.sharding.ShardOptions(0, 2))
     >>> next(two)
     array([0, 2])
-    >>> one = ek.experimental.ElasticIterator(ek.MapDataset.range(12), 4, ek.sharding.NoSharding())
+    >>> one = ek.experimental.ElasticIterator(records, 4, ek.sharding.NoSharding())
     >>> one.set_state(two.get_state())
     >>> next(one)
     array([4, 5, 6, 7])
@@ -47,7 +48,8 @@ class ElasticIterator(DatasetIterator[Any]):
     ) -> None:
         if global_batch_size < 1 or global_batch_size % shard_options.shard_count:
             raise InvalidArgumentError(
-                f"Global batch size {global_batch_size} is not divisible by shard count {shard_options.shard_count}."
+                f"Global batch size {global_batch_size} is not divisible by "
+                f"shard count {shard_options.shard_count}."
             )
         self._whole = ds
         self._global_batch_size = int(global_batch_size)
@@ -107,7 +109,8 @@ class ElasticIterator(DatasetIterator[Any]):
         position = state.get("global_next_index") if isinstance(state, dict) else None
         if position is None or not hasattr(position, "__index__") or position < 0:
             raise InvalidArgumentError(
-                f"set_state: ElasticIterator needs a `global_next_index` of 0 or more, but got {state!r:.200}"
+                "set_state: ElasticIterator needs a `global_next_index` of 0 or more, "
+                f"but got {state!r:.200}"
             )
         if "einkorn" in state:
             self._unsharded().set_state({"next_index": 0, "einkorn": state["einkorn"]}, check)
@@ -120,7 +123,7 @@ class ElasticIterator(DatasetIterator[Any]):
         return NativeIterator(self._whole.to_iter_dataset())
 
     def get_shard_states(self) -> dict[int, dict[str, Any]]:
-        """Returns the position of each of this host's inputs, by its number in the whole interleave."""
+        """Returns the position of each of this host's inputs, by its number among all of them."""
         inputs = self._own_inputs("get_shard_states")
         state = _interleave_state(self.get_state())
         known = {int(k): (saved is None, saved) for k, saved in state["future_states"].items()}
@@ -129,22 +132,27 @@ class ElasticIterator(DatasetIterator[Any]):
         states = {}
         for place, (number, dataset) in enumerate(inputs.items()):
             ended, saved = known.get(place, (place < state["next_index_in_datasets"], None))
-            if saved is None:
-                with iter(dataset) as fresh:
-                    saved = {
-                        key: value for key, value in fresh.get_state().items() if key != "einkorn"
-                    }
-            states[number] = {"exhausted": int(ended), "state": saved}
+            with iter(dataset) as fresh:
+                start = dict(fresh.get_state())
+            stamp = {"einkorn": start.pop("einkorn")} if "einkorn" in start else {}
+            states[number] = {
+                "exhausted": int(ended),
+                "state": start if saved is None else saved,
+                **stamp,
+            }
         return states
 
-    def set_shard_states(self, shard_states: dict[Any, dict[str, Any]]) -> None:
+    def set_shard_states(self, shard_states: dict[Any, dict[str, Any]], check: bool = True) -> None:
         """Takes what `get_shard_states` gave on all the earlier hosts, in one dict."""
-        numbers = list(self._own_inputs("set_shard_states"))
+        inputs = self._own_inputs("set_shard_states")
+        numbers = list(inputs)
         given = {int(number): saved for number, saved in shard_states.items()}
         if missing := [number for number in numbers if number not in given]:
             raise InvalidArgumentError(
                 f"set_shard_states: there is no state for the inputs {missing}"
             )
+        for number, dataset in inputs.items():
+            _check_shard_state(number, given[number], dataset, check)
         state = self.get_state()
         inner = _interleave_state(state)
         slots = len(inner["exhausted"])
@@ -174,6 +182,25 @@ class ElasticIterator(DatasetIterator[Any]):
         return {number: datasets[number] for number in numbers}
 
 
+def _check_shard_state(number: int, saved: Any, dataset: Any, check: bool) -> None:
+    if not isinstance(saved, dict) or not (
+        saved.get("exhausted") in (0, 1) and isinstance(saved.get("state"), dict)
+    ):
+        raise InvalidArgumentError(
+            f"set_shard_states: input {number} needs `exhausted` and `state`, "
+            f"but has {saved!r:.200}"
+        )
+    # The interleave would find a wrong state only when the input's turn came.
+    with iter(dataset) as trial:
+        if not isinstance(trial, NativeIterator):
+            return
+        stamp = {"einkorn": saved["einkorn"]} if "einkorn" in saved else {}
+        try:
+            trial.set_state({**saved["state"], **stamp}, check)
+        except ValueError as error:
+            raise InvalidArgumentError(f"set_shard_states: input {number}: {error}") from None
+
+
 def _interleave_state(state: dict[str, Any]) -> dict[str, Any]:
     while "future_states" not in state:
         if (
@@ -181,7 +208,8 @@ def _interleave_state(state: dict[str, Any]) -> dict[str, Any]:
             or "next_row" in state
         ):
             raise UnsupportedError(
-                f"the inputs' positions are not the whole state, since a later stage holds elements: {sorted(state)}"
+                "the inputs' positions are not the whole state, since a later stage "
+                f"holds elements: {sorted(state)}"
             )
         state = state["parent"]
     return state

@@ -7,11 +7,18 @@ import numpy as np
 from einkorn._batching import take_apart
 
 
+def _form(leaf: Any) -> str:
+    return f"{getattr(leaf, 'dtype', type(leaf).__name__)}{getattr(leaf, 'shape', '')}"
+
+
 def _assert_same(actual: Any, expected: Any, where: str) -> None:
     if isinstance(actual, dict) and isinstance(expected, dict) and actual.keys() == expected.keys():
         actual = {key: actual[key] for key in expected}
     parts, expected_parts = take_apart(actual), take_apart(expected)
     if parts is None or expected_parts is None:
+        # NumPy's comparison broadcasts a scalar, and ignores dtypes.
+        if (form := _form(actual)) != _form(expected):
+            raise AssertionError(f"{where}: got {form}, but expected {_form(expected)}")
         np.testing.assert_equal(actual, expected, err_msg=where)
     elif len(parts[1]) != len(expected_parts[1]) or (
         isinstance(actual, dict) and list(actual) != list(expected)

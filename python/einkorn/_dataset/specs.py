@@ -21,12 +21,13 @@ class ShapeDtypeStructProtocol(Protocol):
         """The type of the values."""
 
 
-@dataclasses.dataclass(frozen=True)
-class ShapeDtypeStruct:
+@dataclasses.dataclass(frozen=True, slots=True)
+class ShapeDtypeStruct(ShapeDtypeStructProtocol):
     """The shape and dtype of one leaf of an element."""
 
-    shape: Sequence[int | None]
-    dtype: Any
+    # Without `field`, the protocol's properties would be taken as defaults.
+    shape: Sequence[int | None] = dataclasses.field()
+    dtype: Any = dataclasses.field()
 
 
 def get_element_spec(ds: Any) -> Any:

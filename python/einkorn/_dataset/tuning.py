@@ -43,7 +43,9 @@ def pick_performance_config(
 
     >>> import einkorn as ek, numpy as np
     >>> ds = ek.MapDataset.source([np.zeros(2**20, np.uint8)] * 9).to_iter_dataset().batch(2)
-    >>> config = ek.experimental.pick_performance_config(ds, ram_budget_mb=7, max_workers=8, max_buffer_size=99)
+    >>> config = ek.experimental.pick_performance_config(
+    ...     ds, ram_budget_mb=7, max_workers=8, max_buffer_size=99
+    ... )
     >>> config.multiprocessing_options.num_workers, config.read_options.prefetch_buffer_size
     (3, 7)
     """

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from einkorn import _core, transforms
 from einkorn._dataset.iterator import Checkpointable, NativeIterator
 from einkorn._dataset.readers import check_source
@@ -66,7 +68,8 @@ class DataLoader:
     ) -> None:
         if worker_count is not None and worker_count < 0:
             raise InvalidArgumentError(
-                f"Worker count should be greater than or equal zero. Current worker_count is {worker_count}."
+                "Worker count should be greater than or equal zero. "
+                f"Current worker_count is {worker_count}."
             )
         check_source(data_source)
         self._data_source = data_source
@@ -110,7 +113,8 @@ class DataLoader:
                 ) // operation.batch_size
             elif not isinstance(operation, _ONE_TO_ONE):
                 raise TypeError(
-                    f"this DataLoader has no length: {type(operation).__name__} may change the count"
+                    f"this DataLoader has no length: {type(operation).__name__} "
+                    "may change the count"
                 )
         return length
 
@@ -139,7 +143,7 @@ class DataLoaderIterator(Checkpointable, Iterator[Any]):
         # Operations with a position of their own, such as a flat-map, keep the datasets' form.
         if "next_index" in state:
             shard, source = self._loader._shard_options, self._loader._data_source
-            plain = isinstance(source, list | tuple | str | bytes) or hasattr(source, "__array__")
+            plain = isinstance(source, list | tuple | np.ndarray)
             state = {
                 "version": _STATE_VERSION,
                 "last_seen_indices": {
@@ -169,18 +173,21 @@ class DataLoaderIterator(Checkpointable, Iterator[Any]):
     def _records_seen(self, fields: dict[str, Any]) -> int:
         if fields.get("version") != _STATE_VERSION:
             raise UnsupportedError(
-                f"set_state: the DataLoader state has version {fields.get('version')}, not {_STATE_VERSION}"
+                f"set_state: the DataLoader state has version {fields.get('version')}, "
+                f"not {_STATE_VERSION}"
             )
         if fields.get("worker_count") != 0:
             raise InvalidArgumentError(
-                f"set_state: Grain saved this state with worker_count={fields.get('worker_count')}, and its "
-                "workers change the order of the data; only a state that it saved with none can be restored"
+                "set_state: Grain saved this state with "
+                f"worker_count={fields.get('worker_count')}, and its workers change the order of "
+                "the data; only a state that it saved with none can be restored"
             )
         seen, shard = fields["last_seen_indices"], self._loader._shard_options
         last = seen.get("0") if isinstance(seen, dict) and len(seen) == 1 else None
-        if not isinstance(last, int) or (last - shard.shard_index) % shard.shard_count:
+        if type(last) is not int or (last - shard.shard_index) % shard.shard_count:
             raise InvalidArgumentError(
-                f"set_state: last_seen_indices is {seen!r}, which is no position of shard {shard.shard_index}/{shard.shard_count}"
+                f"set_state: last_seen_indices is {seen!r}, "
+                f"which is no position of shard {shard.shard_index}/{shard.shard_count}"
             )
         return (last - shard.shard_index) // shard.shard_count + 1
 

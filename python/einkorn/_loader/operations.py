@@ -12,7 +12,12 @@ from einkorn._dataset.iterator import DatasetIterator, NativeIterator
 from einkorn._dataset.packing import POSITIONS, SEGMENT_IDS, VALUES, Features
 from einkorn._dataset.prefetch import GivenIterDataset
 from einkorn._dataset.steps import Step, kind_of, name_of
-from einkorn._dataset.stream_stages import NativeIterDataset, StepIterDataset, lower_user_stream
+from einkorn._dataset.stream_stages import (
+    NativeIterDataset,
+    PrefetchIterDataset,
+    StepIterDataset,
+    lower_user_stream,
+)
 from einkorn._dataset.user_stream import UserStream
 from einkorn._record import Record
 from einkorn.errors import InvalidArgumentError, WrongTypeError
@@ -22,7 +27,7 @@ Out = TypeVar("Out")
 
 
 class Operation(Protocol):
-    """Any function from an iterator of `Record`s to another. It runs once, in the calling process."""
+    """A function from an iterator of `Record`s to another. It runs in the calling process."""
 
     def __call__(self, input_iterator: Iterator[Record[Any]]) -> Iterator[Record[Any]]:
         """Returns the new records."""
@@ -36,11 +41,27 @@ class _NativeOperation(Generic[In, Out]):
         iterator = NativeIterator[Out](
             self._apply_to(GivenIterDataset(iter(input_iterator), gives_records=True))
         )
-        return iter(iterator._next_record, None)
+        return map(_without_key, iter(iterator._next_record, None))
 
 
-def _step(records: IterDataset[Any], kind: str, transform: Any) -> IterDataset[Any]:
-    return StepIterDataset(records, Step(kind, transform, takes_none=True), in_loader=True)
+def _without_key(record: Record[In]) -> Record[In]:
+    return Record(record.metadata.remove_record_key(), record.data)
+
+
+class _RecordStepIterDataset(StepIterDataset[Any]):
+    """As in Grain, a record keeps its key through a transform, but not through an `Operation`."""
+
+    def __init__(
+        self, records: IterDataset[Any], kind: str, transform: Any, *, keeps_keys: bool = False
+    ) -> None:
+        super().__init__(records, Step(kind, transform, takes_none=True), in_loader=True)
+        self.keeps_keys = keeps_keys
+
+
+def _keys_survive(records: IterDataset[Any]) -> bool:
+    while isinstance(records, _RecordStepIterDataset) and records.keeps_keys:
+        records = records._parent
+    return isinstance(records, PrefetchIterDataset | _UserOperationIterDataset)
 
 
 @dataclasses.dataclass
@@ -50,7 +71,7 @@ class MapOperation(_NativeOperation[In, Out]):
     map_function: Callable[[In], Out]
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _step(records, "map", self.map_function)
+        return _RecordStepIterDataset(records, "map", self.map_function)
 
 
 @dataclasses.dataclass
@@ -60,7 +81,7 @@ class RandomMapOperation(_NativeOperation[In, Out]):
     random_map_function: Callable[[In, Any], Out]
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _step(records, "random_map", self.random_map_function)
+        return _RecordStepIterDataset(records, "random_map", self.random_map_function)
 
 
 @dataclasses.dataclass
@@ -70,7 +91,7 @@ class FilterOperation(_NativeOperation[In, In]):
     condition_function: Callable[[In], bool]
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _step(records, "filter", self.condition_function)
+        return _RecordStepIterDataset(records, "filter", self.condition_function)
 
 
 @dataclasses.dataclass
@@ -104,7 +125,8 @@ class PackAndBatchOperation(_NativeOperation[In, Any]):
 
     >>> import einkorn as ek, numpy as np
     >>> pack = ek.experimental.PackAndBatchOperation(length_struct=4, batch_size=1)
-    >>> next(iter(ek.load([np.array([7, 8]), np.array([9])], num_epochs=1, transformations=[pack])))[0]
+    >>> documents = [np.array([7, 8]), np.array([9])]
+    >>> next(iter(ek.load(documents, num_epochs=1, transformations=[pack])))[0]
     array([[7, 8, 9, 0]])
     """
 
@@ -140,11 +162,15 @@ class _UserOperationIterator(DatasetIterator[Record[Any]]):
         super().__init__(NativeIterator(records))
         self._operation = operation
         self._stage_name = name_of(operation)
+        self._keeps_keys = _keys_survive(records)
         self._outputs: Iterator[Record[Any]] | None = None
 
     def __next__(self) -> Record[Any]:
         if self._outputs is None:
-            self._outputs = iter(self._operation(iter(self._parent._next_record, None)))
+            records: Iterator[Record[Any]] = iter(self._parent._next_record, None)
+            if not self._keeps_keys:
+                records = map(_without_key, records)
+            self._outputs = iter(self._operation(records))
         try:
             return next(self._outputs)
         except BaseException as error:
@@ -185,7 +211,7 @@ def apply_operation(records: IterDataset[Any], operation: Any) -> IterDataset[An
     if isinstance(operation, transforms.Batch | transforms.FlatMap):
         return records.apply(operation)
     if (kind := kind_of(operation)) is not None:
-        return _step(records, kind, operation)
+        return _RecordStepIterDataset(records, kind, operation, keeps_keys=True)
     if not callable(operation):
         raise WrongTypeError(
             f"DataLoader: {operation!r} is neither a transform nor a function of records"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from multiprocessing.shared_memory import ShareableList
 from typing import Any
 
+from einkorn import _named_memory
 from einkorn.errors import InvalidArgumentError
 
 
@@ -21,7 +22,9 @@ class SharedMemoryDataSource(ShareableList):  # type: ignore[type-arg]
     def __init__(self, elements: Sequence[Any] | None = None, *, name: str | None = None) -> None:
         if elements is None and name is None:
             raise InvalidArgumentError("Elements or name must be provided.")
-        super().__init__(elements, name=name)  # type: ignore[arg-type]
+        super().__init__(elements, name=name)
+        note = _named_memory.note_opened if elements is None else _named_memory.note_made
+        note(self.shm)
 
     def close(self) -> None:
         """Closes this process's view of the memory."""
@@ -29,7 +32,7 @@ class SharedMemoryDataSource(ShareableList):  # type: ignore[type-arg]
 
     def unlink(self) -> None:
         """Frees the memory once no process has it open."""
-        self.shm.unlink()
+        _named_memory.unlink(self.shm.name)
 
     def __str__(self) -> str:
         return f"InMemoryDataSource(name={self.shm.name}, len={len(self)})"

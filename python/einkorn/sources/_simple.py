@@ -14,14 +14,14 @@ T_co = TypeVar("T_co", covariant=True)
 class RandomAccessDataSource(Protocol[T_co]):
     """Records that can be read by number, from several threads at once.
 
-    If a source also has `__getitems__(record_keys)`, that gets whole runs. If it is a context
+    If a source also has `__getitems__(indices)`, that gets whole runs. If it is a context
     manager, it is entered in each process that reads it, for as long as an iterator does.
     """
 
     def __len__(self) -> int:
         """Returns the number of records."""
 
-    def __getitem__(self, record_key: int, /) -> T_co:
+    def __getitem__(self, index: int) -> T_co:
         """Returns one record."""
 
 
