@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "einkorn/base/buffer.h"
@@ -19,6 +20,8 @@ class Codec {
 
   // The most that encoding `size` bytes can give.
   virtual std::size_t encoded_bound(std::size_t size) const = 0;
+  // Whether it always gives just that much.
+  virtual bool has_fixed_size() const { return false; }
   // `out` holds at least encoded_bound() bytes. Returns how many were written.
   virtual std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const = 0;
   // Returns how many bytes were written, or nothing if `out` is too small. Throws a
@@ -39,5 +42,23 @@ CodecPtr make_zstd(int level = 0, int window_log = 0, bool checksum = false);
 CodecPtr make_brotli(int level = 6, int window_log = 0);
 // The raw form, with no frames.
 CodecPtr make_snappy();
+// A negative level is the default one. Each of the two also decodes the other's streams.
+CodecPtr make_gzip(int level);
+CodecPtr make_zlib(int level);
+CodecPtr make_bzip2(int level);
+CodecPtr make_xz(std::uint32_t preset);
+// One block after its plain size, as numcodecs writes it.
+CodecPtr make_sized_lz4(int acceleration);
+// The block stream of lz4-java.
+CodecPtr make_java_lz4(std::size_t block_size);
+
+struct BloscOptions {
+  std::string compressor = "lz4";
+  int level = 5;
+  int shuffle = -1;  // 0 for none, 1 for bytes, 2 for bits, and -1 to go by the element size.
+  std::size_t element_size = 1;
+  std::size_t block_size = 0;
+};
+CodecPtr make_blosc(BloscOptions options);
 
 }  // namespace einkorn

@@ -139,4 +139,8 @@ class MemoryStore final : public Store, public std::enable_shared_from_this<Memo
 
 StorePtr make_memory_store() { return std::make_shared<MemoryStore>(); }
 
+ObjectPtr make_memory_object(Buffer bytes) {
+  return std::make_shared<MemoryObject>(std::move(bytes));
+}
+
 }  // namespace einkorn

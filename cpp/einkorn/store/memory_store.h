@@ -7,4 +7,7 @@ namespace einkorn {
 
 StorePtr make_memory_store();
 
+// A value that is in no store.
+ObjectPtr make_memory_object(Buffer bytes);
+
 }  // namespace einkorn

@@ -7,12 +7,26 @@
 #include <vector>
 
 #include "einkorn/base/error.h"
+#include "einkorn/codec/checksum.h"
 #include "einkorn/codec/highway_hash.h"
 
 namespace einkorn {
 namespace {
 
-std::vector<CodecPtr> every_codec() { return {make_zstd(), make_brotli(), make_snappy()}; }
+std::vector<CodecPtr> every_codec() {
+  return {make_zstd(),
+          make_brotli(),
+          make_snappy(),
+          make_gzip(1),
+          make_zlib(0),
+          make_bzip2(1),
+          make_xz(0),
+          make_sized_lz4(1),
+          make_java_lz4(256),
+          make_blosc({}),
+          make_checksum(Checksum::crc32c, true),
+          make_checksum(Checksum::crc32, false)};
+}
 
 std::string compressible_text(std::size_t size) {
   std::string text;
@@ -41,6 +55,11 @@ TEST_CASE("a codec refuses a cut stream, and one of the wrong size") {
     CHECK_THROWS_AS(codec->decode_into(encoded.view(), out), CorruptDataError);
     CHECK_THROWS_AS(codec->decode(encoded.view(), 999), CorruptDataError);
   }
+}
+
+TEST_CASE("both paths of CRC-32C give the published value") {
+  CHECK(crc32c("123456789") == 0xe3069283);
+  CHECK(portable_crc32c("123456789") == 0xe3069283);
 }
 
 TEST_CASE("both paths of HighwayHash give the published values") {

@@ -1,0 +1,113 @@
+"""Reading and writing a Zarr v3 volume of uint16, in chunks of 64 cubed or of 1 KiB."""
+
+import atexit
+import importlib
+import shutil
+import tempfile
+from functools import partial
+
+import numpy as np
+
+from benchmarks import inputs
+from benchmarks.workload import Target, Workload
+
+MODULES = {"einkorn": "einkorn.arrays", "tensorstore": "tensorstore"}
+BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
+ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+SHARD = {
+    "name": "sharding_indexed",
+    "configuration": {"chunk_shape": [64] * 3, "codecs": [BYTES, ZSTD]},
+}
+# The volume's side, the chunks' side, and the codecs.
+LAYOUTS = {
+    "raw": (512, 64, [BYTES]),
+    "zstd": (512, 64, [BYTES, ZSTD]),
+    "shard": (512, 256, [SHARD]),
+    "tiny": (128, 8, [BYTES]),
+}
+
+
+def volume(layout):
+    """Smooth structure and sensor noise, which zstd takes to about two thirds."""
+    side = LAYOUTS[layout][0]
+    t = np.linspace(0, 12, side, dtype=np.float32)
+    smooth = 2000 + 600 * (np.sin(t)[:, None, None] * np.cos(t)[:, None] + np.sin(2 * t))
+    noise = np.random.default_rng(0).integers(0, 32, (side,) * 3, dtype=np.uint16)
+    return smooth.astype(np.uint16) + noise
+
+
+def store(ts, path, layout, data):
+    _, chunk, codecs = LAYOUTS[layout]
+    grid = {"name": "regular", "configuration": {"chunk_shape": [chunk] * 3}}
+    metadata = {"shape": data.shape, "data_type": "uint16", "chunk_grid": grid, "codecs": codecs}
+    spec = {"driver": "zarr3", "kvstore": f"file://{path}/", "metadata": metadata}
+    ts.open(spec, create=True).result().write(data).result()
+
+
+def reader(who, layout):
+    def make(path):
+        store(importlib.import_module("tensorstore"), path, layout, volume(layout))
+
+    path = inputs.cached(f"volume-{layout}", make)
+    if who in MODULES:
+        array = importlib.import_module(MODULES[who]).open(f"file://{path}/|zarr3:").result()
+        return lambda index: array[index].read().result()
+    import zarr
+
+    if who == "zarrs":
+        zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
+    return zarr.open_array(path, mode="r").__getitem__
+
+
+def read_all(who, layout):
+    read = reader(who, layout)
+    return lambda: read(np.s_[:, :, :]).nbytes / 1e6
+
+
+def read_chunks(who):
+    read = reader(who, "tiny")
+    corners = (8 * np.random.default_rng(0).integers(16, size=(3000, 3))).tolist()
+    return lambda: sum(
+        read(np.s_[z : z + 8, y : y + 8, x : x + 8]).ndim // 3 for z, y, x in corners
+    )
+
+
+def write_all(who, layout):
+    ts, data = importlib.import_module(MODULES[who]), volume(layout)
+    inputs.ROOT.mkdir(parents=True, exist_ok=True)
+    root = tempfile.mkdtemp(dir=inputs.ROOT)
+    atexit.register(shutil.rmtree, root)
+
+    def run():
+        store(ts, tempfile.mkdtemp(dir=root), layout, data)
+        return data.nbytes / 1e6
+
+    return run
+
+
+WORKLOADS = [
+    *(
+        Workload(
+            f"read:{layout}",
+            "MB",
+            {who: partial(read_all, who, layout) for who in [*MODULES, "zarrs", "zarr-python"]},
+            [Target("einkorn", factor, ["tensorstore", "zarrs"])],
+        )
+        for layout, factor in [("raw", 2.5), ("zstd", 1.3), ("shard", 1.3)]
+    ),
+    Workload(
+        "small_reads",
+        "chunks",
+        {who: partial(read_chunks, who) for who in [*MODULES, "zarr-python"]},
+        [Target("einkorn", 5, ["tensorstore"])],
+    ),
+    *(
+        Workload(
+            f"write:{layout}",
+            "MB",
+            {who: partial(write_all, who, layout) for who in MODULES},
+            [Target("einkorn", factor, ["tensorstore"])],
+        )
+        for layout, factor in [("raw", 1.1), ("zstd", 1.1), ("shard", 1.1), ("tiny", 1.4)]
+    ),
+]

@@ -1,0 +1,339 @@
+#include "einkorn/array/array.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "einkorn/array/selection.h"
+#include "einkorn/array/write_queue.h"
+#include "einkorn/base/host.h"
+
+namespace einkorn::arrays {
+namespace {
+
+// A source up to this size is copied at once, so that its writer need not wait.
+constexpr std::size_t eagerly_copied_bytes = std::size_t{1} << 20;
+// A copy between arrays holds two parts of about this size: one being read, one being written.
+constexpr double copy_part_bytes = 128 << 20;
+
+void require_finite_domain(const IndexDomain& domain) {
+  for (const Dim& dim : domain) {
+    if (!dim.bounds.finite()) {
+      throw InvalidArgumentError(fmt::format("the domain {} is not finite", domain_text(domain)));
+    }
+  }
+}
+
+IndexTransform transform_to_read(const Array& array) {
+  if (!array.readable) throw InvalidArgumentError("the array was not opened for reading");
+  IndexTransform transform = array.fixed_transform();
+  require_finite_domain(transform.domain);
+  return transform;
+}
+
+IndexTransform transform_to_write(const Array& array, const DataType& from) {
+  if (!array.writable) throw InvalidArgumentError("the array was not opened for writing");
+  if (!is_safe_conversion(from, array.dtype())) {
+    throw InvalidArgumentError(fmt::format("writing {} to an array of {} needs an explicit astype",
+                                           from.name, array.dtype().name));
+  }
+  IndexTransform transform = array.fixed_transform();
+  require_finite_domain(transform.domain);
+  return transform;
+}
+
+NdArray read_fixed(const Driver& driver, const IndexTransform& transform, Order order,
+                   const FutureState* task) {
+  NdArray out = NdArray::allocate(driver.dtype(), shape_of(transform.domain), order);
+  if (!is_empty(transform.domain)) driver.read(transform, out, task);
+  return out;
+}
+
+NdArray converted_copy(const NdArray& source, const DataType& dtype) {
+  NdArray copy = NdArray::allocate(dtype, source.shape);
+  copy.assign(source);
+  return copy;
+}
+
+NdArray broadcast(const NdArray& source, const IndexDomain& target) {
+  const IndexTransform alignment = align_domains(domain_of_shape(source.shape), target);
+  Indices strides(target.size());
+  for (std::size_t i = 0; i < source.shape.size(); ++i) {
+    if (const auto dim = alignment.outputs[i].dim) strides[*dim] = source.strides[i];
+  }
+  return source.view(0, shape_of(target), std::move(strides));
+}
+
+// Whole chunks of the target, so that each is written once, and as far as the budget allows enough
+// of them to span the source's chunks, so that few of those are read twice.
+Indices choose_copy_part(const ChunkLayout& target, const ChunkLayout& source,
+                         const IndexDomain& domain, std::size_t element_size) {
+  const std::size_t rank = domain.size();
+  const auto size_in = [](const ChunkGrid& grid, std::size_t dim) {
+    return dim < grid.shape.size() ? grid.shape[dim].value.value_or(1) : 1;
+  };
+  Indices part(rank);
+  for (std::size_t i = 0; i < rank; ++i) part[i] = size_in(target.write_chunk, i);
+  const auto bytes = [&] {
+    auto product = static_cast<double>(element_size);
+    for (std::size_t i = 0; i < rank; ++i) {
+      product *= static_cast<double>(std::min(part[i], domain[i].bounds.size()));
+    }
+    return product;
+  };
+  while (2 * bytes() <= copy_part_bytes) {
+    std::optional<std::size_t> best;
+    double most_wanted = 0;
+    for (std::size_t i = 0; i < rank; ++i) {
+      const Index extent = domain[i].bounds.size();
+      const double wanted = static_cast<double>(std::min(size_in(source.read_chunk, i), extent)) /
+                            static_cast<double>(part[i]);
+      // Once the source's chunks are spanned, long rows are best.
+      if (part[i] < extent && std::max(wanted, 1.0) >= most_wanted) {
+        best = i;
+        most_wanted = std::max(wanted, 1.0);
+      }
+    }
+    if (!best) break;
+    part[*best] *= 2;
+  }
+  return part;
+}
+
+void copy_array(const Array& source, const Array& target, const FutureState& task) {
+  const IndexDomain& domain = target.domain();
+  const ChunkLayout layout = target.schema().layout;
+  Indices part = choose_copy_part(layout, source.schema().layout, domain,
+                                  std::max(source.dtype().size, target.dtype().size));
+  Indices origin = origin_of(domain);
+  for (std::size_t i = 0; i < domain.size(); ++i) {
+    if (part[i] < domain[i].bounds.size() && i < layout.grid_origin.size()) {
+      origin[i] = layout.grid_origin[i].value.value_or(origin[i]);
+    }
+  }
+  // A part that is written first could be part of what is still to be read.
+  if (source.driver->may_alias(*target.driver) || target.driver->may_alias(*source.driver)) {
+    const Box from = source.transform.output_box();
+    const Box to = target.transform.output_box();
+    bool apart = false;
+    for (std::size_t i = 0; source.driver == target.driver && i < from.size(); ++i) {
+      apart = apart || from[i].intersect(to[i]).empty();
+    }
+    if (!apart) {
+      origin = origin_of(domain);
+      part = shape_of(domain);
+    }
+  }
+  const Selection whole(IndexTransform::identity(domain), Indices(domain.size()));
+  const Partition parts(whole, origin, part);
+  Future<Done> previous = Future<Done>::run([] { return Done(); });
+  Indices cell;
+  try {
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const IndexTransform box =
+          IndexTransform::identity(domain_of_box(parts.piece(i, cell).bounds()));
+      NdArray data = source[box].read_now(Order::c, &task);
+      if (data.dtype != target.dtype()) data = converted_copy(data, target.dtype());
+      previous.get();
+      check_cancelled(&task);
+      previous = target.driver->write(target[box].transform, data);
+    }
+  } catch (...) {
+    previous.state()->wait();
+    throw;
+  }
+  previous.get();
+}
+
+WriteFutures failed_write() {
+  const Future<Done> future;
+  future.state()->set_error(capture_error());
+  return {future, future};
+}
+
+}  // namespace
+
+void check_cancelled(const FutureState* task) {
+  if (task != nullptr && task->done()) throw CancelledError("the operation was cancelled");
+}
+
+Future<Done> Driver::write(const IndexTransform& /*transform*/, const NdArray& /*source*/) const {
+  throw UnsupportedError("this kind of array cannot be written");
+}
+
+void Driver::resize(const std::vector<std::optional<Index>>& /*ends*/,
+                    const std::vector<std::optional<Interval>>& /*spans*/,
+                    const ResizeOptions& /*options*/) const {
+  throw UnsupportedError("this kind of array cannot be resized");
+}
+
+StorageQuery Driver::query_storage(const IndexTransform& /*transform*/,
+                                   StorageQuery /*asked*/) const {
+  throw UnsupportedError("this kind of array has no storage statistics");
+}
+
+std::optional<Array> Driver::base(const IndexTransform& /*transform*/) const {
+  return std::nullopt;
+}
+
+bool Driver::may_alias(const Driver& other) const {
+  const auto ours = kvstore();
+  const auto theirs = other.kvstore();
+  return this == &other || (ours && theirs && ours->cache_url("") == theirs->cache_url(""));
+}
+
+Array Array::of(DriverPtr driver, bool readable, bool writable) {
+  IndexTransform transform = IndexTransform::identity(driver->domain());
+  return {std::move(driver), std::move(transform), readable, writable};
+}
+
+Json Array::spec(bool minimal) const {
+  Json json = driver->spec(minimal);
+  json["dtype"] = dtype().name;
+  IndexTransform current = transform;
+  try {
+    propagate_bounds(current, driver->domain());
+  } catch (const OutOfRangeError&) {
+    // A view that lies outside the array for now still has a spec.
+    current = transform;
+  }
+  json["transform"] = transform_to_json(current);
+  return json;
+}
+
+IndexTransform Array::fixed_transform() const {
+  IndexDomain bounds = driver->domain();
+  for (Dim& dim : bounds) dim.implicit_lower = dim.implicit_upper = false;
+  IndexTransform fixed = transform;
+  propagate_bounds(fixed, bounds);
+  for (Dim& dim : fixed.domain) dim.implicit_lower = dim.implicit_upper = false;
+  return fixed;
+}
+
+Future<NdArray> Array::read(Order order) const {
+  try {
+    IndexTransform fixed = transform_to_read(*this);
+    if (is_empty(fixed.domain) || driver->is_quick(fixed)) {
+      return Future<NdArray>::run([&] { return read_fixed(*driver, fixed, order, nullptr); });
+    }
+    return Future<NdArray>::start(
+        [from = driver, fixed = std::move(fixed), order](const FutureState& task) {
+          return read_fixed(*from, fixed, order, &task);
+        });
+  } catch (...) {
+    return Future<NdArray>::run([]() -> NdArray { throw; });
+  }
+}
+
+NdArray Array::read_now(Order order, const FutureState* task) const {
+  return read_fixed(*driver, transform_to_read(*this), order, task);
+}
+
+void Array::read_into(const NdArray& out, const FutureState* task) const {
+  const IndexTransform fixed = transform_to_read(*this);
+  if (out.dtype != dtype() || out.shape != shape_of(fixed.domain)) {
+    throw InvalidArgumentError(fmt::format("cannot read {} of {} into {} of shape {}", dtype().name,
+                                           domain_text(fixed.domain), out.dtype.name,
+                                           list_text(out.shape)));
+  }
+  if (!is_empty(fixed.domain)) driver->read(fixed, out, task);
+}
+
+WriteFutures Array::write(const NdArray& source) const {
+  try {
+    const IndexTransform fixed = transform_to_write(*this, source.dtype);
+    const bool copies =
+        source.dtype != dtype() || source.count() <= eagerly_copied_bytes / source.dtype.size;
+    const NdArray data = broadcast(copies ? converted_copy(source, dtype()) : source, fixed.domain);
+    const Future<Done> ready = Future<Done>::run([] { return Done(); });
+    if (is_empty(fixed.domain)) return {ready, ready};
+    const Future<Done> commit = driver->write(fixed, data);
+    track_write(commit.state());
+    return {copies ? ready : commit, commit};
+  } catch (...) {
+    return failed_write();
+  }
+}
+
+WriteFutures Array::write(const Array& source) const {
+  try {
+    const Array target = with(transform_to_write(*this, source.dtype()));
+    const IndexTransform from = transform_to_read(source);
+    const Array aligned = source.with(compose(from, align_domains(from.domain, target.domain())));
+    const auto commit = Future<Done>::start([aligned, target](const FutureState& task) {
+      if (!is_empty(target.domain())) copy_array(aligned, target, task);
+      return Done();
+    });
+    track_write(commit.state());
+    return {commit, commit};
+  } catch (...) {
+    return failed_write();
+  }
+}
+
+Array Array::resolve(bool fix) const {
+  driver->refresh();
+  if (fix) return with(fixed_transform());
+  Array resolved = *this;
+  propagate_bounds(resolved.transform, driver->domain());
+  return resolved;
+}
+
+Array Array::resize(const std::vector<std::optional<Index>>& inclusive_min,
+                    const std::vector<std::optional<Index>>& exclusive_max,
+                    const ResizeOptions& options) const {
+  if (!writable) throw InvalidArgumentError("the array was not opened for writing");
+  if (inclusive_min.size() != transform.rank() || exclusive_max.size() != transform.rank()) {
+    throw InvalidArgumentError(fmt::format("a resize needs {} bounds", transform.rank()));
+  }
+  std::vector<std::optional<Index>> ends(transform.outputs.size());
+  for (std::size_t in = 0; in < transform.rank(); ++in) {
+    const Dim& dim = domain()[in];
+    const std::optional<Index> min = inclusive_min[in];
+    const std::optional<Index> end = exclusive_max[in];
+    if (!min && !end) continue;
+    const std::optional<std::size_t> out = sole_output_of(transform, in);
+    const Index stride = out ? transform.outputs[*out].stride : 0;
+    if (!out || (min && (!dim.implicit_lower || stride != -1)) ||
+        (end && (!dim.implicit_upper || stride != 1))) {
+      throw InvalidArgumentError(fmt::format(
+          "cannot resize dimension {}, {}: only an implicit bound with a stride of 1 can move", in,
+          dim.text()));
+    }
+    const Index offset = transform.outputs[*out].offset;
+    ends[*out] = end ? checked_affine(offset, 1, *end) : checked_affine(offset + 1, -1, *min);
+  }
+  if (std::none_of(ends.begin(), ends.end(), [](auto end) { return end.has_value(); })) {
+    return resolve();
+  }
+  // A resize also adds to or cuts the parts of the array that this view does not show.
+  std::vector<std::optional<Interval>> spans(ends.size());
+  IndexTransform shown = transform;
+  propagate_bounds(shown, driver->domain());
+  const Box box = shown.output_box();
+  for (std::size_t out = 0; out < ends.size() && !options.tied_bounds && !options.metadata_only;
+       ++out) {
+    const OutputMap& map = transform.outputs[out];
+    if (map.array || std::abs(map.stride) > 1) {
+      throw InvalidArgumentError("resizing a strided or gathered view needs resize_tied_bounds");
+    }
+    spans[out] = box[out];
+    if (!map.dim) continue;
+    const Dim& dim = domain()[*map.dim];
+    if (map.stride > 0 ? dim.implicit_upper : dim.implicit_lower) spans[out]->max = infinity;
+  }
+  driver->resize(ends, spans, options);
+  Array resized = *this;
+  propagate_bounds(resized.transform, driver->domain());
+  return resized;
+}
+
+StorageQuery Array::query_storage(StorageQuery asked) const {
+  const IndexTransform fixed = transform_to_read(*this);
+  return is_empty(fixed.domain) ? asked : driver->query_storage(fixed, asked);
+}
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,51 @@
+// The chunks of one stored array: reading them into memory, and writing them back. Calls block,
+// and any number of threads may make them.
+#pragma once
+
+#include <cmath>
+#include <optional>
+
+#include "einkorn/array/driver.h"
+#include "einkorn/array/format.h"
+#include "einkorn/array/write_queue.h"
+
+namespace einkorn::arrays {
+
+struct ChunkOptions {
+  // A cached chunk that was seen to be current since then is not checked again. Infinity stands
+  // for the time of each read.
+  double fresh_since = HUGE_VAL;
+  bool fills_missing = true;
+  bool stores_fill = false;
+};
+
+struct ChunkStore {
+  ChunkStore(StoredArray stored, const KvStore& metadata_folder, ChunkOptions chunk_options);
+
+  void read(const IndexTransform& transform, const NdArray& out, const FutureState* task) const;
+  StorageQuery query(const IndexTransform& transform, StorageQuery asked) const;
+
+  void write(std::span<PendingWrite> writes) const;
+  // Removes the values that lie wholly outside `kept`.
+  void remove_outside(const IndexDomain& kept) const;
+
+  struct Value {
+    ObjectPtr object;
+    bool gzipped = false;
+  };
+  Value open(const std::string& key) const;
+  // The bytes of a value that holds one chunk.
+  Buffer read_whole(const Value& value) const;
+  Buffer decode(const Buffer& stored, std::span<const Index> cell) const;
+  // Throws a CorruptDataError if a stored chunk could not be so large.
+  void check_stored_size(std::uint64_t size) const;
+
+  StoredArray array;
+  KvStore folder;
+  ChunkOptions options;
+  std::shared_ptr<ChunkCache> cache;
+  // Tells this way of decoding from others, in the cache.
+  std::size_t fingerprint;
+};
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,26 @@
+// The driver of every stored format: it opens and creates metadata, and resizes.
+#pragma once
+
+#include <functional>
+
+#include "einkorn/array/driver.h"
+#include "einkorn/array/format.h"
+
+namespace einkorn::arrays {
+
+struct OpenMode {
+  bool open = true;
+  bool create = false;
+  bool delete_existing = false;
+  // The spec says what the metadata is, and the stored one is not looked at.
+  bool assume_metadata = false;
+};
+
+// Blocks. `on_change`, if given, is called after each change to the metadata.
+DriverPtr open_chunked(const ArrayFormat& format, const KvStore& folder, const Json& spec,
+                       const Schema& schema, OpenMode mode, std::function<void()> on_change);
+
+// What the spec alone says of the array.
+Schema describe_chunked(const ArrayFormat& format, const Json& spec, const Schema& schema);
+
+}  // namespace einkorn::arrays

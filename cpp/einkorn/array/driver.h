@@ -1,0 +1,74 @@
+// What an array's elements come from and go to: a stored format, memory, or other arrays.
+//
+// Any thread may call a driver. The transforms that it gets lie within its domain, and their own
+// domains are finite and not empty.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "einkorn/array/kvstore.h"
+#include "einkorn/array/nd_array.h"
+#include "einkorn/array/schema.h"
+#include "einkorn/base/future.h"
+
+namespace einkorn::arrays {
+
+struct Array;
+
+struct StorageQuery {
+  bool not_stored = false;
+  bool fully_stored = false;
+};
+
+struct ResizeOptions {
+  bool metadata_only = false;
+  bool tied_bounds = false;
+  bool expand_only = false;
+  bool shrink_only = false;
+};
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual const DataType& dtype() const = 0;
+  // As it was last seen. Bounds that a resize can move are implicit.
+  virtual IndexDomain domain() const = 0;
+  virtual Schema schema() const = 0;
+  // The members of a spec that opens it again, but for "dtype" and "transform".
+  virtual Json spec(bool minimal) const = 0;
+
+  // Blocks until `out`, which has the shape of the transform's domain, is filled. It may stop with
+  // a CancelledError once `task`, if there is one, is done.
+  virtual void read(const IndexTransform& transform, const NdArray& out,
+                    const FutureState* task) const = 0;
+  // Whether that read takes about as long as handing it to another thread would.
+  virtual bool is_quick(const IndexTransform& /*transform*/) const { return false; }
+  // Begins a write. `source` must stay as it is until the future is done.
+  virtual Future<Done> write(const IndexTransform& transform, const NdArray& source) const;
+
+  // Looks again at what domain() comes from.
+  virtual void refresh() const {}
+  // Moves the upper bounds that are given. `spans` says which extent each dimension that stays is
+  // believed to have, where the view that asked depends on that.
+  virtual void resize(const std::vector<std::optional<Index>>& ends,
+                      const std::vector<std::optional<Interval>>& spans,
+                      const ResizeOptions& options) const;
+  // Answers those of the two questions that are asked.
+  virtual StorageQuery query_storage(const IndexTransform& transform, StorageQuery asked) const;
+
+  virtual std::optional<KvStore> kvstore() const { return std::nullopt; }
+  // Call this after changing the array's metadata by other means.
+  virtual void metadata_changed() const {}
+  // For a view of one other array: the part of that array which `transform` sees.
+  virtual std::optional<Array> base(const IndexTransform& transform) const;
+  // Whether a write to `other` may change what this reads.
+  virtual bool may_alias(const Driver& other) const;
+};
+using DriverPtr = std::shared_ptr<const Driver>;
+
+// Throws if the task has been cancelled.
+void check_cancelled(const FutureState* task);
+
+}  // namespace einkorn::arrays

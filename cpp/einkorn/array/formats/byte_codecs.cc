@@ -1,0 +1,268 @@
+#include "einkorn/array/formats/byte_codecs.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/strided_copy.h"
+#include "einkorn/base/error.h"
+#include "einkorn/codec/bytes.h"
+#include "einkorn/codec/checksum.h"
+
+namespace einkorn::arrays {
+namespace {
+
+constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+// In the order of DType.
+constexpr std::string_view numpy_codes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
+                                            "u4", "u8", "f2", "f4", "f8", "c8", "c16"};
+
+const std::uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const std::uint8_t*>(text.data());
+}
+
+class ByteShuffle final : public Codec {
+ public:
+  explicit ByteShuffle(Index element_size) : element_size_(element_size) {}
+
+  std::size_t encoded_bound(std::size_t size) const override { return size; }
+  bool has_fixed_size() const override { return true; }
+
+  std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
+    return move(plain, out.data(), true);
+  }
+
+  std::optional<std::size_t> try_decode(std::string_view encoded,
+                                        std::span<std::uint8_t> out) const override {
+    if (encoded.size() > out.size()) return std::nullopt;
+    return move(encoded, out.data(), false);
+  }
+
+ private:
+  std::size_t move(std::string_view input, std::uint8_t* out, bool shuffles) const {
+    const Index count = std::ssize(input) / element_size_;
+    const Indices plain{element_size_, 1};
+    const Indices shuffled{1, count};
+    StridedCopy(Indices{count, element_size_}, shuffles ? plain : shuffled,
+                shuffles ? shuffled : plain, 1)
+        .run(bytes_of(input), out);
+    const std::string_view rest = input.substr(count * element_size_);
+    std::copy(rest.begin(), rest.end(), out + count * element_size_);
+    return input.size();
+  }
+
+  Index element_size_;
+};
+
+// The first element and then the differences, stored as another type.
+class Delta final : public Codec {
+ public:
+  Delta(NumpyType plain, NumpyType stored) : plain_(std::move(plain)), stored_(std::move(stored)) {
+    for (const DataType& dtype : {plain_.dtype, stored_.dtype}) {
+      const DType number = dtype.number;
+      if (!dtype.is_number() ||
+          !(is_integer(number) || number == DType::float32 || number == DType::float64)) {
+        throw UnsupportedError(fmt::format("the delta filter is not supported for {}", dtype.name));
+      }
+    }
+  }
+
+  std::size_t encoded_bound(std::size_t size) const override {
+    return size / plain_.dtype.size * stored_.dtype.size;
+  }
+
+  std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
+    const std::size_t count = plain.size() / plain_.dtype.size;
+    const Buffer values = Buffer::copy_of(plain);
+    reorder(plain_, values.data(), count);
+    scan(values.data(), count, false);
+    convert_numbers(plain_.dtype.number, values.data(), stored_.dtype.number, out.data(), count);
+    reorder(stored_, out.data(), count);
+    return count * stored_.dtype.size;
+  }
+
+  std::optional<std::size_t> try_decode(std::string_view encoded,
+                                        std::span<std::uint8_t> out) const override {
+    const std::size_t count = encoded.size() / stored_.dtype.size;
+    if (count * plain_.dtype.size > out.size()) return std::nullopt;
+    const Buffer values = Buffer::copy_of(encoded);
+    reorder(stored_, values.data(), count);
+    convert_numbers(stored_.dtype.number, values.data(), plain_.dtype.number, out.data(), count);
+    scan(out.data(), count, true);
+    reorder(plain_, out.data(), count);
+    return count * plain_.dtype.size;
+  }
+
+ private:
+  static void reorder(const NumpyType& type, std::uint8_t* values, std::size_t count) {
+    if (type.big_endian) swap_bytes(values, values, count * type.dtype.size, type.dtype.size);
+  }
+
+  template <typename T>
+  static void scan_as(std::uint8_t* values, std::size_t count, bool sums) {
+    T previous = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const T value = load_little<T>(values + i * sizeof(T));
+      const auto result = static_cast<T>(sums ? previous + value : value - previous);
+      previous = sums ? result : value;
+      std::memcpy(values + i * sizeof(T), &result, sizeof(T));
+    }
+  }
+
+  void scan(std::uint8_t* values, std::size_t count, bool sums) const {
+    const std::size_t size = plain_.dtype.size;
+    if (!is_integer(plain_.dtype.number)) {
+      return (size == 4 ? scan_as<float> : scan_as<double>)(values, count, sums);
+    }
+    if (size <= 2)
+      return (size == 1 ? scan_as<std::uint8_t> : scan_as<std::uint16_t>)(values, count, sums);
+    (size == 4 ? scan_as<std::uint32_t> : scan_as<std::uint64_t>)(values, count, sums);
+  }
+
+  NumpyType plain_;
+  NumpyType stored_;
+};
+
+int settle_integer(Json& parameters, const char* name, Index fallback, Index least, Index most) {
+  const Index value = integer_member(parameters, name, fallback, least, most);
+  parameters[name] = value;
+  return static_cast<int>(value);
+}
+
+CodecPtr make_compressor(const std::string& id, Json& parameters, std::size_t element_size) {
+  if (id == "zlib") return make_zlib(settle_integer(parameters, "level", 1, -1, 9));
+  if (id == "gzip") return make_gzip(settle_integer(parameters, "level", 1, -1, 9));
+  if (id == "bz2") return make_bzip2(settle_integer(parameters, "level", 1, 1, 9));
+  if (id == "lz4") return make_sized_lz4(settle_integer(parameters, "acceleration", 1, 0, 65537));
+  if (id == "zstd") {
+    return make_zstd(settle_integer(parameters, "level", 1, -131072, 22), 0,
+                     bool_member(parameters, "checksum", false));
+  }
+  if (id == "lzma") {
+    if (integer_member(parameters, "format", 1, 0, 3) != 1) {
+      throw UnsupportedError("the codec lzma is only supported in its xz format");
+    }
+    return make_xz(integer_member(parameters, "preset", 6, 0, UINT32_MAX));
+  }
+  if (id == "blosc") {
+    parameters["cname"] = string_member(parameters, "cname", "lz4");
+    return make_blosc(
+        {parameters["cname"].get<std::string>(), settle_integer(parameters, "clevel", 5, 0, 9),
+         settle_integer(parameters, "shuffle", -1, -1, 2), element_size,
+         static_cast<std::size_t>(settle_integer(parameters, "blocksize", 0, 0, INT32_MAX))});
+  }
+  if (id == "fletcher32") return make_checksum(Checksum::fletcher32, true);
+  if (id == "crc32c" || id == "crc32" || id == "adler32") {
+    const bool at_end =
+        string_member(parameters, "location", id == "crc32c" ? "end" : "start") == "end";
+    if (id == "adler32") return make_checksum(Checksum::adler32, at_end);
+    return make_checksum(id == "crc32" ? Checksum::crc32 : Checksum::crc32c, at_end);
+  }
+  throw UnsupportedError(fmt::format("the codec {} is not supported", quote(id)));
+}
+
+}  // namespace
+
+CodecPtr make_numcodec(const std::string& id, Json& parameters, std::size_t& element_size) {
+  const std::size_t given = std::exchange(element_size, 1);
+  if (id == "shuffle") {
+    return std::make_shared<ByteShuffle>(
+        std::max(1, settle_integer(parameters, "elementsize", 4, 0, INT32_MAX)));
+  }
+  if (id != "delta") return make_compressor(id, parameters, given);
+  const std::string plain = as_string(member(parameters, "dtype"), "the delta filter's dtype");
+  const NumpyType stored = NumpyType::parse(string_member(parameters, "astype", plain));
+  element_size = stored.dtype.size;
+  return std::make_shared<Delta>(NumpyType::parse(plain), stored);
+}
+
+NumpyType NumpyType::parse(const std::string& text) {
+  if (const auto named = find_dtype(text)) return {DataType::of(*named)};
+  const bool big = text.starts_with('>');
+  const std::string code = text.substr(text.find_first_of("<>|") == 0 ? 1 : 0);
+  for (std::size_t i = 0; i < std::size(numpy_codes); ++i) {
+    if (code == numpy_codes[i]) return {DataType::of(static_cast<DType>(i)), big};
+  }
+  if (code.starts_with("M8")) return {DataType::named("datetime64" + code.substr(2)), big};
+  if (code.starts_with("m8")) return {DataType::named("timedelta64" + code.substr(2)), big};
+  if (code.starts_with('U')) return {DataType::named(code), big};
+  Index length = 0;
+  if (code.find_first_of("SV") == 0 &&
+      std::from_chars(code.data() + 1, code.data() + code.size(), length).ptr ==
+          code.data() + code.size() &&
+      length > 0 && length <= INT32_MAX) {
+    return {DataType::named(code[0] == 'S' ? "char" : "byte"), false, length};
+  }
+  throw UnsupportedError(fmt::format("the data type {} is not supported", quote(text)));
+}
+
+std::string NumpyType::text_of(const DataType& dtype) {
+  if (dtype.is_variable()) return "|O";
+  if (dtype.kind == DataType::Kind::utf32) return "<" + dtype.name;
+  if (dtype.kind == DataType::Kind::time) {
+    return (dtype.name[0] == 'd' ? "<M8" : "<m8") + dtype.name.substr(dtype.name.find('4') + 1);
+  }
+  if (!dtype.is_number()) {
+    throw InvalidArgumentError(
+        fmt::format(R"(give an array of {} a dtype such as "|S8" in its metadata)", dtype.name));
+  }
+  if (dtype.number >= DType::bfloat16) return dtype.name;
+  return fmt::format("{}{}", dtype.size == 1 ? '|' : '<',
+                     numpy_codes[static_cast<int>(dtype.number)]);
+}
+
+Buffer ByteChain::encode(Buffer plain) const {
+  for (const CodecPtr& codec : codecs) plain = codec->encode(plain.view());
+  return plain;
+}
+
+Buffer ByteChain::decode(Buffer stored, std::size_t size, bool exact) const {
+  for (std::size_t step = codecs.size(); step-- > 0;) {
+    if (step == 0 && exact) {
+      Buffer plain = Buffer::allocate(size);
+      codecs[0]->decode_into(stored.view(), {plain.data(), size});
+      return plain;
+    }
+    std::size_t limit = size;
+    for (std::size_t i = 0; i < step; ++i) limit = codecs[i]->encoded_bound(limit);
+    // Another library's encoder may have a looser bound.
+    stored = codecs[step]->decode(stored.view(), limit + limit / 8 + 4096);
+  }
+  if (exact && stored.size() != size) {
+    throw CorruptDataError(
+        fmt::format("it has {} bytes, not the {} expected", stored.size(), size));
+  }
+  return stored;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::string_view group = bytes.substr(at, 3);
+    unsigned bits = 0;
+    for (std::size_t i = 0; i < group.size(); ++i) bits |= bytes_of(group)[i] << (16 - 8 * i);
+    for (std::size_t i = 0; i < 4; ++i) {
+      text += i <= group.size() ? base64_digits[bits >> (18 - 6 * i) & 63] : '=';
+    }
+  }
+  return text;
+}
+
+std::string from_base64(const Json& text) {
+  std::string bytes;
+  unsigned bits = 0;
+  int held = 0;
+  for (const char digit : as_string(text, "the fill value")) {
+    if (digit == '=') break;
+    const std::size_t value = base64_digits.find(digit);
+    if (value == std::string_view::npos) refuse_json("the fill value", text, "in base64");
+    bits = bits << 6 | static_cast<unsigned>(value);
+    held += 6;
+    if (held >= 8) bytes += static_cast<char>(bits >> (held -= 8));
+  }
+  return bytes;
+}
+
+}  // namespace einkorn::arrays

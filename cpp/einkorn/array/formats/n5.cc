@@ -1,0 +1,183 @@
+// Dimensions are in the order in which N5 lists them, as in TensorStore: the first varies fastest.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/formats/byte_codecs.h"
+#include "einkorn/array/formats/formats.h"
+#include "einkorn/array/strided_copy.h"
+#include "einkorn/base/error.h"
+#include "einkorn/codec/bytes.h"
+
+namespace einkorn::arrays {
+namespace {
+
+constexpr std::size_t max_n5_block_bytes = std::size_t{1} << 31;
+
+class N5Codec final : public ChunkCodec {
+ public:
+  N5Codec(BlockLayout layout, ByteChain chain)
+      : layout_(std::move(layout)), chain_(std::move(chain)) {}
+
+  Buffer decode(const Buffer& stored, std::span<const Index> /*extent*/) const override {
+    ByteReader header(stored.view());
+    const std::uint16_t mode = __builtin_bswap16(header.little<std::uint16_t>());
+    if (mode == 1 || mode == 2)
+      throw UnsupportedError("blocks of variable length are not supported");
+    if (mode != 0 || __builtin_bswap16(header.little<std::uint16_t>()) != layout_.shape.size()) {
+      throw CorruptDataError("its header has the wrong mode or rank");
+    }
+    Indices shape;
+    for (const Index most : layout_.shape) {
+      shape.push_back(__builtin_bswap32(header.little<std::uint32_t>()));
+      if (shape.back() > most) throw CorruptDataError("it is larger than the block size");
+    }
+    const std::size_t size = layout_.dtype.size;
+    const std::size_t bytes = checked_product(shape) * size;
+    const Buffer plain = chain_.decode(
+        stored.slice(stored.size() - header.rest().size(), header.rest().size()), bytes);
+    const Buffer swapped = chain_.codecs.empty() && size > 1 ? Buffer::allocate(bytes) : plain;
+    swap_bytes(plain.data(), swapped.data(), bytes, size);
+    return pad_block(layout_, swapped, shape, dense_strides(shape, size, Order::fortran));
+  }
+
+  Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {
+    std::string header(2, '\0');
+    append_little(header, __builtin_bswap16(static_cast<std::uint16_t>(layout_.shape.size())));
+    for (const Index size : layout_.shape)
+      append_little(header, __builtin_bswap32(static_cast<std::uint32_t>(size)));
+    const Buffer swapped = Buffer::allocate(block.size());
+    swap_bytes(block.data(), swapped.data(), block.size(), layout_.dtype.size);
+    const Buffer body = chain_.encode(swapped);
+    Buffer stored = Buffer::allocate(header.size() + body.size());
+    std::copy_n(body.data(), body.size(), std::copy(header.begin(), header.end(), stored.data()));
+    return stored;
+  }
+
+ private:
+  BlockLayout layout_;
+  ByteChain chain_;
+};
+
+// Also fills the defaults in.
+ByteChain n5_chain(Json& compression, std::size_t element_size) {
+  const std::string type = as_string(member(compression, "type"), "the compression's type");
+  const auto settle = [&](const char* name, Index fallback, Index least, Index most) {
+    compression[name] = integer_member(compression, name, fallback, least, most);
+    return compression[name].get<int>();
+  };
+  if (type == "raw") return {};
+  if (type == "gzip") {
+    const bool zlib = compression["useZlib"] = bool_member(compression, "useZlib", false);
+    return {{(zlib ? make_zlib : make_gzip)(settle("level", -1, -1, 9))}};
+  }
+  if (type == "bzip2") return {{make_bzip2(settle("blockSize", 9, 1, 9))}};
+  if (type == "xz") return {{make_xz(settle("preset", 6, 0, 9))}};
+  if (type == "zstd") return {{make_zstd(settle("level", 0, -131072, 22))}};
+  if (type == "lz4") return {{make_java_lz4(settle("blockSize", 65536, 64, 1 << 25))}};
+  if (type != "blosc")
+    throw UnsupportedError(fmt::format("the compression {} is not supported", quote(type)));
+  settle("shuffle", element_size == 1 ? 2 : 1, -1, 2);
+  return {{make_numcodec(type, compression, element_size)}};
+}
+
+DataType n5_dtype(const Json& name) {
+  const std::optional<DType> dtype = find_dtype(as_string(name, "dataType"));
+  if (!dtype || !(is_integer(*dtype) || dtype == DType::float32 || dtype == DType::float64)) {
+    throw UnsupportedError(fmt::format("the data type {} is not supported in N5", name.dump()));
+  }
+  return DataType::of(*dtype);
+}
+
+class N5Format final : public ArrayFormat {
+ public:
+  std::string_view name() const override { return "n5"; }
+  std::string_view metadata_key() const override { return "attributes.json"; }
+  std::vector<std::string_view> spec_members() const override { return {"metadata"}; }
+  std::string_view shape_member() const override { return "dimensions"; }
+  bool holds_array(const Json& document, const Json& /*spec*/) const override {
+    return document.contains("dimensions") || document.contains("dataType");
+  }
+
+  Json create(const Json& existing, const Json& spec, const Schema& schema) const override {
+    Json document = metadata_constraints(spec, "metadata", schema, name());
+    if (!document.contains("dataType")) {
+      if (!schema.dtype) throw InvalidArgumentError("a new array needs a dtype");
+      document["dataType"] = schema.dtype->name;
+    }
+    const IndexDomain domain =
+        zero_based_domain(member(document, "dimensions"), member(document, "axes"), schema);
+    document["dimensions"] = shape_of(domain);
+    if (!document.contains("blockSize"))
+      document["blockSize"] = schema.layout.choose_chunk_shape(domain);
+    if (!document.contains("axes") && std::any_of(domain.begin(), domain.end(), [](const Dim& dim) {
+          return !dim.label.empty();
+        })) {
+      for (const Dim& dim : domain) document["axes"].push_back(dim.label);
+    }
+    if (!document.contains("units") && !document.contains("resolution") &&
+        std::any_of(schema.units.begin(), schema.units.end(),
+                    [](const auto& unit) { return unit.has_value(); })) {
+      for (const auto& unit : schema.units) {
+        document["resolution"].push_back(unit.value_or(Unit()).multiplier);
+        document["units"].push_back(unit.value_or(Unit()).base);
+      }
+    }
+    document.emplace("compression", Json{{"type", "blosc"}});
+    n5_chain(document["compression"], n5_dtype(document["dataType"]).size);
+    for (const auto& [key, value] : existing.items()) {
+      if (existing.is_object()) document.emplace(key, value);
+    }
+    return document;
+  }
+
+  StoredArray parse(const Json& stored, const Json& /*spec*/) const override {
+    Json document = stored;
+    const DataType dtype = n5_dtype(member(document, "dataType"));
+    const Indices shape = as_integers(member(document, "dimensions"), "dimensions", 0);
+    const Dims order = dims_in_order(shape.size(), Order::fortran);
+    StoredArray array;
+    // Other tools keep other things under these names.
+    const auto is_list_of = [&](const char* name, Json::value_t type) {
+      const Json& list = member(document, name);
+      return list.is_array() && list.size() == shape.size() &&
+             std::all_of(list.begin(), list.end(), [&](const Json& item) {
+               return type == Json::value_t::string ? item.is_string() : item.is_number();
+             });
+    };
+    array.domain = resizable_domain(
+        shape, is_list_of("axes", Json::value_t::string) ? document["axes"] : Json());
+    array.value_shape = as_integers(member(document, "blockSize"), "blockSize", 1, shape.size());
+    array.grid_origin.resize(shape.size());
+    array.block =
+        BlockLayout::dense(dtype, array.value_shape, order, std::string(dtype.size, '\0'));
+    if (array.block.bytes > max_n5_block_bytes)
+      throw LimitExceededError("an N5 block cannot exceed 2 GiB");
+    if (document.contains("compressionType"))
+      document.emplace("compression", Json{{"type", document["compressionType"]}});
+    array.codec =
+        std::make_shared<N5Codec>(array.block, n5_chain(document["compression"], dtype.size));
+    use_numbered_keys(array, shape.size(), "", '/');
+    array.schema.layout =
+        ChunkLayout::exactly(array.grid_origin, order, array.value_shape, array.value_shape);
+    array.schema.codec = share_json({{"driver", name()}, {"compression", document["compression"]}});
+    const bool has_resolution = is_list_of("resolution", Json::value_t::number_float);
+    for (std::size_t i = 0; i < shape.size() && is_list_of("units", Json::value_t::string); ++i) {
+      array.schema.units.emplace_back(
+          Unit{has_resolution ? document["resolution"][i].get<double>() : 1,
+               document["units"][i].get<std::string>()});
+    }
+    array.spec = array.spec_with_defaults = share_json({{"metadata", document}});
+    return array;
+  }
+};
+
+}  // namespace
+
+const ArrayFormat& n5_format() {
+  static const auto* format = new N5Format;
+  return *format;
+}
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,214 @@
+#include <fmt/core.h>
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/formats/formats.h"
+#include "einkorn/array/formats/zarr_chunks.h"
+#include "einkorn/base/error.h"
+
+namespace einkorn::arrays {
+namespace {
+
+Field record_field(const Json& entry) {
+  if (!entry.is_array() || entry.size() < 2 || entry.size() > 3) {
+    refuse_json("a field", entry, "a name, a type and perhaps a shape");
+  }
+  if (entry[1].is_array()) throw UnsupportedError("nested records are not supported");
+  Field field = whole_field(NumpyType::parse(as_string(entry[1], "a field's type")));
+  if (entry.size() == 3) {
+    const Indices shape = as_integers(entry[2], "a field's shape", 1);
+    field.inner_shape.insert(field.inner_shape.begin(), shape.begin(), shape.end());
+  }
+  if (field.bytes() > max_block_bytes) throw LimitExceededError("a field takes more than 4 GiB");
+  return field;
+}
+
+Field choose_zarr2_field(const Json& document, const Json& spec) {
+  const Json& dtype = member(document, "dtype");
+  const Json& wanted = member(spec, "field");
+  const bool as_bytes = bool_member(spec, "open_as_void", false);
+  if (dtype == "|O") {
+    const Json& filters = member(document, "filters");
+    const std::string id =
+        filters.is_array() && !filters.empty() ? string_member(filters[0], "id", "") : "";
+    if (id != "vlen-utf8" && id != "vlen-bytes") {
+      throw UnsupportedError(fmt::format("objects with the codec {} are not supported", quote(id)));
+    }
+    return whole_field({DataType::named(id == "vlen-utf8" ? "ustring" : "string")});
+  }
+  std::optional<Field> chosen;
+  std::size_t size = 0;
+  std::string names;
+  if (!dtype.is_array()) {
+    if (!wanted.is_null() && wanted != Json(""))
+      refuse_json("field", wanted, "absent for a plain dtype");
+    chosen = whole_field(NumpyType::parse(as_string(dtype, "dtype")));
+    size = chosen->record_size;
+  } else {
+    for (const Json& entry : dtype) {
+      Field field = record_field(entry);
+      field.offset = size;
+      size += field.bytes();
+      names += " " + quote(as_string(entry[0], "a field's name"));
+      if (entry[0] == wanted || (wanted.is_null() && dtype.size() == 1)) chosen = field;
+    }
+  }
+  if (as_bytes && size > 0) return whole_field({DataType::named("byte"), false, size});
+  if (!chosen) refuse_json("field", wanted, "one of" + names);
+  chosen->record_size = size;
+  return *chosen;
+}
+
+bool has_base64_fill(const Json& dtype) {
+  return dtype.is_array() || dtype.get<std::string>().find_first_of("SV") == 1;
+}
+
+// One record in this machine's byte order, or a string's text.
+std::string zarr2_fill(const Json& document, const Field& field) {
+  const Json& fill = member(document, "fill_value");
+  const Json& dtype = document["dtype"];
+  if (field.dtype.is_variable()) {
+    // zarr-python reads a number as its text.
+    if (fill.is_number() && field.dtype.kind == DataType::Kind::text) return fill.dump();
+    if (!fill.is_string()) return "";
+    return field.dtype.kind == DataType::Kind::text ? fill.get<std::string>() : from_base64(fill);
+  }
+  if (field.record_size > max_block_bytes)
+    throw LimitExceededError("a record takes more than 4 GiB");
+  std::string record;
+  Field stored = field;
+  if (fill.is_null() || (fill.is_number_integer() && fill == 0 && !field.dtype.is_number())) {
+    record.assign(field.record_size, '\0');
+  } else if (has_base64_fill(dtype)) {
+    record = from_base64(fill);
+    if (record.size() > field.record_size) refuse_json("fill_value", fill, "of the dtype's size");
+    record.resize(field.record_size);
+  } else {
+    stored = whole_field(NumpyType::parse(dtype.get<std::string>()));
+    record = element_from_json(stored.dtype, fill);
+    stored.swap(reinterpret_cast<std::uint8_t*>(record.data()), record.size());
+  }
+  field.swap(reinterpret_cast<std::uint8_t*>(record.data()), record.size());
+  return record;
+}
+
+Json zarr2_fill_from_schema(const Json& value, const Json& dtype, const Field& field) {
+  if (field.dtype.kind == DataType::Kind::bytes) return to_base64(as_string(value, "fill_value"));
+  if (!has_base64_fill(dtype)) return NdArray::from_json(field.dtype, value).to_json();
+  const NdArray given = NdArray::from_json(field.dtype, value);
+  if (given.shape != field.inner_shape) refuse_json("fill_value", value, "of the field's shape");
+  std::string record(field.record_size, '\0');
+  std::memcpy(record.data() + field.offset, given.data(), field.bytes());
+  field.swap(reinterpret_cast<std::uint8_t*>(record.data()), record.size());
+  return to_base64(record);
+}
+
+// Also fills the codecs' defaults into the document.
+ByteChain zarr2_chain(Json& document, const Field& field) {
+  ByteChain chain;
+  std::size_t element_size = field.dtype.is_variable() ? 1 : field.record_size;
+  const auto add = [&](Json& codec) {
+    const std::string id = as_string(member(codec, "id"), "a codec's id");
+    chain.codecs.push_back(make_numcodec(id, codec, element_size));
+  };
+  Json& filters = document["filters"];
+  if (!filters.is_null() && !filters.is_array()) refuse_json("filters", filters, "null or a list");
+  for (std::size_t i = field.dtype.is_variable() ? 1 : 0; i < filters.size(); ++i) add(filters[i]);
+  if (!document["compressor"].is_null()) add(document["compressor"]);
+  return chain;
+}
+
+class Zarr2Format final : public ArrayFormat {
+ public:
+  std::string_view name() const override { return "zarr"; }
+  std::string_view metadata_key() const override { return ".zarray"; }
+  std::vector<std::string_view> spec_members() const override {
+    return {"metadata", "field", "open_as_void", "key_encoding"};
+  }
+  std::string_view shape_member() const override { return "shape"; }
+  bool holds_array(const Json& /*document*/, const Json& /*spec*/) const override { return true; }
+
+  Json create(const Json& /*existing*/, const Json& spec, const Schema& wanted) const override {
+    Json document = metadata_constraints(spec, "metadata", wanted, name());
+    if (!document.contains("dtype")) {
+      if (!wanted.dtype) throw InvalidArgumentError("a new array needs a dtype");
+      document["dtype"] = NumpyType::text_of(*wanted.dtype);
+    }
+    if (wanted.dtype && wanted.dtype->is_variable() && member(document, "filters").is_null()) {
+      const bool is_text = wanted.dtype->kind == DataType::Kind::text;
+      document["filters"] = Json::array({{{"id", is_text ? "vlen-utf8" : "vlen-bytes"}}});
+    }
+    const Field field = choose_zarr2_field(document, spec);
+    const Schema schema = schema_of_records(wanted, field.inner_shape.size());
+    const IndexDomain domain = zero_based_domain(member(document, "shape"), nullptr, schema);
+    document["shape"] = shape_of(domain);
+    if (!document.contains("chunks")) document["chunks"] = schema.layout.choose_chunk_shape(domain);
+    const Dims reversed = dims_in_order(domain.size(), Order::fortran);
+    const bool is_fortran = domain.size() > 1 && schema.layout.inner_order.value ==
+                                                     Indices(reversed.begin(), reversed.end());
+    document.emplace("order", is_fortran ? "F" : "C");
+    document.emplace("zarr_format", 2);
+    document.emplace("dimension_separator", string_member(spec, "key_encoding", "."));
+    document.emplace("compressor", Json{{"id", "blosc"}});
+    if (!document.contains("fill_value")) {
+      document["fill_value"] =
+          wanted.fill_value ? zarr2_fill_from_schema(*wanted.fill_value, document["dtype"], field)
+                            : Json();
+    }
+    if (document["fill_value"].is_number_float() || document["fill_value"].is_boolean()) {
+      document["fill_value"] = NdArray::from_json(field.dtype, document["fill_value"]).to_json();
+    }
+    zarr2_chain(document, field);
+    return document;
+  }
+
+  StoredArray parse(const Json& stored, const Json& spec) const override {
+    Json document = stored;
+    as_integer(member(document, "zarr_format"), "zarr_format", 2, 2);
+    const Field field = choose_zarr2_field(document, spec);
+    const Indices shape = as_integers(member(document, "shape"), "shape", 0);
+    const std::string order = string_member(document, "order", "C");
+    if (order != "C" && order != "F") refuse_json("order", order, R"("C" or "F")");
+    const std::string separator =
+        string_member(document, "dimension_separator", string_member(spec, "key_encoding", "."));
+    if (separator != "." && separator != "/")
+      refuse_json("dimension_separator", separator, R"("." or "/")");
+    document["dimension_separator"] = separator;
+
+    StoredArray array;
+    array.domain = resizable_domain(shape, nullptr);
+    array.value_shape = as_integers(member(document, "chunks"), "chunks", 0, shape.size());
+    for (std::size_t i = 0; i < shape.size(); ++i) {
+      // Some writers give a dimension of length 0 chunks of length 0.
+      if (array.value_shape[i] == 0 && shape[i] > 0)
+        refuse_json("chunks", document["chunks"], "positive");
+      array.value_shape[i] = std::max<Index>(array.value_shape[i], 1);
+    }
+    const Dims dims = dims_in_order(shape.size(), order == "C" ? Order::c : Order::fortran);
+    array.block = BlockLayout::dense(field.record_type(), array.value_shape, dims,
+                                     zarr2_fill(document, field));
+    array.codec = make_plain_codec(array.block, field, zarr2_chain(document, field));
+    array.stores_fill = document["fill_value"].is_null();
+    show_field(array, field, dims, !array.stores_fill);
+    use_numbered_keys(array, shape.size(), "", separator[0]);
+    array.schema.codec = share_json({{"driver", name()},
+                                     {"compressor", document["compressor"]},
+                                     {"filters", document["filters"]}});
+    Json members = {{"metadata", document}};
+    for (const char* name : {"field", "open_as_void"}) {
+      if (!member(spec, name).is_null()) members[name] = spec[name];
+    }
+    array.spec = array.spec_with_defaults = share_json(members);
+    return array;
+  }
+};
+
+}  // namespace
+
+const ArrayFormat& zarr2_format() {
+  static const auto* format = new Zarr2Format;
+  return *format;
+}
+
+}  // namespace einkorn::arrays

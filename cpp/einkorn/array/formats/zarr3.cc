@@ -1,0 +1,278 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/formats/formats.h"
+#include "einkorn/array/formats/zarr3_codecs.h"
+#include "einkorn/base/error.h"
+
+namespace einkorn::arrays {
+namespace {
+
+constexpr std::string_view zarr3_members[] = {
+    "zarr_format",         "node_type",  "shape",  "data_type",  "chunk_grid",
+    "chunk_key_encoding",  "fill_value", "codecs", "attributes", "dimension_names",
+    "storage_transformers"};
+
+Field zarr3_field(const Json& data_type) {
+  const auto [name, configuration] = parse_extension(data_type, "data_type");
+  const auto length = [&, &options = configuration] {
+    return as_integer(member(options, "length_bytes"), "length_bytes", 1, INT32_MAX);
+  };
+  if (const auto number = find_dtype(name)) return whole_field({DataType::of(*number)});
+  if (name == "string") return whole_field({DataType::named("ustring")});
+  if (name == "bytes" || name == "variable_length_bytes")
+    return whole_field({DataType::named("string")});
+  if (name == "fixed_length_utf32")
+    return whole_field({DataType::named(fmt::format("U{}", length() / 4))});
+  if (name == "null_terminated_bytes")
+    return whole_field({DataType::named("char"), false, length()});
+  if (name == "raw_bytes") return whole_field({DataType::named("byte"), false, length()});
+  if (name == "numpy.datetime64" || name == "numpy.timedelta64") {
+    std::string unit = as_string(member(configuration, "unit"), "unit");
+    const Index scale = integer_member(configuration, "scale_factor", 1, 1, INT32_MAX);
+    if (unit == "\u03bcs") unit = "us";
+    if (scale != 1) unit.insert(0, std::to_string(scale));
+    return whole_field(
+        {DataType::named(name.substr(6) + (unit == "generic" ? "" : "[" + unit + "]"))});
+  }
+  if (name.size() > 1 && name.size() < 10 && name[0] == 'r' &&
+      name.find_first_not_of("0123456789", 1) == std::string::npos) {
+    const Index bits = std::stoi(name.substr(1));
+    if (bits > 0 && bits % 8 == 0) return whole_field({DataType::named("byte"), false, bits / 8});
+  }
+  throw UnsupportedError(fmt::format("the data type {} is not supported", quote(name)));
+}
+
+Json zarr3_data_type(const DataType& dtype) {
+  if (dtype.is_number()) return dtype.name;
+  if (dtype.is_variable())
+    return dtype.kind == DataType::Kind::text ? "string" : "variable_length_bytes";
+  if (dtype.kind == DataType::Kind::utf32) {
+    return {{"name", "fixed_length_utf32"}, {"configuration", {{"length_bytes", dtype.size}}}};
+  }
+  if (dtype.kind != DataType::Kind::time) {
+    throw InvalidArgumentError(fmt::format(
+        R"(give an array of {} a data_type such as "r16" in its metadata)", dtype.name));
+  }
+  const std::size_t bracket = dtype.name.find('[');
+  std::string unit = "generic";
+  if (bracket != std::string::npos)
+    unit = dtype.name.substr(bracket + 1, dtype.name.size() - bracket - 2);
+  const std::size_t digits = unit.find_first_not_of("0123456789");
+  return {{"name", "numpy." + dtype.name.substr(0, bracket)},
+          {"configuration",
+           {{"unit", unit.substr(digits)},
+            {"scale_factor", digits > 0 ? parse_json(unit.substr(0, digits)) : Json(1)}}}};
+}
+
+std::string zarr3_fill(const Json& fill, const Field& field) {
+  const DataType::Kind kind = field.dtype.kind;
+  if (kind == DataType::Kind::text)
+    return fill.is_null() || fill == 0 ? "" : as_string(fill, "fill_value");
+  if (kind != DataType::Kind::bytes && field.inner_shape.empty()) {
+    return fill.is_null() ? std::string(field.record_size, '\0')
+                          : element_from_json(field.dtype, fill);
+  }
+  std::string bytes;
+  if (fill.is_array()) {
+    for (const Json& byte : fill)
+      bytes += static_cast<char>(as_integer(byte, "fill_value", 0, 255));
+  } else if (!fill.is_null()) {
+    bytes = from_base64(fill);
+  }
+  if (kind == DataType::Kind::bytes) return bytes;
+  if (bytes.size() > field.record_size) refuse_json("fill_value", fill, "of the data type's size");
+  bytes.resize(field.record_size);
+  return bytes;
+}
+
+Json zarr3_fill_json(const std::string& fill, const Field& field) {
+  if (field.dtype.kind == DataType::Kind::text) return fill;
+  if (field.dtype.is_variable() || !field.inner_shape.empty()) return to_base64(fill);
+  return element_to_json(field.dtype, reinterpret_cast<const std::uint8_t*>(fill.data()));
+}
+
+Json* find_codec(Json& codecs, std::string_view name) {
+  for (Json& codec : codecs) {
+    if (codec == name) codec = {{"name", name}};
+    if (member(codec, "name") == name) return &codec;
+  }
+  return nullptr;
+}
+
+// Adds the grid, and to the codecs what the chunk layout asks for.
+void lay_out_zarr3(Json& document, const IndexDomain& domain, ChunkLayout layout) {
+  Json& codecs = document["codecs"];
+  if (codecs.is_null()) codecs = Json::array();
+  if (!codecs.is_array()) refuse_json("codecs", codecs, "a list");
+  Json* shard = find_codec(codecs, "sharding_indexed");
+  const bool is_transposed = find_codec(codecs, "transpose") != nullptr;
+  Json stated = Json::object();
+  if (document.contains("chunk_grid")) {
+    stated["write_chunk"]["shape"] =
+        member(parse_extension(document["chunk_grid"], "chunk_grid").second, "chunk_shape");
+  }
+  if (shard != nullptr && !is_transposed) {
+    stated["read_chunk"]["shape"] = member(member(*shard, "configuration"), "chunk_shape");
+  }
+  layout.merge(ChunkLayout::from_json(stated));
+  const auto& read_sizes = layout.read_chunk.shape;
+  const bool may_shard = shard != nullptr || layout.read_chunk.elements.value ||
+                         std::any_of(read_sizes.begin(), read_sizes.end(),
+                                     [](const auto& size) { return size.value.has_value(); });
+  const auto [write, read] = may_shard ? layout.choose_write_and_read_shapes(domain)
+                                       : std::pair(layout.choose_chunk_shape(domain), Indices());
+  document["chunk_grid"]["name"] = string_member(document["chunk_grid"], "name", "regular");
+  document["chunk_grid"]["configuration"]["chunk_shape"] = write;
+  if (shard != nullptr && !member(*shard, "configuration").is_object())
+    (*shard)["configuration"] = Json::object();
+  if (shard != nullptr) (*shard)["configuration"].emplace("chunk_shape", read);
+  Json& innermost = shard != nullptr ? (*shard)["configuration"]["codecs"] : codecs;
+  if (innermost.is_null()) innermost = Json::array();
+  const std::optional<Indices>& order = layout.inner_order.value;
+  if (order && !std::is_sorted(order->begin(), order->end()) && !is_transposed &&
+      innermost.is_array() && find_codec(innermost, "transpose") == nullptr) {
+    innermost.insert(innermost.begin(),
+                     Json{{"name", "transpose"}, {"configuration", {{"order", *order}}}});
+  }
+  if (shard == nullptr && may_shard && read != write) {
+    codecs = Json::array({{{"name", "sharding_indexed"},
+                           {"configuration", {{"chunk_shape", read}, {"codecs", codecs}}}}});
+  }
+}
+
+void require_understood(const Json& document) {
+  as_integer(member(document, "zarr_format"), "zarr_format", 3, 3);
+  if (member(document, "node_type") != "array") {
+    refuse_json("node_type", member(document, "node_type"),
+                R"("array" (open a group with open_group))");
+  }
+  for (const auto& [key, value] : document.items()) {
+    // An extension is an object. A note such as a writer's name is not.
+    if (std::count(std::begin(zarr3_members), std::end(zarr3_members), key) == 0 &&
+        value.is_object() && member(value, "must_understand") != false) {
+      throw UnsupportedError(fmt::format("the extension {} is not supported", quote(key)));
+    }
+  }
+  if (const Json& transformers = member(document, "storage_transformers"); !transformers.empty()) {
+    throw UnsupportedError(
+        fmt::format("the storage transformers {} are not supported", dump_json(transformers)));
+  }
+}
+
+class Zarr3Format final : public ArrayFormat {
+ public:
+  std::string_view name() const override { return "zarr3"; }
+  std::string_view metadata_key() const override { return "zarr.json"; }
+  std::vector<std::string_view> spec_members() const override { return {"metadata"}; }
+  std::string_view shape_member() const override { return "shape"; }
+  bool holds_array(const Json& /*document*/, const Json& /*spec*/) const override { return true; }
+
+  Json create(const Json& /*existing*/, const Json& spec, const Schema& wanted) const override {
+    Json document = metadata_constraints(spec, "metadata", wanted, name());
+    if (!document.contains("data_type")) {
+      if (!wanted.dtype) throw InvalidArgumentError("a new array needs a dtype");
+      document["data_type"] = zarr3_data_type(*wanted.dtype);
+    }
+    const Field field = zarr3_field(document["data_type"]);
+    const Schema schema = schema_of_records(wanted, field.inner_shape.size());
+    const IndexDomain domain =
+        zero_based_domain(member(document, "shape"), member(document, "dimension_names"), schema);
+    document["shape"] = shape_of(domain);
+    if (!document.contains("dimension_names") &&
+        std::any_of(domain.begin(), domain.end(),
+                    [](const Dim& dim) { return !dim.label.empty(); })) {
+      for (const Dim& dim : domain)
+        document["dimension_names"].push_back(dim.label.empty() ? Json() : Json(dim.label));
+    }
+    if (document.contains("attributes")) require_object(document["attributes"], "attributes");
+    if (std::any_of(schema.units.begin(), schema.units.end(),
+                    [](const auto& unit) { return unit.has_value(); })) {
+      Json units = Json::array();
+      for (const auto& unit : schema.units) units.push_back(unit ? Json(unit->text()) : Json());
+      document["attributes"].emplace("dimension_units", units);
+    }
+    document.emplace("zarr_format", 3);
+    document.emplace("node_type", "array");
+    document.emplace("chunk_key_encoding", Json{{"name", "default"}});
+    if (!document.contains("fill_value") && wanted.fill_value) {
+      const bool is_bytes = field.dtype.kind == DataType::Kind::bytes;
+      document["fill_value"] = is_bytes
+                                   ? Json(to_base64(as_string(*wanted.fill_value, "fill_value")))
+                                   : *wanted.fill_value;
+    }
+    const std::string fill = zarr3_fill(member(document, "fill_value"), field);
+    document["fill_value"] = zarr3_fill_json(fill, field);
+    lay_out_zarr3(document, domain, schema.layout);
+    parse_zarr3_codecs(document["codecs"], field, chunk_shape_of(document, domain.size()), fill);
+    return document;
+  }
+
+  StoredArray parse(const Json& stored, const Json& /*spec*/) const override {
+    require_understood(stored);
+    Json document = stored;
+    const Field field = zarr3_field(member(document, "data_type"));
+    const Indices shape = as_integers(member(document, "shape"), "shape", 0);
+    StoredArray array;
+    array.domain = resizable_domain(shape, member(document, "dimension_names"));
+    array.value_shape = chunk_shape_of(document, shape.size());
+    if (!member(document, "codecs").is_array())
+      refuse_json("codecs", member(document, "codecs"), "a list");
+    const std::string fill = zarr3_fill(member(document, "fill_value"), field);
+    Zarr3Chunks chunks = parse_zarr3_codecs(document["codecs"], field, array.value_shape, fill);
+    array.block = std::move(chunks.block);
+    array.codec = chunks.codec;
+    if (chunks.make_sharding) array.sharding = chunks.make_sharding(shape);
+    show_field(array, field, chunks.order, true);
+
+    const auto [encoding, options] =
+        parse_extension(member(document, "chunk_key_encoding"), "chunk_key_encoding");
+    if (encoding != "default" && encoding != "v2") {
+      throw UnsupportedError(
+          fmt::format("the chunk key encoding {} is not supported", quote(encoding)));
+    }
+    const char* usual = encoding == "v2" ? "." : "/";
+    const std::string separator = string_member(options, "separator", usual);
+    if (separator != "." && separator != "/") refuse_json("separator", separator, R"("." or "/")");
+    use_numbered_keys(array, shape.size(), encoding == "v2" ? "" : "c", separator[0]);
+
+    const Json& units = member(member(document, "attributes"), "dimension_units");
+    if (units.is_array() && units.size() == array.domain.size()) {
+      for (const Json& unit : units) {
+        const bool is_unit =
+            unit.is_string() || unit.is_number() ||
+            (unit.is_array() && unit.size() == 2 && unit[0].is_number() && unit[1].is_string());
+        array.schema.units.push_back(is_unit ? std::optional(Unit::from_json(unit)) : std::nullopt);
+      }
+    }
+    array.schema.codec = share_json({{"driver", name()}, {"codecs", document["codecs"]}});
+    document["chunk_key_encoding"] = {{"name", encoding},
+                                      {"configuration", {{"separator", separator}}}};
+    array.spec_with_defaults = share_json({{"metadata", document}});
+    if (separator == usual) document["chunk_key_encoding"].erase("configuration");
+    for (const char* optional : {"attributes", "storage_transformers", "dimension_names"}) {
+      if (member(document, optional).empty()) document.erase(optional);
+    }
+    array.spec = share_json({{"metadata", document}});
+    return array;
+  }
+
+ private:
+  static Indices chunk_shape_of(const Json& document, std::size_t rank) {
+    const auto [grid, options] = parse_extension(member(document, "chunk_grid"), "chunk_grid");
+    if (grid != "regular")
+      throw UnsupportedError(fmt::format("the chunk grid {} is not supported", quote(grid)));
+    return as_integers(member(options, "chunk_shape"), "chunk_shape", 1, rank);
+  }
+};
+
+}  // namespace
+
+const ArrayFormat& zarr3_format() {
+  static const auto* format = new Zarr3Format;
+  return *format;
+}
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,51 @@
+// Folders of arrays in Zarr or N5, and the attributes of groups and arrays. Calls block.
+//
+// A change made through a group also brings the consolidated metadata of that group, and of those
+// that it was reached from, up to date.
+#pragma once
+
+#include "einkorn/array/spec.h"
+
+namespace einkorn::arrays {
+
+// `driver` is "zarr3", "zarr" or "n5".
+Json read_attributes(const KvStore& node, std::string_view driver);
+void change_attributes(const KvStore& node, std::string_view driver, const Json& set,
+                       const std::vector<std::string>& removed);
+
+class Group {
+ public:
+  // With the driver "auto", an existing group's format is detected, and a new one is Zarr v3.
+  static Group open(const KvStore& folder, std::string driver, bool create);
+
+  const KvStore& folder() const { return folder_; }
+  const std::string& driver() const { return driver_; }
+
+  enum class Kind : std::uint8_t { nothing, array, group };
+  // A name may be a path with several parts.
+  Kind kind_of(const std::string& name) const;
+  // The arrays and groups directly in this one, sorted.
+  std::vector<std::string> members() const;
+
+  // These make the groups on the way, if they create.
+  Group open_group(const std::string& name, bool create) const;
+  // `spec` needs no driver and no kvstore.
+  Array open_array(const std::string& name, const Json& spec, OpenOptions options) const;
+
+  void change_attributes(const Json& set, const std::vector<std::string>& removed) const;
+  // Writes the metadata of everything below into one document, for readers that want just one.
+  void consolidate() const;
+
+ private:
+  Group(KvStore folder, std::string driver)
+      : folder_(std::move(folder)), driver_(std::move(driver)) {}
+
+  KvStore member_folder(const std::string& name) const;
+  void refresh_consolidated(const KvStore& node) const;
+
+  KvStore folder_;
+  std::string driver_;
+  std::vector<KvStore> ancestors_;
+};
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,310 @@
+#include "einkorn/array/spec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/chunked_driver.h"
+#include "einkorn/array/formats/formats.h"
+#include "einkorn/array/views/views.h"
+#include "einkorn/store/url.h"
+
+namespace einkorn::arrays {
+namespace {
+
+constexpr std::string_view general_members[] = {"driver", "context",   "dtype",
+                                                "rank",   "transform", "schema"};
+constexpr std::string_view stored_members[] = {"kvstore",
+                                               "path",
+                                               "open",
+                                               "create",
+                                               "delete_existing",
+                                               "assume_metadata",
+                                               "assume_cached_metadata",
+                                               "recheck_cached",
+                                               "recheck_cached_data",
+                                               "recheck_cached_metadata",
+                                               "fill_missing_data_reads",
+                                               "store_data_equal_to_fill_value"};
+
+std::array<const ArrayFormat*, 4> stored_formats() {
+  return {&zarr3_format(), &zarr2_format(), &n5_format(), &precomputed_format()};
+}
+
+std::string url_name(std::string driver) {
+  std::replace(driver.begin(), driver.end(), '_', '-');
+  return driver == "zarr" ? "zarr2" : driver;
+}
+
+// "file:///data/|zarr3:" and the like.
+Json spec_from_url(const std::string& text) {
+  const std::size_t bar =
+      text.find("://") == std::string::npos ? std::string::npos : text.find('|');
+  const Url url = parse_url(text.substr(0, bar));
+  Json spec = {{"driver", "auto"}, {"kvstore", {{"driver", url.scheme}, {"path", url.path}}}};
+  if (bar == std::string::npos) return spec;
+  const std::string adapter = text.substr(bar + 1);
+  const std::size_t colon = adapter.find(':');
+  std::string driver = adapter.substr(0, colon);
+  std::replace(driver.begin(), driver.end(), '-', '_');
+  if (adapter.find('|') != std::string::npos ||
+      (driver != "auto" && find_format(driver) == nullptr)) {
+    throw UnsupportedError(fmt::format("the URL's part {} is not supported", quote(adapter)));
+  }
+  spec["driver"] = driver;
+  if (colon != std::string::npos)
+    spec["path"] = parse_url("memory://" + adapter.substr(colon + 1)).path;
+  return spec;
+}
+
+std::vector<std::string_view> own_members(const std::string& driver) {
+  if (driver == "array") return {"array"};
+  if (driver == "cast") return {"base"};
+  if (driver == "downsample") return {"base", "downsample_factors", "downsample_method"};
+  if (driver == "stack") return {"layers"};
+  const ArrayFormat* format = find_format(driver);
+  if (format == nullptr && driver != "auto") {
+    throw UnsupportedError(
+        fmt::format("the driver {} is not supported; the drivers are zarr, zarr3, n5, "
+                    "neuroglancer_precomputed, "
+                    "auto, array, cast, downsample and stack",
+                    quote(driver)));
+  }
+  std::vector<std::string_view> members(std::begin(stored_members), std::end(stored_members));
+  if (format != nullptr) std::ranges::copy(format->spec_members(), std::back_inserter(members));
+  return members;
+}
+
+// The constraints on the driver's own coordinates, before the spec's transform.
+Schema driver_schema(const Json& spec) {
+  Schema schema = spec.contains("schema") ? Schema::from_json(spec["schema"]) : Schema();
+  Json beside = Json::object();
+  if (spec.contains("dtype")) beside["dtype"] = spec["dtype"];
+  if (spec.contains("transform")) {
+    beside["rank"] = transform_from_json(spec["transform"]).outputs.size();
+  } else if (spec.contains("rank")) {
+    beside["rank"] = spec["rank"];
+  }
+  schema.merge(Schema::from_json(beside));
+  return schema;
+}
+
+void put_driver_schema(Json& spec, const Schema& schema) {
+  Json json = schema.to_json();
+  if (schema.dtype) spec["dtype"] = schema.dtype->name;
+  spec.erase("rank");
+  if (schema.rank && !spec.contains("transform") && !schema.domain) spec["rank"] = *schema.rank;
+  json.erase("dtype");
+  json.erase("rank");
+  spec["schema"] = json;
+  if (json.empty()) spec.erase("schema");
+}
+
+// With what the format's own metadata adds.
+Schema known_driver_schema(const Json& spec) {
+  Schema schema = driver_schema(spec);
+  if (const ArrayFormat* format = find_format(spec["driver"].get<std::string>()))
+    return describe_chunked(*format, spec, schema);
+  Schema more;
+  if (spec["driver"] == "cast") {
+    more = spec_schema(member(spec, "base"));
+    more.dtype.reset();
+    more.fill_value = nullptr;
+  } else if (spec["driver"] == "array" && schema.dtype) {
+    more.set_domain(
+        domain_of_shape(NdArray::from_json(*schema.dtype, member(spec, "array")).shape));
+  }
+  schema.merge(more);
+  return schema;
+}
+
+const ArrayFormat& detect_format(const KvStore& folder) {
+  for (const ArrayFormat* format : stored_formats()) {
+    if (folder.store->open(folder.full_key(format->metadata_key()))) return *format;
+  }
+  const bool is_group = folder.store->open(folder.full_key(".zgroup")) != nullptr;
+  throw NotFoundError(fmt::format("there is no array at {}{}", folder.describe(""),
+                                  is_group ? "; it is a group, so use open_group" : ""));
+}
+
+OpenMode parse_open_mode(const Json& spec, bool writable) {
+  OpenMode mode;
+  mode.create = bool_member(spec, "create", false);
+  mode.open = bool_member(spec, "open", !mode.create);
+  mode.delete_existing = bool_member(spec, "delete_existing", false);
+  mode.assume_metadata = bool_member(spec, "assume_metadata", false) ||
+                         bool_member(spec, "assume_cached_metadata", false);
+  if (mode.delete_existing && (!mode.create || mode.open || mode.assume_metadata)) {
+    throw InvalidArgumentError(
+        "delete_existing needs create, and cannot go with open or assume_metadata");
+  }
+  if (!mode.open && !mode.create) throw InvalidArgumentError("either open or create must be true");
+  if (mode.create && !writable)
+    throw InvalidArgumentError("an array that is created must be writable");
+  return mode;
+}
+
+Array open_stored(Json spec, const Schema& schema, const OpenOptions& options, bool readable,
+                  bool writable) {
+  if (!spec.contains("kvstore")) throw InvalidArgumentError("the spec has no kvstore");
+  const KvStore folder = KvStore::open(spec["kvstore"], options.context).subfolder("");
+  const OpenMode mode = parse_open_mode(spec, writable);
+  const ArrayFormat* format = find_format(spec["driver"].get<std::string>());
+  if (format == nullptr && (!mode.open || mode.assume_metadata)) {
+    throw InvalidArgumentError(R"(a new array needs a driver, as in "file:///data/|zarr3:")");
+  }
+  if (format == nullptr) format = &detect_format(folder);
+  format->refine_spec(spec, schema);
+  return Array::of(open_chunked(*format, folder, spec, schema, mode, options.on_metadata_change),
+                   readable, writable);
+}
+
+Array open_view(const Json& spec, const Schema& schema, const OpenOptions& options) {
+  Array array;
+  if (spec["driver"] == "stack") {
+    std::vector<Array> layers;
+    for (const Json& layer : member(spec, "layers")) layers.push_back(open(layer, options));
+    return overlay(std::move(layers), schema);
+  }
+  if (spec["driver"] == "downsample") {
+    Json base = member(spec, "base");
+    if (schema.dtype) base = update_spec(base, {{"schema", {{"dtype", schema.dtype->name}}}});
+    array = downsample(open(base, options),
+                       as_integers(member(spec, "downsample_factors"), "downsample_factors", 1),
+                       as_string(member(spec, "downsample_method"), "downsample_method"));
+  } else if (!schema.dtype) {
+    throw InvalidArgumentError(fmt::format("the {} driver needs a dtype", spec["driver"].dump()));
+  } else if (spec["driver"] == "cast") {
+    array = cast(open(member(spec, "base"), options), *schema.dtype);
+  } else {
+    array = array_in_memory(NdArray::from_json(*schema.dtype, member(spec, "array")), true);
+  }
+  array.schema().merge(schema);
+  return array;
+}
+
+}  // namespace
+
+const ArrayFormat* find_format(std::string_view driver) {
+  for (const ArrayFormat* format : stored_formats()) {
+    if (format->name() == (driver == "zarr2" ? "zarr" : driver)) return format;
+  }
+  return nullptr;
+}
+
+Json normalize_spec(const Json& given) {
+  Json spec = given.is_string() ? spec_from_url(given.get<std::string>()) : given;
+  require_object(spec, "a spec");
+  if (member(spec, "driver") == "zarr2") spec["driver"] = "zarr";
+  const std::string driver = as_string(member(spec, "driver"), "a spec's driver");
+  const std::vector<std::string_view> own = own_members(driver);
+  for (const auto& item : spec.items()) {
+    const std::string& key = item.key();
+    if (std::ranges::count(general_members, key) + std::ranges::count(own, key) == 0 &&
+        !Context::is_resource_name(key)) {
+      throw InvalidArgumentError(fmt::format("a {} spec has no member {}", driver, quote(key)));
+    }
+  }
+  if (spec.contains("kvstore")) {
+    Json& kvstore = spec["kvstore"] = normalize_kvstore_spec(spec["kvstore"]);
+    std::string path =
+        join_path(string_member(kvstore, "path", ""), string_member(spec, "path", ""));
+    if (!path.empty() && !path.ends_with('/') && driver != "auto") path += '/';
+    if (!path.empty()) kvstore["path"] = path;
+    spec.erase("path");
+  }
+  if (spec.contains("base")) spec["base"] = normalize_spec(spec["base"]);
+  if (spec.contains("transform"))
+    spec["transform"] = transform_to_json(transform_from_json(spec["transform"]));
+  put_driver_schema(spec, driver_schema(spec));
+  return spec;
+}
+
+Json update_spec(const Json& given, const Json& options) {
+  Json spec = normalize_spec(given);
+  for (const auto& [key, value] : options.items()) {
+    if (key == "schema") continue;
+    if (key == "kvstore" && spec.contains(key))
+      throw InvalidArgumentError("the spec has a kvstore already");
+    if (spec.contains("base")) {
+      spec["base"] = update_spec(spec["base"], {{key, value}});
+    } else if (spec.contains("layers")) {
+      for (Json& layer : spec["layers"]) layer = update_spec(layer, {{key, value}});
+    } else if (spec["driver"] != "array") {
+      spec[key] = value;
+    }
+  }
+  if (options.contains("schema")) {
+    Schema added = Schema::from_json(options["schema"]);
+    if (spec.contains("transform") &&
+        !transform_from_json(spec["transform"]).has_identity_outputs()) {
+      if (!added.units.empty() || options["schema"].contains("chunk_layout")) {
+        throw UnsupportedError(
+            "a chunk layout or units cannot be added to a spec that has been indexed");
+      }
+      spec_schema(spec).merge(added);
+      added.rank.reset();
+      added.domain.reset();
+    }
+    Schema schema = driver_schema(spec);
+    schema.merge(added);
+    put_driver_schema(spec, schema);
+  }
+  return normalize_spec(spec);
+}
+
+std::optional<IndexTransform> spec_transform(const Json& given) {
+  const Json spec = normalize_spec(given);
+  if (spec.contains("transform")) return transform_from_json(spec["transform"]);
+  const Schema schema = known_driver_schema(spec);
+  if (!schema.rank) return std::nullopt;
+  return IndexTransform::identity(schema.domain.value_or(unbounded_domain(*schema.rank)));
+}
+
+Schema spec_schema(const Json& given) {
+  const Json spec = normalize_spec(given);
+  const Schema schema = known_driver_schema(spec);
+  return spec.contains("transform") ? schema.through(transform_from_json(spec["transform"]))
+                                    : schema;
+}
+
+std::string spec_url(const Json& spec) {
+  const bool is_whole =
+      !spec.contains("transform") || transform_from_json(spec["transform"]).has_identity_outputs();
+  if (!spec.contains("kvstore") || !is_whole || spec.contains("field") ||
+      spec.value("scale_index", Json(0)) != 0) {
+    throw UnsupportedError("only a whole stored array has a URL");
+  }
+  return fmt::format("{}|{}:", kvstore_url(spec["kvstore"]),
+                     url_name(spec["driver"].get<std::string>()));
+}
+
+Array open(const Json& given, const OpenOptions& given_options) {
+  try {
+    const Json spec = normalize_spec(given);
+    OpenOptions options = given_options;
+    if (options.store_context) {
+      options.context = Context::with_stores_of(
+          options.store_context, options.context ? options.context : options.store_context);
+      options.store_context = nullptr;
+    }
+    options.context = Context::for_spec(spec, options.context);
+    const bool readable = options.read.value_or(options.write != true);
+    const bool writable = options.write.value_or(options.read != true);
+    if (!readable && !writable) throw InvalidArgumentError("either read or write must be true");
+    const Schema schema = driver_schema(spec);
+    const bool is_stored =
+        spec["driver"] == "auto" || find_format(spec["driver"].get<std::string>()) != nullptr;
+    Array array = is_stored ? open_stored(spec, schema, options, readable, writable)
+                            : open_view(spec, schema, options);
+    array.readable = array.readable && readable;
+    array.writable = array.writable && writable;
+    return spec.contains("transform") ? array[transform_from_json(spec["transform"])] : array;
+  } catch (const Json::exception& error) {
+    throw InvalidArgumentError(
+        fmt::format("a member of the spec or the metadata has the wrong type: {}", error.what()));
+  }
+}
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/views/views.h"
+
+namespace einkorn::arrays {
+namespace {
+
+// It has the coordinates of its base, so a view's transform passes straight through.
+class CastDriver final : public Driver {
+ public:
+  CastDriver(DriverPtr base, DataType dtype) : base_(std::move(base)), dtype_(std::move(dtype)) {}
+
+  const DataType& dtype() const override { return dtype_; }
+  IndexDomain domain() const override { return base_->domain(); }
+
+  Schema schema() const override {
+    Schema schema = base_->schema();
+    schema.dtype = dtype_;
+    if (schema.fill_value) {
+      schema.fill_value = share_json(
+          convert(NdArray::from_json(base_->dtype(), *schema.fill_value), dtype_).to_json());
+    }
+    return schema;
+  }
+
+  Json spec(bool minimal) const override {
+    Json base = base_->spec(minimal);
+    base["dtype"] = base_->dtype().name;
+    return {{"driver", "cast"}, {"base", base}};
+  }
+
+  void read(const IndexTransform& transform, const NdArray& out,
+            const FutureState* task) const override {
+    const NdArray stored = NdArray::allocate(base_->dtype(), out.shape);
+    base_->read(transform, stored, task);
+    out.assign(stored);
+  }
+
+  bool is_quick(const IndexTransform& transform) const override {
+    return base_->is_quick(transform);
+  }
+
+  Future<Done> write(const IndexTransform& transform, const NdArray& source) const override {
+    // What was broadcast is converted once.
+    Indices distinct = source.shape;
+    for (std::size_t i = 0; i < distinct.size(); ++i)
+      distinct[i] = source.strides[i] == 0 ? 1 : distinct[i];
+    NdArray converted = convert(source.view(0, distinct, source.strides), base_->dtype());
+    for (std::size_t i = 0; i < distinct.size(); ++i)
+      converted.strides[i] *= source.strides[i] == 0 ? 0 : 1;
+    converted.shape = source.shape;
+    return base_->write(transform, converted);
+  }
+
+  void refresh() const override { base_->refresh(); }
+  void resize(const std::vector<std::optional<Index>>& ends,
+              const std::vector<std::optional<Interval>>& spans,
+              const ResizeOptions& options) const override {
+    base_->resize(ends, spans, options);
+  }
+  StorageQuery query_storage(const IndexTransform& transform, StorageQuery asked) const override {
+    return base_->query_storage(transform, asked);
+  }
+  std::optional<KvStore> kvstore() const override { return base_->kvstore(); }
+  std::optional<Array> base(const IndexTransform& transform) const override {
+    return Array{base_, transform};
+  }
+  bool may_alias(const Driver& other) const override {
+    return this == &other || base_->may_alias(other);
+  }
+
+ private:
+  static NdArray convert(const NdArray& source, const DataType& dtype) {
+    NdArray result = NdArray::allocate(dtype, source.shape);
+    result.assign(source);
+    return result;
+  }
+
+  DriverPtr base_;
+  DataType dtype_;
+};
+
+}  // namespace
+
+Array cast(const Array& base, const DataType& dtype) {
+  if (dtype == base.dtype()) return base;
+  const bool readable = base.readable && can_convert(base.dtype(), dtype);
+  const bool writable = base.writable && can_convert(dtype, base.dtype());
+  if (!readable && !writable) {
+    throw UnsupportedError(
+        fmt::format("converting {} to {} is not supported", base.dtype().name, dtype.name));
+  }
+  return {std::make_shared<CastDriver>(base.driver, dtype), base.transform, readable, writable};
+}
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,35 @@
+// Arrays that store nothing themselves.
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "einkorn/array/array.h"
+
+namespace einkorn::arrays {
+
+// Reads and writes `memory` in place.
+Array array_in_memory(NdArray memory, bool writable);
+
+Array cast(const Array& base, const DataType& dtype);
+
+// The methods are stride, mean, min, max, median and mode. The result can only be read.
+Array downsample(const Array& base, const Indices& factors, const std::string& method);
+
+// Where layers overlap, the later one shows. `schema` may give the result another domain.
+Array overlay(std::vector<Array> layers, const Schema& schema);
+Array stack(std::vector<Array> layers, Index axis, const Schema& schema);
+Array concat(std::vector<Array> layers, const std::variant<Index, std::string>& axis,
+             const Schema& schema);
+
+// The functions that give and take a virtual array's chunks. Either may be empty. They are called
+// on elastic threads, several at a time, with the part of a chunk that lies in the domain.
+struct ChunkFunctions {
+  // Fills the chunk, and may return its generation.
+  std::function<std::optional<Generation>(const IndexDomain&, const NdArray&)> read;
+  // Returns false if the chunk's generation is not the one given; it is then merged again.
+  std::function<bool(const IndexDomain&, const NdArray&, const std::optional<Generation>&)> write;
+};
+Array virtual_chunked(ChunkFunctions functions, const Schema& schema);
+
+}  // namespace einkorn::arrays

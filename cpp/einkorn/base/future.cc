@@ -1,0 +1,192 @@
+#include "einkorn/base/future.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+
+#include "einkorn/base/host.h"
+#include "einkorn/base/threads.h"
+
+namespace einkorn {
+
+class TaskQueue {
+ public:
+  void add(std::shared_ptr<FutureState> task) {
+    {
+      const std::lock_guard lock(mutex_);
+      tasks_.push_back(std::move(task));
+      if (servers_ >= std::max(16, 2 * core_count())) return;
+      ++servers_;
+    }
+    post_elastic([this] { serve(); });
+  }
+
+  static std::function<void()> claim(FutureState& task) {
+    const std::lock_guard lock(task.mutex_);
+    return std::exchange(task.queued_, nullptr);
+  }
+
+ private:
+  void serve() {
+    while (const std::shared_ptr<FutureState> task = next()) {
+      if (const std::function<void()> work = claim(*task)) work();
+      unlock_host();
+    }
+  }
+
+  std::shared_ptr<FutureState> next() {
+    const std::lock_guard lock(mutex_);
+    if (tasks_.empty()) {
+      --servers_;
+      return nullptr;
+    }
+    std::shared_ptr<FutureState> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    return task;
+  }
+
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<FutureState>> tasks_;
+  int servers_ = 0;
+};
+
+namespace {
+
+PerProcess<TaskQueue> task_queue;
+
+struct HelperCount {
+  std::atomic<int> value{0};
+};
+// Of all blocking loops together, so that many at once do not multiply the threads.
+PerProcess<HelperCount> blocking_helpers;
+
+struct BlockingLoop {
+  BlockingLoop(std::size_t size, const std::function<void(std::size_t)>& function)
+      : count(size), body(function) {}
+
+  void work() {
+    std::size_t finished = 0;
+    for (std::size_t i = next++; i < count; i = next++, ++finished) {
+      try {
+        if (!failed) body(i);
+      } catch (...) {
+        if (!failed.exchange(true)) error = capture_error();
+      }
+    }
+    unlock_host();
+    const std::lock_guard lock(mutex);
+    done += finished;
+    if (done == count) all_done.notify_one();
+  }
+
+  const std::size_t count;
+  const std::function<void(std::size_t)>& body;
+  std::atomic<std::size_t> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error;
+  std::mutex mutex;
+  std::condition_variable all_done;
+  std::size_t done = 0;
+};
+
+}  // namespace
+
+bool FutureState::finish(std::any value, std::exception_ptr error, bool cancelled) {
+  if (done()) return false;
+  std::vector<std::function<void()>> callbacks;
+  std::function<void()> unwanted;
+  {
+    const std::lock_guard lock(mutex_);
+    if (done()) return false;
+    value_ = std::move(value);
+    error_ = std::move(error);
+    cancelled_ = cancelled;
+    callbacks.swap(callbacks_);
+    unwanted.swap(queued_);
+    done_.store(true, std::memory_order_release);
+  }
+  finished_.notify_all();
+  for (const auto& callback : callbacks) callback();
+  return true;
+}
+
+bool FutureState::cancel() {
+  return finish({}, std::make_exception_ptr(CancelledError("the operation was cancelled")), true);
+}
+
+const std::any& FutureState::value() const {
+  if (error_) std::rethrow_exception(error_);
+  return value_;
+}
+
+bool FutureState::wait(std::optional<double> seconds) {
+  using Seconds = std::chrono::duration<double>;
+  if (done()) return true;
+  if (process_ != fork_generation()) {
+    throw CancelledError("the operation belongs to the process that this one was forked from");
+  }
+  unlock_host();
+  if (std::function<void()> work = TaskQueue::claim(*this)) post_elastic(std::move(work));
+  const auto begun = std::chrono::steady_clock::now();
+  while (true) {
+    Seconds pause(0.05);
+    if (seconds) {
+      pause =
+          std::min<Seconds>(pause, Seconds(*seconds) - (std::chrono::steady_clock::now() - begun));
+      if (!(pause.count() > 0)) return done();
+    }
+    {
+      std::unique_lock lock(mutex_);
+      if (finished_.wait_for(lock, pause, [&] { return done(); })) return true;
+    }
+    check_interrupt();
+  }
+}
+
+void FutureState::when_done(std::function<void()> callback) {
+  if (!done()) {
+    const std::lock_guard lock(mutex_);
+    if (!done()) {
+      callbacks_.push_back(std::move(callback));
+      return;
+    }
+  }
+  callback();
+}
+
+std::shared_ptr<FutureState> FutureState::start(std::function<std::any(const FutureState&)> work) {
+  auto state = std::make_shared<FutureState>();
+  // The cycle through `queued_` ends when the work is claimed or cancelled.
+  state->queued_ = [state, work = std::move(work)] {
+    try {
+      state->set_value(work(*state));
+    } catch (...) {
+      state->set_error(capture_error());
+    }
+  };
+  task_queue.get().add(state);
+  return state;
+}
+
+void blocking_for(std::size_t count, int threads, const std::function<void(std::size_t)>& body) {
+  if (count <= 1 || threads <= 1) {
+    for (std::size_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  const auto loop = std::make_shared<BlockingLoop>(count, body);
+  std::atomic<int>& helpers = blocking_helpers.get().value;
+  const int limit = std::max(32, 2 * core_count());
+  for (std::size_t i = 1; i < std::min<std::size_t>(count, threads) && helpers < limit; ++i) {
+    ++helpers;
+    post_elastic([loop, &helpers] {
+      loop->work();
+      --helpers;
+    });
+  }
+  loop->work();
+  std::unique_lock lock(loop->mutex);
+  loop->all_done.wait(lock, [&] { return loop->done == count; });
+  if (loop->error) std::rethrow_exception(loop->error);
+}
+
+}  // namespace einkorn

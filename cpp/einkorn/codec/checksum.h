@@ -1,0 +1,20 @@
+// Checksums of 32 bits, alone and as codecs.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "einkorn/codec/codec.h"
+
+namespace einkorn {
+
+std::uint32_t crc32c(std::string_view bytes);
+// The same, as it is computed on a CPU without an instruction for it.
+std::uint32_t portable_crc32c(std::string_view bytes);
+
+enum class Checksum : std::uint8_t { crc32c, crc32, adler32, fletcher32 };
+
+// Stores the checksum, little-endian, after the bytes or else before them.
+CodecPtr make_checksum(Checksum kind, bool at_end);
+
+}  // namespace einkorn

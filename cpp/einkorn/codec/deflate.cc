@@ -1,0 +1,80 @@
+#include <libdeflate.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "einkorn/base/error.h"
+#include "einkorn/codec/codec.h"
+
+namespace einkorn {
+namespace {
+
+struct DeflateContexts {
+  DeflateContexts() = default;
+  DeflateContexts(const DeflateContexts&) = delete;
+  DeflateContexts& operator=(const DeflateContexts&) = delete;
+  ~DeflateContexts() {
+    for (libdeflate_compressor* encoder : encoders) libdeflate_free_compressor(encoder);
+    libdeflate_free_decompressor(decoder);
+  }
+
+  std::array<libdeflate_compressor*, 10> encoders{};  // By level.
+  libdeflate_decompressor* decoder = nullptr;
+};
+thread_local DeflateContexts deflate_contexts;
+
+class Deflate final : public Codec {
+ public:
+  Deflate(int level, bool gzip) : level_(level < 0 ? 6 : std::min(level, 9)), gzip_(gzip) {}
+
+  std::size_t encoded_bound(std::size_t size) const override {
+    return libdeflate_gzip_compress_bound(nullptr, size);
+  }
+
+  std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
+    libdeflate_compressor*& encoder = deflate_contexts.encoders[level_];
+    if (encoder == nullptr) encoder = libdeflate_alloc_compressor(level_);
+    if (encoder == nullptr) throw std::bad_alloc();
+    const std::size_t size = (gzip_ ? libdeflate_gzip_compress : libdeflate_zlib_compress)(
+        encoder, plain.data(), plain.size(), out.data(), out.size());
+    if (size == 0) throw InvalidArgumentError("deflate has too little room for its output");
+    return size;
+  }
+
+  std::optional<std::size_t> try_decode(std::string_view encoded,
+                                        std::span<std::uint8_t> out) const override {
+    libdeflate_decompressor*& decoder = deflate_contexts.decoder;
+    if (decoder == nullptr) decoder = libdeflate_alloc_decompressor();
+    if (decoder == nullptr) throw std::bad_alloc();
+    std::size_t total = 0;
+    // Some writers give one wrapper the other's name, and a gzip file may have several members.
+    do {
+      std::size_t read = 0;
+      std::size_t written = 0;
+      const libdeflate_result result =
+          (encoded.starts_with("\x1f\x8b") ? libdeflate_gzip_decompress_ex
+                                           : libdeflate_zlib_decompress_ex)(
+              decoder, encoded.data(), encoded.size(), out.data() + total, out.size() - total,
+              &read, &written);
+      if (result == LIBDEFLATE_INSUFFICIENT_SPACE) return std::nullopt;
+      if (result != LIBDEFLATE_SUCCESS) {
+        throw CorruptDataError("its gzip or zlib stream is cut or damaged");
+      }
+      encoded.remove_prefix(read);
+      total += written;
+    } while (!encoded.empty());
+    return total;
+  }
+
+ private:
+  int level_;
+  bool gzip_;
+};
+
+}  // namespace
+
+CodecPtr make_gzip(int level) { return std::make_shared<Deflate>(level, true); }
+CodecPtr make_zlib(int level) { return std::make_shared<Deflate>(level, false); }
+
+}  // namespace einkorn

@@ -1,0 +1,199 @@
+// Arrays and their views, and the memory that they are read into and written from.
+#include <nanobind/stl/variant.h>
+
+#include "bindings/arrays/arguments.h"
+#include "bindings/arrays/context.h"
+#include "bindings/arrays/future.h"
+#include "bindings/errors.h"
+#include "bindings/numpy.h"
+#include "einkorn/array/spec.h"
+#include "einkorn/array/views/views.h"
+
+namespace einkorn::python {
+namespace {
+
+using namespace arrays;
+using OptionalBounds = std::vector<std::optional<Index>>;
+
+// The array's elements are adjacent, in some order of its dimensions.
+nb::object to_ndarray(const NdArray& array) {
+  const std::size_t count = array.count();
+  const Buffer bytes = array.buffer.slice(0, count * array.dtype.size);
+  const std::size_t rank = array.shape.size();
+  if (array.dtype.is_number() && rank >= 1 && rank <= Shape::max_rank &&
+      array.strides == dense_strides(array.shape, array.dtype.size)) {
+    return to_numpy({bytes, Shape(array.shape), array.dtype.number});
+  }
+  nb::object elements;
+  if (array.dtype.is_variable()) {
+    nb::list texts;
+    for (const auto text :
+         std::span(reinterpret_cast<const std::string_view*>(array.data()), count)) {
+      texts.append(nb::bytes(text.data(), text.size()));
+    }
+    elements = texts;
+  } else {
+    elements = to_numpy({bytes, {static_cast<Index>(bytes.size())}, DType::uint8});
+  }
+  return import_from("einkorn.arrays._memory", "arrange")(elements, array.dtype.name, array.shape,
+                                                          array.strides);
+}
+
+NdArray view_memory(nb::handle owner, std::uintptr_t address, const std::string& dtype,
+                    Indices shape, Indices strides) {
+  check_rank(shape.size());
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): NumPy gives the address as an integer.
+  const Buffer memory(share(owner), reinterpret_cast<const void*>(address), 0);
+  return {DataType::named(dtype), std::move(shape), std::move(strides), memory};
+}
+
+NdArray copy_strings(const std::vector<nb::bytes>& texts, const std::string& dtype,
+                     const Indices& shape) {
+  check_rank(shape.size());
+  NdArray array = NdArray::allocate(DataType::named(dtype), shape);
+  std::string joined;
+  for (const nb::bytes& text : texts) joined.append(text.c_str(), text.size());
+  const Buffer owner = Buffer::copy_of(joined);
+  array.keep_text(owner);
+  auto* views = reinterpret_cast<std::string_view*>(array.data());
+  for (std::size_t i = 0, at = 0; i < array.count(); at += texts[i++].size()) {
+    views[i] = owner.view().substr(at, texts.at(i).size());
+  }
+  return array;
+}
+
+Array make_virtual(const std::optional<nb::callable>& read,
+                   const std::optional<nb::callable>& write, nb::handle schema) {
+  ChunkFunctions functions;
+  if (read) {
+    functions.read = [function = share(*read)](const IndexDomain& domain, const NdArray& chunk) {
+      const std::optional<Generation> generation = in_python([&]() -> std::optional<Generation> {
+        const nb::object result =
+            call(function.get(),
+                 {nb::cast(IndexTransform::identity(domain)).ptr(), to_ndarray(chunk).ptr()});
+        if (result.is_none()) return std::nullopt;
+        return Generation(nb::borrow<nb::bytes>(result).c_str(), nb::len(result));
+      });
+      unlock_host();
+      return generation;
+    };
+  }
+  if (write) {
+    functions.write = [function = share(*write)](const IndexDomain& domain, const NdArray& chunk,
+                                                 const std::optional<Generation>& expected) {
+      const bool written = in_python([&] {
+        const nb::bytes generation =
+            expected ? nb::bytes(expected->data(), expected->size()) : nb::bytes("");
+        return call(function.get(), {nb::cast(IndexTransform::identity(domain)).ptr(),
+                                     to_ndarray(chunk).ptr(), generation.ptr()})
+                   .ptr() == Py_True;
+      });
+      unlock_host();
+      return written;
+    };
+  }
+  return virtual_chunked(std::move(functions), Schema::from_json(to_json(schema)));
+}
+
+template <typename Source>
+std::pair<FutureHandle, FutureHandle> begin_write(const Array& array, const Source& source) {
+  const WriteFutures futures = without_gil([&] { return array.write(source); });
+  return {{futures.copy.state()}, {futures.commit.state()}};
+}
+
+void bind_array(nb::module_& module) {
+  using Self = const Array&;
+  nb::class_<Array>(module, "Array")
+      .def("dtype", [](Self self) { return self.dtype().name; })
+      .def_ro("readable", &Array::readable)
+      .def_ro("writable", &Array::writable)
+      .def("transform", [](Self self) { return self.transform; })
+      .def("with_transform",
+           [](Self self, const IndexTransform& transform) { return self.with(transform); })
+      .def("with_mode",
+           [](Self self, bool readable, bool writable) {
+             return Array{self.driver, self.transform, self.readable && readable,
+                          self.writable && writable};
+           })
+      .def(
+          "index",
+          [](Self self, nb::handle key) {
+            return self.with(apply_index(self.transform, to_index_spec(key, IndexMode::numpy)));
+          },
+          nb::arg("key").none())
+      .def("schema", [](Self self) { return from_json(self.schema().to_json()); })
+      .def("spec", [](Self self, bool minimal) { return from_json(self.spec(minimal)); })
+      .def("kvstore", [](Self self) { return self.driver->kvstore(); })
+      .def("base", [](Self self) { return self.driver->base(self.transform); })
+      .def("metadata_changed",
+           [](Self self) { without_gil([&] { self.driver->metadata_changed(); }); })
+      .def("read",
+           [](Self self, bool fortran) {
+             const auto future =
+                 without_gil([&] { return self.read(fortran ? Order::fortran : Order::c); });
+             return FutureHandle{future.state(), [](const std::any& value) {
+                                   return to_ndarray(std::any_cast<const NdArray&>(value));
+                                 }};
+           })
+      .def("write", begin_write<NdArray>)
+      .def("copy_from", begin_write<Array>)
+      .def("resolve",
+           [](Self self, bool fix) { return without_gil([&] { return self.resolve(fix); }); })
+      .def("resize",
+           [](Self self, const OptionalBounds& min, const OptionalBounds& max, bool metadata_only,
+              bool tied_bounds, bool expand_only, bool shrink_only) {
+             return without_gil([&] {
+               return self.resize(min, max, {metadata_only, tied_bounds, expand_only, shrink_only});
+             });
+           })
+      .def("query_storage",
+           [](Self self, bool not_stored, bool fully_stored) {
+             const StorageQuery answer =
+                 without_gil([&] { return self.query_storage({not_stored, fully_stored}); });
+             return std::pair(answer.not_stored, answer.fully_stored);
+           })
+      .def("cast",
+           [](Self self, const std::string& dtype) { return cast(self, DataType::named(dtype)); })
+      .def("downsample", downsample);
+}
+
+const Bindings array_bindings(Layer::array, [](nb::module_& module) {
+  using Layers = const std::vector<Array>&;
+  nb::class_<NdArray>(module, "Memory")
+      .def_static("view", view_memory)
+      .def_static("of_strings", copy_strings)
+      .def_static("from_json",
+                  [](const std::string& dtype, nb::handle json) {
+                    return NdArray::from_json(DataType::named(dtype), to_json(json));
+                  })
+      .def("to_numpy",
+           [](const NdArray& self) { return nb::borrow<nb::any>(to_ndarray(self.copy())); })
+      .def("to_json", [](const NdArray& self) { return from_json(self.to_json()); });
+  bind_array(module);
+  module.def(
+      "open_array",
+      [](nb::handle spec, std::optional<bool> read, std::optional<bool> write,
+         const std::optional<ContextHandle>& context, const std::optional<ContextHandle>& stores) {
+        return without_gil([&, json = to_json(spec)] {
+          return open(json, {read, write, context_of(context), context_of(stores)});
+        });
+      },
+      nb::arg("spec"), nb::arg("read").none(), nb::arg("write").none(), nb::arg("context").none(),
+      nb::arg("stores").none());
+  module.def("array_in_memory", array_in_memory);
+  module.def("virtual_chunked", make_virtual, nb::arg("read").none(), nb::arg("write").none(),
+             nb::arg("schema"));
+  module.def("overlay_arrays", [](Layers layers, nb::handle schema) {
+    return overlay(layers, Schema::from_json(to_json(schema)));
+  });
+  module.def("stack_arrays", [](Layers layers, Index axis, nb::handle schema) {
+    return stack(layers, axis, Schema::from_json(to_json(schema)));
+  });
+  module.def("concat_arrays",
+             [](Layers layers, const std::variant<Index, std::string>& axis, nb::handle schema) {
+               return concat(layers, axis, Schema::from_json(to_json(schema)));
+             });
+});
+
+}  // namespace
+}  // namespace einkorn::python

@@ -1,0 +1,18 @@
+// A context as Python holds it.
+#pragma once
+
+#include <optional>
+
+#include "einkorn/array/context.h"
+
+namespace einkorn::python {
+
+struct ContextHandle {
+  arrays::ContextPtr context;
+};
+
+inline arrays::ContextPtr context_of(const std::optional<ContextHandle>& handle) {
+  return handle ? handle->context : nullptr;
+}
+
+}  // namespace einkorn::python

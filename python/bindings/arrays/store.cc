@@ -1,0 +1,184 @@
+// Contexts, key-value stores, groups, and the JSON of specs and schemas. The calls block.
+#include "bindings/arrays/arguments.h"
+#include "bindings/arrays/context.h"
+#include "einkorn/array/group.h"
+
+namespace einkorn::python {
+namespace {
+
+using namespace arrays;
+
+std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes bytes_from(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+// The generation, and the value unless there is none or its generation is `if_not_equal`.
+std::pair<nb::bytes, std::optional<nb::bytes>> read_value(
+    const KvStore& kvstore, const nb::bytes& key, const std::optional<nb::bytes>& if_not_equal,
+    std::optional<Index> start, std::optional<Index> stop) {
+  const std::string full = kvstore.full_key(text_of(key));
+  const ObjectPtr object = without_gil([&] { return kvstore.store->open(full); });
+  const Generation generation = object ? object->generation() : Generation();
+  if (!object || (if_not_equal && text_of(*if_not_equal) == generation))
+    return {bytes_from(generation), std::nullopt};
+  const auto size = static_cast<Index>(object->size());
+  const Index begin = start.value_or(0) < 0 ? size + start.value_or(0) : start.value_or(0);
+  const Index end = stop.value_or(size);
+  if (begin < 0 || end < begin || end > size) {
+    throw OutOfRangeError("the byte range is not within the " + std::to_string(size) +
+                          " bytes of " + kvstore.store->describe(full));
+  }
+  return {bytes_from(generation),
+          bytes_from(without_gil([&] { return object->read(begin, end - begin); }).view())};
+}
+
+std::optional<nb::bytes> write_value(const KvStore& kvstore, const nb::bytes& key,
+                                     const std::optional<nb::bytes>& value,
+                                     const std::optional<nb::bytes>& if_equal) {
+  const std::string name = text_of(key);
+  WriteOptions options;
+  if (if_equal) options.if_equal = text_of(*if_equal);
+  const Buffer data = value ? Buffer(nullptr, value->c_str(), value->size()) : Buffer();
+  const auto generation = without_gil([&] {
+    auto result = value ? kvstore.store->write(kvstore.full_key(name), {&data, 1}, options)
+                        : kvstore.store->remove(kvstore.full_key(name), options);
+    kvstore.forget_cached(name);
+    return result;
+  });
+  return generation ? std::optional(bytes_from(*generation)) : std::nullopt;
+}
+
+void bind_kvstore(nb::module_& module) {
+  using Self = const KvStore&;
+  nb::class_<KvStore>(module, "KvStore")
+      .def_static(
+          "open",
+          [](nb::handle spec, const std::optional<ContextHandle>& context) {
+            return KvStore::open(to_json(spec), context_of(context));
+          },
+          nb::arg("spec"), nb::arg("context").none())
+      .def("spec", [](Self self) { return from_json(self.spec()); })
+      .def("context", [](Self self) { return ContextHandle{self.context}; })
+      .def("may_block", [](Self self) { return self.store->may_block(); })
+      .def("read", read_value, nb::arg("key"), nb::arg("if_not_equal").none(),
+           nb::arg("start").none(), nb::arg("stop").none())
+      .def("write", write_value, nb::arg("key"), nb::arg("value").none(),
+           nb::arg("if_equal").none())
+      .def("list",
+           [](Self self, const nb::bytes& begin, const nb::bytes& end) {
+             std::vector<nb::bytes> keys;
+             for (const std::string& key :
+                  without_gil([&, from = text_of(begin), to = text_of(end)] {
+                    return self.list(from, to);
+                  })) {
+               keys.push_back(bytes_from(key));
+             }
+             return keys;
+           })
+      .def("delete_range",
+           [](Self self, const nb::bytes& begin, const nb::bytes& end) {
+             without_gil(
+                 [&, from = text_of(begin), to = text_of(end)] { self.delete_range(from, to); });
+           })
+      .def("attributes",
+           [](Self self, const std::string& driver) {
+             return from_json(without_gil([&] { return read_attributes(self, driver); }));
+           })
+      .def("change_attributes", [](Self self, const std::string& driver, nb::handle set,
+                                   const std::vector<std::string>& removed) {
+        without_gil(
+            [&, values = to_json(set)] { change_attributes(self, driver, values, removed); });
+      });
+  module.def("normalize_kvstore_spec",
+             [](nb::handle spec) { return from_json(normalize_kvstore_spec(to_json(spec))); });
+  module.def("kvstore_url", [](nb::handle spec) { return kvstore_url(to_json(spec)); });
+  module.def("join_path", [](const std::string& path, const std::string& more) {
+    return join_path(path, more);
+  });
+}
+
+void bind_group(nb::module_& module) {
+  using Self = const Group&;
+  nb::class_<Group>(module, "Group")
+      .def_static("open",
+                  [](const KvStore& folder, const std::string& driver, bool create) {
+                    return without_gil([&] { return Group::open(folder, driver, create); });
+                  })
+      .def("folder", [](Self self) { return self.folder(); })
+      .def("driver", [](Self self) { return self.driver(); })
+      .def("has_array",
+           [](Self self, const std::string& name) {
+             return without_gil([&] { return self.kind_of(name) == Group::Kind::array; });
+           })
+      .def("has_group",
+           [](Self self, const std::string& name) {
+             return without_gil([&] { return self.kind_of(name) == Group::Kind::group; });
+           })
+      .def("members", [](Self self) { return without_gil([&] { return self.members(); }); })
+      .def("open_group",
+           [](Self self, const std::string& name, bool create) {
+             return without_gil([&] { return self.open_group(name, create); });
+           })
+      .def(
+          "open_array",
+          [](Self self, const std::string& name, nb::handle spec, std::optional<bool> read,
+             std::optional<bool> write) {
+            return without_gil(
+                [&, json = to_json(spec)] { return self.open_array(name, json, {read, write}); });
+          },
+          nb::arg("name"), nb::arg("spec"), nb::arg("read").none(), nb::arg("write").none())
+      .def("change_attributes",
+           [](Self self, nb::handle set, const std::vector<std::string>& removed) {
+             without_gil([&, values = to_json(set)] { self.change_attributes(values, removed); });
+           })
+      .def("consolidate", [](Self self) { without_gil([&] { self.consolidate(); }); });
+}
+
+void bind_specs(nb::module_& module) {
+  module.def("update_spec", [](nb::handle spec, nb::handle options) {
+    return from_json(update_spec(to_json(spec), to_json(options)));
+  });
+  module.def("spec_schema",
+             [](nb::handle spec) { return from_json(spec_schema(to_json(spec)).to_json()); });
+  module.def("spec_transform", [](nb::handle spec) { return spec_transform(to_json(spec)); });
+  module.def("spec_url", [](nb::handle spec) { return spec_url(to_json(spec)); });
+  module.def("merge_schemas", [](nb::handle a, nb::handle b) {
+    Schema schema = Schema::from_json(to_json(a));
+    schema.merge(Schema::from_json(to_json(b)));
+    return from_json(schema.to_json());
+  });
+  module.def("transform_schema", [](nb::handle schema, const IndexTransform& transform) {
+    return from_json(Schema::from_json(to_json(schema)).through(transform).to_json());
+  });
+  module.def("merge_layouts", [](nb::handle a, nb::handle b) {
+    ChunkLayout layout = ChunkLayout::from_json(to_json(a));
+    layout.merge(ChunkLayout::from_json(to_json(b)));
+    return std::pair(from_json(layout.to_json()), layout.rank);
+  });
+  module.def("parse_unit", [](nb::handle json) {
+    const Unit unit = Unit::from_json(to_json(json));
+    return std::tuple(unit.multiplier, unit.base, unit.text());
+  });
+  module.def("check_dtype_name", [](const std::string& name) { DataType::named(name); });
+}
+
+const Bindings array_store_bindings(Layer::store, [](nb::module_& module) {
+  nb::class_<ContextHandle>(module, "Context")
+      .def_static(
+          "make",
+          [](nb::handle spec, const std::optional<ContextHandle>& parent) {
+            return ContextHandle{std::make_shared<Context>(to_json(spec), context_of(parent))};
+          },
+          nb::arg("spec"), nb::arg("parent").none())
+      .def("options",
+           [](const ContextHandle& self, const std::string& name) {
+             return from_json(self.context->options(name));
+           })
+      .def("describe",
+           [](const ContextHandle& self) { return from_json(self.context->describe()); });
+  bind_kvstore(module);
+  bind_group(module);
+  bind_specs(module);
+});
+
+}  // namespace
+}  // namespace einkorn::python

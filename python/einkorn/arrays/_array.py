@@ -1,0 +1,307 @@
+"""Open arrays."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, Self
+
+import numpy
+
+from einkorn import _core, errors
+from einkorn.arrays import _dtype
+from einkorn.arrays._attributes import Attributes
+from einkorn.arrays._context import Context, native_context
+from einkorn.arrays._future import (
+    Batch,
+    Future,
+    WriteFutures,
+    check_batch,
+    refuse_transaction,
+    start,
+)
+from einkorn.arrays._index import IndexDomain, IndexTransform
+from einkorn.arrays._json import pretty
+from einkorn.arrays._kvstore import KvStore
+from einkorn.arrays._memory import as_array, view_memory
+from einkorn.arrays._numpy_view import NumpyView
+from einkorn.arrays._schema import HasSchema, Schema
+from einkorn.arrays._spec import Spec
+
+# A function and its arguments, which make an array with the same driver again.
+Recipe = tuple[Callable[..., "TensorStore"], tuple[Any, ...]]
+
+
+class TensorStore(HasSchema):
+    """A view of an N-dimensional array. Indexing gives another view, and reads nothing.
+
+    >>> import einkorn.arrays as ts
+    >>> a = ts.open("memory://|zarr3:", create=True, dtype=ts.int32, shape=[10**6, 10**6]).result()
+    >>> a[5, 1:3] = [7, 8]
+    >>> a[5, :4].read().result()
+    array([0, 7, 8, 0], dtype=int32)
+    """
+
+    __slots__ = ("__weakref__", "_native", "_recipe")
+
+    @dataclasses.dataclass
+    class StorageStatistics:
+        """Whether none, and whether all, of a view's chunks are stored, if that was asked."""
+
+        not_stored: bool | None = None
+        fully_stored: bool | None = None
+
+    def __init__(self, native: _core.Array, recipe: Recipe | None = None) -> None:
+        self._native = native
+        self._recipe = recipe
+
+    def _transform(self) -> _core.IndexTransform:
+        return self._native.transform()
+
+    def _with_transform(self, transform: _core.IndexTransform) -> Self:
+        return type(self)(self._native.with_transform(transform), self._recipe)
+
+    def _schema_json(self) -> Any:
+        return self._native.schema()
+
+    def __getitem__(self, key: Any) -> Self:
+        if type(key) in (tuple, slice, int):
+            return type(self)(self._native.index(key), self._recipe)
+        return super().__getitem__(key)
+
+    def __setitem__(self, key: Any, source: Any) -> None:
+        self[key].write(source).result()
+
+    def read(
+        self, *, order: Literal["C", "F"] = "C", batch: Batch | None = None
+    ) -> Future[numpy.ndarray]:
+        """Reads the view into a new NumPy array."""
+        if batch is not None or order != "C":
+            check_batch(batch)
+            if order not in ("C", "F"):
+                raise errors.WrongTypeError(f"the order must be 'C' or 'F', not {order!r}")
+        return Future(self._native.read(order == "F"))
+
+    def write(
+        self,
+        source: Any,
+        *,
+        batch: Batch | None = None,
+        can_reference_source_data_indefinitely: bool | None = None,
+    ) -> WriteFutures:
+        """Writes an array, another `TensorStore` or a number, broadcast to the view.
+
+        The source must not change until `.copy` is done. Writes land in the order of these calls.
+        """
+        check_batch(batch)
+        if isinstance(source, TensorStore):
+            return WriteFutures(*self._native.copy_from(source._native))
+        name = self._native.dtype()
+        return WriteFutures(*self._native.write(view_memory(as_array(source, name), name)))
+
+    def resize(
+        self,
+        inclusive_min: Iterable[int | None] | None = None,
+        exclusive_max: Iterable[int | None] | None = None,
+        resize_metadata_only: bool = False,
+        resize_tied_bounds: bool = False,
+        expand_only: bool = False,
+        shrink_only: bool = False,
+    ) -> "Future[TensorStore]":
+        """Moves implicit bounds, and deletes the chunks that end up wholly outside them."""
+        lower = [None] * self.rank if inclusive_min is None else list(inclusive_min)
+        upper = [None] * self.rank if exclusive_max is None else list(exclusive_max)
+        options = resize_metadata_only, resize_tied_bounds, expand_only, shrink_only
+        return start(
+            lambda: TensorStore(self._native.resize(lower, upper, *options), self._recipe),
+            writes=True,
+        )
+
+    def resolve(
+        self, fix_resizable_bounds: bool = False, batch: Batch | None = None
+    ) -> "Future[TensorStore]":
+        """The view with its implicit bounds where the stored array's are now."""
+        check_batch(batch)
+        return start(lambda: TensorStore(self._native.resolve(fix_resizable_bounds), self._recipe))
+
+    def storage_statistics(
+        self, *, query_not_stored: bool = False, query_fully_stored: bool = False
+    ) -> Future[StorageStatistics]:
+        def work() -> TensorStore.StorageStatistics:
+            none, every = self._native.query_storage(query_not_stored, query_fully_stored)
+            return TensorStore.StorageStatistics(
+                none if query_not_stored else None, every if query_fully_stored else None
+            )
+
+        return start(work)
+
+    def astype(self, dtype: Any) -> "TensorStore":
+        """A view that converts the elements as they are read and written."""
+        name = _dtype.dtype(dtype).name
+        if name == self._native.dtype():
+            return self
+        return TensorStore(self._native.cast(name), (TensorStore.astype, (self, name)))
+
+    def spec(
+        self,
+        *,
+        minimal_spec: bool | None = None,
+        retain_context: bool | None = None,
+        **options: Any,
+    ) -> Spec:
+        """The spec that opens this view again. It takes the keywords of `Spec.update` too."""
+        spec = Spec(self._native.spec(bool(minimal_spec)))
+        kvstore = self._native.kvstore()
+        if kvstore is not None and (retain_context or options.get("unbind_context")):
+            spec._context = Context._of(kvstore.context())
+        spec.update(**options)
+        return spec
+
+    @property
+    def rank(self) -> int:
+        return self._transform().rank()
+
+    ndim = rank
+
+    @property
+    def domain(self) -> IndexDomain:
+        return IndexDomain._of(self._transform())
+
+    @property
+    def dtype(self) -> _dtype.dtype:
+        return _dtype.dtype(self._native.dtype())
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self._schema_json())
+
+    @property
+    def readable(self) -> bool:
+        return self._native.readable
+
+    @property
+    def writable(self) -> bool:
+        return self._native.writable
+
+    @property
+    def mode(self) -> str:
+        return "r" * self.readable + "w" * self.writable
+
+    @property
+    def kvstore(self) -> KvStore | None:
+        native = self._native.kvstore()
+        return None if native is None else KvStore(native)
+
+    @property
+    def url(self) -> str:
+        return self.spec().url
+
+    @property
+    def base(self) -> "TensorStore | None":
+        """The array under a cast or a downsampling."""
+        native = self._native.base()
+        if native is None:
+            return None
+        return TensorStore(
+            native.with_mode(self.readable, self.writable),
+            self._recipe and self._recipe[1][0]._recipe,
+        )
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        """The shape that is best written at once, which Dask looks for."""
+        shape: tuple[int, ...] = self.chunk_layout.write_chunk.shape
+        return None if None in shape else shape
+
+    @property
+    def attrs(self) -> Attributes:
+        """The stored array's attributes, as a mutable mapping."""
+        kvstore = self._native.kvstore()
+        if kvstore is None:
+            raise errors.UnsupportedError("only a stored array has attributes")
+        if (base := self.base) is not None:
+            return base.attrs
+        driver = self._native.spec(True)["driver"]
+
+        def change(values: dict[str, Any], removed: list[str]) -> None:
+            if not self.writable:
+                raise errors.InvalidArgumentError("the array was not opened for writing")
+            kvstore.change_attributes(driver, values, removed)
+            self._native.metadata_changed()
+
+        return Attributes(lambda: kvstore.attributes(driver), change)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
+        if copy is False:
+            raise errors.InvalidArgumentError("a stored array cannot be had without a copy")
+        return numpy.asarray(self.read().result(), dtype)
+
+    def __len__(self) -> int:
+        if self.rank == 0:
+            raise errors.WrongTypeError("an array of rank 0 has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __copy__(self) -> Self:
+        return type(self)(self._native, self._recipe)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is None:
+            spec = self.spec(minimal_spec=True, retain_context=True)
+            return open_now, (spec, self.readable, self.writable)
+        return _rebuild, (
+            self._recipe,
+            IndexTransform._of(self._transform()),
+            self.readable,
+            self.writable,
+        )
+
+    def __repr__(self) -> str:
+        try:
+            json = self.spec(unbind_context=True)._json
+        except errors.UnsupportedError:
+            json = {"driver": "virtual_chunked", "schema": self._schema_json()}
+        return pretty("TensorStore", json)
+
+    @property
+    def np(self) -> NumpyView:
+        """The array with NumPy's own indexing: `a.np[-1, :100]` reads, and can be assigned to."""
+        return NumpyView(self)
+
+
+def _rebuild(
+    recipe: Recipe, transform: IndexTransform, readable: bool, writable: bool
+) -> TensorStore:
+    native = recipe[0](*recipe[1])._native.with_transform(transform._native)
+    return TensorStore(native.with_mode(readable, writable), recipe)
+
+
+def open_now(spec: Spec, read: bool | None, write: bool | None) -> TensorStore:
+    contexts = native_context(spec._context), native_context(spec._stores)
+    return TensorStore(_core.open_array(spec._json, read, write, *contexts))
+
+
+def open(
+    spec: Any,
+    *,
+    read: bool | None = None,
+    write: bool | None = None,
+    transaction: None = None,
+    batch: Batch | None = None,
+    **options: Any,
+) -> Future[TensorStore]:
+    """Opens or creates an array, from a `Spec`, its JSON, a URL or a path.
+
+    It takes `context`, `kvstore`, `open_mode`, the keywords of `OpenMode` and of `Schema`, and
+    `recheck_cached`, `recheck_cached_data` and `recheck_cached_metadata`.
+
+    >>> import einkorn.arrays as ts
+    >>> spec = {"driver": "n5", "kvstore": "memory://"}
+    >>> ts.open(spec, create=True, dtype=ts.uint8, shape=[4, 5]).result().domain
+    { [0, 4*), [0, 5*) }
+    """
+    refuse_transaction(transaction)
+    check_batch(batch)
+    complete = Spec(spec)
+    complete.update(**options)
+    return start(lambda: open_now(complete, read, write), writes=complete.open_mode.create)

@@ -1,0 +1,255 @@
+"""Results that are still to come."""
+
+import atexit
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Generator
+from typing import Any, Generic, Self, TypeVar
+
+from einkorn import _core, errors
+
+_T = TypeVar("_T")
+_UNSET: Any = object()
+
+atexit.register(_core.wait_for_writes)
+# A child of multiprocessing runs these handlers, and not those of atexit.
+with contextlib.suppress(AttributeError, RuntimeError):
+    threading._register_atexit(_core.wait_for_writes)  # type: ignore[attr-defined]
+
+
+class Future(Generic[_T]):
+    """The result of an operation that runs in the background. Wait for it, or `await` it.
+
+    >>> import einkorn.arrays as ts
+    >>> ts.array([1, 2]).read().result(timeout=10)
+    array([1, 2])
+    """
+
+    __slots__ = ("__weakref__", "_callbacks", "_native", "_value")
+
+    def __init__(self, native: _core.Future) -> None:
+        self._native = native
+        self._value: _T = _UNSET
+        self._callbacks: list[list[Callable[[Any], object]]] = []
+
+    def result(self, timeout: float | None = None, deadline: float | None = None) -> _T:
+        """Waits for the result, and returns it or raises the operation's error."""
+        if self._value is _UNSET:
+            self._wait(timeout, deadline)
+            self._value = self._native.value()
+        return self._value
+
+    def exception(self, timeout: float | None = None, deadline: float | None = None) -> Any:
+        """Waits for the result, and returns the operation's error or None."""
+        self._wait(timeout, deadline)
+        return self._native.error()
+
+    def _wait(self, timeout: float | None, deadline: float | None) -> None:
+        if deadline is not None:
+            left = deadline - time.time()
+            timeout = left if timeout is None else min(timeout, left)
+        if not self._native.wait(timeout):
+            raise errors.TimeoutError("the operation did not finish in time")
+        if self._native.cancelled():
+            import asyncio
+
+            raise asyncio.CancelledError
+
+    def done(self) -> bool:
+        return self._native.done()
+
+    def cancelled(self) -> bool:
+        return self._native.cancelled()
+
+    def cancel(self) -> bool:
+        """Stops the operation as soon as it can be. A write may have landed in part."""
+        return self._native.cancel()
+
+    def force(self) -> None:
+        """Starts the operation now, if it is waiting for its turn."""
+        self._native.wait(0)
+
+    def add_done_callback(self, callback: Callable[["Future[_T]"], object]) -> None:
+        """Calls `callback(future)` on another thread, or here if the future is done already."""
+        if self.done():
+            callback(self)
+            return
+        holder = [callback]
+        self._callbacks.append(holder)
+
+        def call() -> None:
+            while holder:
+                holder.pop()(self)
+
+        self._native.when_done(call)
+
+    def remove_done_callback(self, callback: Callable[["Future[_T]"], object]) -> int:
+        """Returns how many times the callback had been added."""
+        holders = [holder for holder in self._callbacks if callback in holder]
+        for holder in holders:
+            holder.clear()
+        return len(holders)
+
+    def __await__(self) -> Generator[Any, None, _T]:
+        if not self.done():
+            import asyncio
+
+            loop = asyncio.get_running_loop()
+            finished = asyncio.Event()
+
+            def wake(_: object) -> None:
+                # The loop may have been closed meanwhile.
+                with contextlib.suppress(RuntimeError):
+                    loop.call_soon_threadsafe(finished.set)
+
+            self.add_done_callback(wake)
+            try:
+                yield from finished.wait().__await__()
+            except asyncio.CancelledError:
+                self.cancel()
+                raise
+        return self.result()
+
+
+class WriteFuture(Future[_T]):
+    """Warns if the write fails and nobody has looked."""
+
+    __slots__ = ("_seen",)
+
+    def __init__(self, native: _core.Future) -> None:
+        super().__init__(native)
+        self._seen = False
+
+    def _wait(self, timeout: float | None, deadline: float | None) -> None:
+        super()._wait(timeout, deadline)
+        self._seen = True
+
+    def __del__(self) -> None:
+        if not self._seen:
+            self._native.warn_if_failed()
+
+
+class Promise(Generic[_T]):
+    """The end of a future that sets its result.
+
+    >>> import einkorn.arrays as ts
+    >>> promise, future = ts.Promise.new()
+    >>> promise.set_result(5)
+    >>> future.result()
+    5
+    """
+
+    def __init__(self, native: _core.Future) -> None:
+        self._native = native
+
+    @staticmethod
+    def new() -> "tuple[Promise[Any], Future[Any]]":
+        native = _core.Future.pending()
+        return Promise(native), Future(native)
+
+    def set_result(self, result: _T) -> None:
+        self._native.set_value(result)
+
+    def set_exception(self, exception: BaseException) -> None:
+        self._native.set_error(exception)
+
+    def __del__(self) -> None:
+        self._native.set_error(errors.CancelledError("the promise was dropped without a result"))
+
+
+class WriteFutures:
+    """The two stages of a write. Its own methods are those of `commit`.
+
+    >>> import einkorn.arrays as ts
+    >>> futures = ts.array([1, 2]).write(0)
+    >>> futures.copy.result(), futures.commit.result()
+    (None, None)
+    """
+
+    __slots__ = ("_commit", "_copy")
+
+    def __init__(self, copy: _core.Future, commit: _core.Future) -> None:
+        self._copy: Future[None] = Future(copy)
+        self._commit: Future[None] = WriteFuture(commit)
+
+    @property
+    def copy(self) -> Future[None]:
+        """Done when the source may be changed again."""
+        return self._copy
+
+    @property
+    def commit(self) -> Future[None]:
+        """Done when the data is stored."""
+        return self._commit
+
+    def result(self, timeout: float | None = None, deadline: float | None = None) -> None:
+        self._commit.result(timeout, deadline)
+
+    def exception(self, timeout: float | None = None, deadline: float | None = None) -> Any:
+        return self._commit.exception(timeout, deadline)
+
+    def done(self) -> bool:
+        return self._commit.done()
+
+    def cancelled(self) -> bool:
+        return self._commit.cancelled()
+
+    def cancel(self) -> bool:
+        return self._commit.cancel()
+
+    def add_done_callback(self, callback: Callable[[Future[None]], object]) -> None:
+        self._commit.add_done_callback(callback)
+
+    def remove_done_callback(self, callback: Callable[[Future[None]], object]) -> int:
+        return self._commit.remove_done_callback(callback)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._commit.__await__()
+
+
+class Batch:
+    """Groups reads. Reads of files and memory gain nothing by waiting, so they start at once.
+
+    >>> import einkorn.arrays as ts
+    >>> with ts.Batch() as batch:
+    ...     future = ts.array([1, 2]).read(batch=batch)
+    >>> future.result()
+    array([1, 2])
+    """
+
+    def __init__(self) -> None:
+        self._submitted = False
+
+    def submit(self) -> None:
+        """Ends the batch. No more reads can join it."""
+        self._submitted = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.submit()
+
+
+def check_batch(batch: Batch | None) -> None:
+    if batch is not None and batch._submitted:
+        raise errors.InvalidArgumentError("the batch has been submitted already")
+
+
+def refuse_transaction(transaction: object) -> None:
+    if transaction is not None:
+        raise errors.UnsupportedError("transactions are not supported")
+
+
+def start(work: Callable[[], _T], *, writes: bool = False, inline: bool = False) -> Future[_T]:
+    """Runs `work` on another thread, or with `inline` on this one."""
+    if inline:
+        native = _core.Future.pending()
+        try:
+            native.set_value(work())
+        except Exception as error:
+            native.set_error(error)
+    else:
+        native = _core.Future.run(work, writes)
+    return WriteFuture(native) if writes else Future(native)

@@ -1,0 +1,268 @@
+"""Keys and values, in files or in memory."""
+
+import copy
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
+
+from einkorn import _core, errors
+from einkorn.arrays._context import Context, native_context
+from einkorn.arrays._future import Batch, Future, check_batch, refuse_transaction, start
+from einkorn.arrays._json import pretty
+
+_T = TypeVar("_T")
+_Key = str | bytes
+_Keys = list[bytes]
+
+# Generations are TensorStore's where it gives them a meaning: empty for "unknown", and this one.
+_NO_VALUE = b"\x02"
+
+
+def _as_bytes(value: _Key) -> bytes:
+    return value.encode() if isinstance(value, str) else bytes(memoryview(value))
+
+
+def _condition(generation: _Key | None) -> bytes | None:
+    return _as_bytes(generation)[1:] if generation else None
+
+
+def _stamp(generation: bytes | None, begun: float) -> "KvStore.TimestampedStorageGeneration":
+    shown = b"" if generation is None else b"\x01" + generation if generation else _NO_VALUE
+    return KvStore.TimestampedStorageGeneration(shown, begun)
+
+
+class _HasPath:
+    def _spec_json(self) -> Any:
+        raise NotImplementedError
+
+    def _set_path(self, path: str) -> None:
+        raise NotImplementedError
+
+    @property
+    def path(self) -> str:
+        """What every key is put after."""
+        return str(self._spec_json().get("path", ""))
+
+    @path.setter
+    def path(self, path: str) -> None:
+        self._set_path(path)
+
+    @property
+    def url(self) -> str:
+        return _core.kvstore_url(self._spec_json())
+
+    @property
+    def base(self) -> None:
+        """The store under an adapter. Files and memory have none."""
+
+    def copy(self) -> Self:
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        return duplicate
+
+    __copy__ = copy
+
+    def __add__(self, suffix: str) -> Self:
+        moved = self.copy()
+        moved.path += suffix
+        return moved
+
+    def __truediv__(self, component: str) -> Self:
+        moved = self.copy()
+        moved.path = _core.join_path(self.path, component)
+        return moved
+
+
+class KvStore(_HasPath):
+    """A key-value store. Writes are durable, and can be conditional.
+
+    >>> import einkorn.arrays as ts
+    >>> store = ts.KvStore.open("memory://").result()
+    >>> stamp = store.write("key", "old").result()
+    >>> _ = store.write("key", "new", if_equal=stamp.generation).result()
+    >>> store["key"]
+    b'new'
+    """
+
+    class Spec(_HasPath):
+        """Which store to open: JSON or a URL."""
+
+        def __init__(self, json: Any) -> None:
+            self._json = _core.normalize_kvstore_spec(json)
+            self._context: Context | None = getattr(json, "_context", None)
+
+        def update(
+            self,
+            *,
+            unbind_context: bool | None = None,
+            strip_context: bool | None = None,
+            context: Context | None = None,
+        ) -> None:
+            """Binds the spec to a context's resources, or lets go of them."""
+            if unbind_context and self._context and (options := self._context._native.describe()):
+                self._json = {**self._json, "context": options}
+            if strip_context:
+                self._json = {
+                    name: self._json[name] for name in ("driver", "path") if name in self._json
+                }
+            self._context = (None if unbind_context or strip_context else self._context) or context
+
+        def _spec_json(self) -> Any:
+            return self._json
+
+        def _set_path(self, path: str) -> None:
+            self._json = _core.normalize_kvstore_spec({**self._json, "path": path})
+
+        def to_json(self, include_defaults: bool = False) -> Any:
+            return copy.deepcopy(self._json)
+
+        def __eq__(self, other: object) -> bool:
+            return isinstance(other, KvStore.Spec) and self._json == other._json
+
+        def __repr__(self) -> str:
+            return pretty("KvStore.Spec", self._json)
+
+    @dataclasses.dataclass(repr=False)
+    class KeyRange:
+        """The keys from `inclusive_min` up to `exclusive_max`. An empty bound is no limit."""
+
+        inclusive_min: _Key = b""
+        exclusive_max: _Key = b""
+
+        def __setattr__(self, name: str, value: _Key) -> None:
+            super().__setattr__(name, _as_bytes(value))
+
+        def _bounds(self) -> tuple[bytes, bytes]:
+            return _as_bytes(self.inclusive_min), _as_bytes(self.exclusive_max)
+
+        @property
+        def empty(self) -> bool:
+            begin, end = self._bounds()
+            return bool(end) and begin >= end
+
+        def copy(self) -> Self:
+            return dataclasses.replace(self)
+
+        def __repr__(self) -> str:
+            return f"KvStore.KeyRange{self._bounds()}"
+
+    @dataclasses.dataclass
+    class TimestampedStorageGeneration:
+        """A version of a value, and when it was current. It is empty after a failed condition."""
+
+        generation: _Key = b""
+        time: float = -math.inf
+
+    @dataclasses.dataclass
+    class ReadResult:
+        """`state` is "value", "missing", or "unspecified" if `if_not_equal` was equal."""
+
+        state: str = "unspecified"
+        value: bytes = b""
+        stamp: "KvStore.TimestampedStorageGeneration" = dataclasses.field(
+            default_factory=lambda: KvStore.TimestampedStorageGeneration()
+        )
+
+    def __init__(self, native: _core.KvStore) -> None:
+        self._native = native
+
+    @staticmethod
+    def open(
+        spec: Any, *, context: Context | None = None, transaction: None = None
+    ) -> "Future[KvStore]":
+        """Opens a store from its spec, its JSON, a URL or a path."""
+        refuse_transaction(transaction)
+        parsed = KvStore.Spec(os.fspath(spec) if isinstance(spec, os.PathLike) else spec)
+        return start(lambda: _open_kvstore(parsed._json, parsed._context or context), inline=True)
+
+    def _spec_json(self) -> Any:
+        return self._native.spec()
+
+    def _set_path(self, path: str) -> None:
+        self._native = _core.KvStore.open(
+            {**self._spec_json(), "path": path}, self._native.context()
+        )
+
+    def spec(
+        self, *, retain_context: bool | None = None, unbind_context: bool | None = None
+    ) -> Spec:
+        spec = KvStore.Spec(self._spec_json())
+        if retain_context or unbind_context:
+            spec._context = Context._of(self._native.context())
+            spec.update(unbind_context=unbind_context)
+        return spec
+
+    def _start(self, work: Callable[[_core.KvStore], _T], *, writes: bool = False) -> Future[_T]:
+        native = self._native
+        return start(lambda: work(native), writes=writes, inline=not native.may_block())
+
+    def read(
+        self,
+        key: _Key,
+        *,
+        if_not_equal: _Key | None = None,
+        staleness_bound: float | None = None,
+        batch: Batch | None = None,
+        byte_range: slice | None = None,
+    ) -> Future[ReadResult]:
+        """Reads a value or a range of its bytes. Nothing is cached, so it is never stale."""
+        check_batch(batch)
+        name, known, span = _as_bytes(key), _condition(if_not_equal), byte_range or slice(None)
+        if span.step not in (None, 1):
+            raise errors.InvalidArgumentError("a byte range cannot have a step")
+
+        def work(native: _core.KvStore) -> KvStore.ReadResult:
+            begun = time.time()
+            generation, value = native.read(name, known, span.start, span.stop)
+            state = "missing" if not generation else "unspecified" if value is None else "value"
+            return KvStore.ReadResult(state, value or b"", _stamp(generation, begun))
+
+        return self._start(work)
+
+    def write(
+        self, key: _Key, value: _Key | None, *, if_equal: _Key | None = None
+    ) -> Future[TimestampedStorageGeneration]:
+        """Stores a value, or with None deletes it."""
+        name, expected, begun = _as_bytes(key), _condition(if_equal), time.time()
+        data = value if value is None or isinstance(value, bytes) else _as_bytes(value)
+        return self._start(lambda it: _stamp(it.write(name, data, expected), begun), writes=True)
+
+    def list(self, range: KeyRange | None = None, strip_prefix_length: int = 0) -> Future[_Keys]:
+        """The keys, sorted."""
+        bounds = (range or KvStore.KeyRange())._bounds()
+        return self._start(lambda it: [key[strip_prefix_length:] for key in it.list(*bounds)])
+
+    def delete_range(self, range: KeyRange) -> Future[None]:
+        bounds = range._bounds()
+        return self._start(lambda native: native.delete_range(*bounds), writes=True)
+
+    def __getitem__(self, key: _Key) -> bytes:
+        value = self._native.read(_as_bytes(key), None, None, None)[1]
+        if value is None:
+            raise errors.MissingKeyError(f"{self.url} has no key {key!r}")
+        return value
+
+    def __setitem__(self, key: _Key, value: _Key | None) -> None:
+        self.write(key, value).result()
+
+    def __delitem__(self, key: _Key) -> None:
+        self.write(key, None).result()
+
+    def __contains__(self, key: _Key) -> bool:
+        return bool(self._native.read(_as_bytes(key), None, 0, 0)[0])
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.list().result())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open_kvstore, (self._spec_json(), Context._of(self._native.context()))
+
+    def __repr__(self) -> str:
+        return pretty("KvStore", self.spec(unbind_context=True)._json)
+
+
+def _open_kvstore(json: Any, context: Context | None) -> KvStore:
+    return KvStore(_core.KvStore.open(json, native_context(context)))

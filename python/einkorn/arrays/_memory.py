@@ -1,0 +1,49 @@
+"""NumPy arrays to and from the library's view of memory."""
+
+from typing import Any
+
+import numpy as np
+
+from einkorn import _core, errors
+from einkorn.arrays._dtype import numpy_dtype
+
+_STRINGS = ("string", "ustring")
+# The size of a string's place in the library's memory.
+_STRING_SIZE = 16
+
+
+def arrange(elements: Any, dtype: str, shape: list[int], strides: list[int]) -> np.ndarray:
+    """An array of raw bytes, or of a list of strings, that lie in the order of `strides`."""
+    if dtype not in _STRINGS:
+        return np.ndarray(shape, numpy_dtype(dtype), elements, strides=strides)
+    flat = np.empty(len(elements), object)
+    try:
+        flat[:] = [text.decode() for text in elements] if dtype == "ustring" else elements
+    except UnicodeDecodeError as error:
+        raise errors.CorruptDataError(f"a stored string is not UTF-8: {error}") from None
+    return flat.reshape(shape, order="C" if not shape or strides[-1] == _STRING_SIZE else "F")
+
+
+def as_array(source: Any, dtype: str) -> np.ndarray:
+    """Python's numbers take the dtype, and an array only if that loses nothing."""
+    wanted = numpy_dtype(dtype)
+    is_array = hasattr(source, "__array__") and not isinstance(source, np.generic)
+    if dtype in _STRINGS or not (is_array or wanted.kind == "U"):
+        return np.asarray(source, wanted)
+    return np.asarray(source).astype(wanted, casting="safe", copy=False)
+
+
+def view_memory(array: np.ndarray, dtype: str) -> _core.Memory:
+    """Strings are copied, and anything else is shared."""
+    if dtype in _STRINGS:
+        texts = [_encode(text, dtype) for text in array.flat]
+        return _core.Memory.of_strings(texts, dtype, array.shape)
+    return _core.Memory.view(array, array.ctypes.data, dtype, array.shape, array.strides)
+
+
+def _encode(text: object, dtype: str) -> bytes:
+    if isinstance(text, str):
+        return text.encode()
+    if isinstance(text, bytes) and dtype == "string":
+        return bytes(text)
+    raise errors.WrongTypeError(f"an array of {dtype} cannot hold a {type(text).__name__}")

@@ -1,0 +1,146 @@
+"""Which array to open, and how."""
+
+import dataclasses
+from typing import Any, Self
+
+from einkorn import _core, errors
+from einkorn.arrays._context import Context
+from einkorn.arrays._index import IndexDomain, IndexTransform
+from einkorn.arrays._json import without_none
+from einkorn.arrays._kvstore import KvStore
+from einkorn.arrays._schema import SCHEMA_KEYWORDS, Schema, Unopened
+
+_MODES = ("open", "create", "delete_existing", "assume_metadata", "assume_cached_metadata")
+_RECHECKS = ("recheck_cached", "recheck_cached_data", "recheck_cached_metadata")
+_METADATA = ("metadata", "scale_metadata", "multiscale_metadata")
+
+
+@dataclasses.dataclass(kw_only=True, repr=False)
+class OpenMode:
+    """Whether an array may exist already, be created, or be replaced.
+
+    >>> import einkorn.arrays as ts
+    >>> ts.OpenMode(open=True, create=True)
+    OpenMode(open=True, create=True)
+    """
+
+    open: bool = False
+    create: bool = False
+    delete_existing: bool = False
+    assume_metadata: bool = False
+    assume_cached_metadata: bool = False
+
+    def __repr__(self) -> str:
+        return f"OpenMode({', '.join(f'{name}=True' for name in _MODES if getattr(self, name))})"
+
+
+class Spec(Unopened):
+    """The JSON or URL of an array that has not been opened. It can be indexed like the array.
+
+    >>> import einkorn.arrays as ts
+    >>> ts.Spec("file:///data/|zarr3:")
+    Spec({'driver': 'zarr3', 'kvstore': {'driver': 'file', 'path': '/data/'}})
+    """
+
+    def __init__(self, json: Any) -> None:
+        self._json = _core.update_spec(json, {})
+        self._context: Context | None = None
+        # The context of a store that was given as an object.
+        self._stores: Context | None = None
+        if isinstance(json, Spec):
+            self._context, self._stores = json._context, json._stores
+
+    def update(
+        self,
+        *,
+        open_mode: OpenMode | None = None,
+        unbind_context: bool | None = None,
+        strip_context: bool | None = None,
+        context: Context | None = None,
+        kvstore: Any = None,
+        minimal_spec: bool | None = None,
+        **options: Any,
+    ) -> None:
+        """Takes the keywords of `Schema` and `OpenMode`, and the `recheck_cached` ones."""
+        if unknown := options.keys() - {*SCHEMA_KEYWORDS, *_MODES, *_RECHECKS}:
+            raise errors.WrongTypeError(f"there is no keyword argument {unknown.pop()!r}")
+        given = without_none(**options)
+        changes = {name: given[name] for name in _RECHECKS if name in given}
+        modes = dataclasses.asdict(open_mode) if open_mode else {}
+        modes.update({name: given[name] for name in _MODES if name in given})
+        if any(modes.values()):
+            # A mode that is given replaces the spec's.
+            self._json = {name: value for name, value in self._json.items() if name not in _MODES}
+            modes = {name: True for name in modes if modes[name]}
+        if constraints := {name: given[name] for name in SCHEMA_KEYWORDS if name in given}:
+            changes["schema"] = Schema(**constraints)
+        if kvstore is not None:
+            is_open = isinstance(kvstore, KvStore)
+            changes["kvstore"] = (
+                kvstore.spec(retain_context=True) if is_open else KvStore.Spec(kvstore)
+            )
+            self._stores = changes["kvstore"]._context
+        json = _core.update_spec(self._json, changes | modes)
+        for name in (_METADATA if minimal_spec else ()) + (("context",) if strip_context else ()):
+            json.pop(name, None)
+        if unbind_context and self._context and (resources := self._context._native.describe()):
+            json["context"] = resources | json.get("context", {})
+        if unbind_context or strip_context:
+            self._context = self._stores = None
+        self._json, self._context = json, self._context or context
+
+    def _schema_json(self) -> Any:
+        return _core.spec_schema(self._json)
+
+    def _transform(self) -> _core.IndexTransform:
+        transform = _core.spec_transform(self._json)
+        if transform is None:
+            raise errors.InvalidArgumentError("a spec of unknown rank cannot be indexed")
+        return transform
+
+    def _with_transform(self, transform: _core.IndexTransform) -> Self:
+        indexed = self.copy()
+        indexed._json = _core.update_spec({**self._json, "transform": transform.to_json()}, {})
+        return indexed
+
+    @property
+    def transform(self) -> IndexTransform | None:
+        transform = _core.spec_transform(self._json)
+        return None if transform is None else IndexTransform._of(transform)
+
+    @property
+    def domain(self) -> IndexDomain | None:
+        transform = self.transform
+        return None if transform is None else transform.domain
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self._schema_json())
+
+    @property
+    def open_mode(self) -> OpenMode:
+        modes = {name: self._json.get(name, False) for name in _MODES}
+        return OpenMode(**{**modes, "open": self._json.get("open", not modes["create"])})
+
+    @property
+    def kvstore(self) -> KvStore.Spec | None:
+        if "kvstore" not in self._json:
+            return None if self.base is None else self.base.kvstore
+        spec = KvStore.Spec(self._json["kvstore"])
+        spec._context = self._stores or self._context
+        return spec
+
+    @property
+    def url(self) -> str:
+        return _core.spec_url(self._json)
+
+    @property
+    def base(self) -> "Spec | None":
+        """The spec under a cast or a downsampling."""
+        if "base" not in self._json:
+            return None
+        base = self.copy()
+        base._json = self._json["base"]
+        if self._json["driver"] == "cast" and "transform" in self._json:
+            return base[IndexTransform(json=self._json["transform"])]
+        return base

@@ -1,0 +1,295 @@
+"""Each library reads and updates what the other wrote."""
+
+import gzip
+import hashlib
+import json
+
+import numcodecs
+import numpy as np
+import pytest
+import tensorstore
+import zarr
+from PIL import Image
+
+import einkorn.arrays as ours
+from einkorn import errors
+
+SHAPE = [13, 10, 9, 1]
+BIG = {"name": "bytes", "configuration": {"endian": "big"}}
+TRANSPOSE = {"name": "transpose", "configuration": {"order": [2, 0, 3, 1]}}
+
+
+def shard(shape, codecs, **options):
+    return {
+        "name": "sharding_indexed",
+        "configuration": {"chunk_shape": shape, "codecs": codecs, **options},
+    }
+
+
+def zarr3(*codecs, **metadata):
+    grid = {"name": "regular", "configuration": {"chunk_shape": [4, 8, 6, 1]}}
+    return {"driver": "zarr3", "metadata": {"chunk_grid": grid, "codecs": list(codecs), **metadata}}
+
+
+def zarr2(compressor, **metadata):
+    return {
+        "driver": "zarr",
+        "metadata": {"chunks": [4, 8, 6, 1], "compressor": compressor, **metadata},
+    }
+
+
+def n5(kind, **options):
+    return {
+        "driver": "n5",
+        "metadata": {"blockSize": [4, 8, 6, 1], "compression": {"type": kind, **options}},
+    }
+
+
+def precomputed(encoding, **scale):
+    scale = {"chunk_size": [4, 8, 6], "encoding": encoding, **scale}
+    return {"driver": "neuroglancer_precomputed", "scale_metadata": scale}
+
+
+def sharding(hash, encoding):
+    bits = {"preshift_bits": 1, "minishard_bits": 1, "shard_bits": 2}
+    encodings = {"data_encoding": encoding, "minishard_index_encoding": encoding}
+    return {"@type": "neuroglancer_uint64_sharded_v1", "hash": hash, **bits, **encodings}
+
+
+DTYPES = ["bool", "int8", "uint64", "float16", "float64", "complex64", "bfloat16", "float8_e4m3fn"]
+CASES = [
+    *((zarr3("zstd"), dtype) for dtype in DTYPES),
+    *((zarr2({"id": "blosc"}), dtype) for dtype in DTYPES),
+    (
+        zarr3(TRANSPOSE, BIG, "gzip", "crc32c", data_type="complex128", fill_value=[1, 2]),
+        "complex128",
+    ),
+    (
+        zarr3("blosc", chunk_key_encoding={"name": "v2"}, data_type="float32", fill_value="NaN"),
+        "float32",
+    ),
+    (zarr3(shard([2, 4, 3, 1], ["zstd"]), data_type="int32", fill_value=5), "int32"),
+    (zarr3(shard([2, 4, 3, 1], [TRANSPOSE, BIG], index_location="start")), "uint16"),
+    (zarr3(TRANSPOSE, shard([3, 2, 1, 4], ["gzip"])), "uint16"),
+    (zarr3(shard([2, 8, 6, 1], [shard([1, 4, 3, 1], ["zstd"])])), "int16"),
+    *((zarr2({"id": name}), "int32") for name in ["zlib", "gzip", "bz2", "zstd"]),
+    (zarr2(None, order="F", dtype=">f4", dimension_separator="/", fill_value=2.5), "float32"),
+    ({**zarr2(None, dtype=[["a", "<i2"], ["b", ">u4"]]), "field": "b"}, "uint32"),
+    *((n5(name), "uint16") for name in ["raw", "gzip", "bzip2", "xz", "zstd"]),
+    (n5("gzip", useZlib=True), "float64"),
+    (n5("blosc", cname="zstd", clevel=1, shuffle=2), "uint8"),
+    (precomputed("raw"), "float32"),
+    (precomputed("png", png_level=1), "uint16"),
+    (
+        precomputed("compressed_segmentation", compressed_segmentation_block_size=[3, 4, 4]),
+        "uint64",
+    ),
+    (precomputed("raw", sharding=sharding("identity", "raw")), "uint8"),
+    (precomputed("raw", sharding=sharding("murmurhash3_x86_128", "gzip")), "uint32"),
+]
+
+
+@pytest.mark.parametrize(("spec", "dtype"), CASES, ids=range(len(CASES)))
+@pytest.mark.parametrize("creator", [ours, tensorstore], ids=["ours", "theirs"])
+def test_with_tensorstore(tmp_path, spec, dtype, creator):
+    spec = {**spec, "kvstore": f"file://{tmp_path}", "context": {"file_io_sync": False}}
+    creator.open(spec, create=True, dtype=getattr(creator, dtype), shape=SHAPE).result()
+    arrays = [ts.open({**spec, "dtype": dtype}).result() for ts in (ours, tensorstore)]
+    expected = arrays[1].read().result()
+    rng = np.random.default_rng(0)
+    for i, region in enumerate([np.s_[1:12, 2:], np.s_[3:, :9, 2:7], np.s_[::3, 1], np.s_[:8]]):
+        values = rng.integers(0, 100, expected[region].shape).astype(expected.dtype)
+        arrays[i % 2][region] = expected[region] = values
+        for array in arrays:
+            np.testing.assert_array_equal(array.read().result(), expected, strict=True)
+    np.testing.assert_array_equal(arrays[0].read(order="F").result(), expected)
+
+
+@pytest.mark.parametrize("driver", ["zarr", "zarr3", "n5", "neuroglancer_precomputed"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"chunk_shape": [64, 32, 0, 2]},
+        {"chunk_elements": 5000, "chunk_aspect_ratio": [1, 2, 1, 0]},
+    ],
+)
+def test_new_arrays_get_tensorstores_metadata(driver, layout):
+    def describe(ts):
+        options = {
+            "dtype": ts.uint16,
+            "shape": [1000, 2000, 30, 2],
+            "chunk_layout": ts.ChunkLayout(**layout),
+        }
+        view = ts.open({"driver": driver, "kvstore": "memory://"}, create=True, **options).result()[
+            3:90:2, 4
+        ]
+        return repr(view.spec()), repr(view.schema), view.spec(minimal_spec=True).to_json()
+
+    assert describe(ours) == describe(tensorstore)
+
+
+def test_jpeg_volumes(tmp_path):
+    data = np.indices([20, 16, 8, 3]).sum(0).astype(np.uint8) * 4
+    spec = {**precomputed("jpeg", jpeg_quality=95), "kvstore": f"file://{tmp_path}"}
+    array = ours.open(spec, create=True, dtype="uint8", shape=data.shape).result()
+    array.write(data).result()
+    theirs = tensorstore.open(spec).result().read().result().astype(int)
+    assert np.abs(theirs - data).max() < 12
+    assert np.abs(theirs - array.read().result()).max() <= 2
+
+
+def test_n5_lz4_and_gzipped_volume_chunks(tmp_path):
+    data = np.arange(1170, dtype=np.uint32).reshape(SHAPE)
+    for name, spec in [("n5", n5("lz4", blockSize=128)), ("volume", precomputed("raw"))]:
+        array = ours.open(
+            spec, kvstore=tmp_path / name, create=True, dtype="uint32", shape=SHAPE
+        ).result()
+        array.write(data).result()
+        for path in list(tmp_path.glob("volume/1_1_1/*")):
+            path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes()))
+            path.unlink()
+        array[1, 1, 1] = data[1, 1, 1] = 7
+        np.testing.assert_array_equal(array, data)
+
+
+TEXT = np.array(["", "a", "émmer", "x" * 5, "d", "e"])
+ZARR_PYTHON = [
+    (
+        2,
+        np.arange(6.0) ** 2,
+        {
+            "filters": [numcodecs.Delta("<f8"), numcodecs.Shuffle(8)],
+            "compressors": numcodecs.LZMA(),
+        },
+    ),
+    (
+        2,
+        np.arange(6) * 9,
+        {
+            "filters": [numcodecs.Delta("<i8", "<i2"), numcodecs.CRC32()],
+            "compressors": numcodecs.LZ4(),
+        },
+    ),
+    *(
+        (version, data, {})
+        for version in (2, 3)
+        for data in [
+            TEXT,
+            TEXT.astype("T"),
+            np.arange(6).astype("M8[s]"),
+            np.arange(6).astype("m8[10ms]"),
+        ]
+    ),
+    (3, TEXT.astype("T"), {"shards": (8,)}),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("version", "data", "options"), ZARR_PYTHON, ids=range(len(ZARR_PYTHON)))
+def test_with_zarr_python(tmp_path, version, data, options):
+    theirs = zarr.create_array(
+        tmp_path / "a", data=data, chunks=(4,), zarr_format=version, **options
+    )
+    array = ours.open(tmp_path / "a").result()
+    assert array.read().result().tolist() == data.tolist()
+    array[1:5] = data[2:]
+    assert theirs[:].tolist() == [*data[:1].tolist(), *data[2:].tolist(), *data[5:].tolist()]
+    url = f"file://{tmp_path}/b|zarr{version}:"
+    ours.open(url, create=True, dtype=array.dtype, shape=[6]).result().write(data).result()
+    assert zarr.open_array(tmp_path / "b")[:].tolist() == data.tolist()
+
+
+def test_public_zarr_arrays(public_data):
+    lines = (public_data / "EXPECTED_ZARR.jsonl").read_text().splitlines()
+    wrong = []
+    for expected in map(json.loads, lines):
+        try:
+            data = ours.open(public_data / expected["path"], read=True).result().read().result()
+        except errors.Error as error:
+            wrong.append(str(error))
+            continue
+        if "sha256" in expected:
+            right = hashlib.sha256(data.tobytes()).hexdigest() == expected["sha256"]
+        else:
+            if data.dtype.kind == "S":
+                data = data.view(f"S{data.shape[-1]}")[..., 0]
+            values = [v.hex() if expected.get("hex") else v for v in data.ravel().tolist()]
+            right = values == expected["values"]
+        if not right or list(data.shape[: len(expected["shape"])]) != expected["shape"]:
+            wrong.append((expected, data.dtype, data.shape))
+    assert (len(lines), wrong) == (131, [])
+
+
+def test_public_n5_and_precomputed(public_data):
+    volumes = [path.parent for path in public_data.rglob("info")]
+    datasets = [
+        p.parent for p in public_data.rglob("attributes.json") if "dimensions" in p.read_text()
+    ]
+    assert len(volumes) >= 8 and len(datasets) >= 8
+    for path in volumes + datasets:
+        array = ours.open(path, read=True).result()
+        if path.is_relative_to(public_data / "n5"):
+            i, j = np.indices([7, 5])
+            np.testing.assert_array_equal(array, (i >= 5) + 2 * (j >= 4))
+        elif path.is_relative_to(public_data / "zarr_implementations"):
+            image = Image.open(
+                next((public_data / "zarr_implementations").rglob("reference_image.png"))
+            )
+            np.testing.assert_array_equal(array.T, image)
+        elif path.is_relative_to(public_data / "neuroglancer"):
+            assert array[array.origin].read().result() == 0
+        else:
+            theirs = tensorstore.open(f"file://{path}").result()
+            assert repr(array.domain) == repr(theirs.domain)
+            np.testing.assert_allclose(
+                np.int64(array), np.int64(theirs), 0, 2 * ("jpeg" in path.name)
+            )
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        zarr3("zstd"),
+        zarr3(),
+        zarr3(shard([2, 4, 3, 1], [])),
+        n5("gzip"),
+        precomputed("png"),
+        precomputed("raw", sharding=sharding("identity", "gzip")),
+    ],
+)
+def test_a_damaged_chunk_is_an_error_and_can_be_overwritten(tmp_path, case):
+    array = ours.open(case, kvstore=tmp_path, create=True, dtype="uint8", shape=SHAPE).result()
+    array.write(1).result()
+    chunks = [path for path in tmp_path.glob("*/**/*") if path.is_file()]
+    for path in chunks:
+        path.write_bytes(path.read_bytes()[:-1][:20])
+    for operation in [array.read, lambda: array[0, 0, 0].write(2)]:
+        with pytest.raises(errors.CorruptDataError) as caught:
+            operation().result()
+        assert any(str(path) in str(caught.value) for path in chunks)
+    array.write(3).result()
+    np.testing.assert_array_equal(array, 3)
+
+
+def test_odd_and_bad_metadata(tmp_path):
+    ours.open(zarr3(), kvstore=tmp_path, create=True, dtype="float32", shape=SHAPE).result()
+    good = json.loads((tmp_path / "zarr.json").read_text())
+
+    def open_with(**changes):
+        (tmp_path / "zarr.json").write_text("\ufeff" + json.dumps(good | changes))
+        return ours.open(tmp_path).result()
+
+    array = open_with(fill_value=np.nan, attributes={"a": -np.inf, "b": "NaN"}, note="hi")
+    assert np.isnan(array).all() and array.attrs == {"a": -np.inf, "b": "NaN"}
+    with pytest.raises(errors.UnsupportedError, match="wavelet"):
+        open_with(codecs=["bytes", "wavelet"])
+    with pytest.raises(errors.UnsupportedError, match="offsets"):
+        open_with(offsets={"name": "x"})
+    with pytest.raises(errors.LimitExceededError):
+        open_with(chunk_grid={"name": "regular", "configuration": {"chunk_shape": [10**5] * 4}})
+    with pytest.raises(errors.LimitExceededError):
+        open_with(shape=[10**4] * 4).read().result()
+    (tmp_path / "zarr.json").write_text("<html>")
+    with pytest.raises(errors.CorruptDataError, match=r"zarr\.json"):
+        ours.open(tmp_path).result()
