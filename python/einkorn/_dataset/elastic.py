@@ -99,7 +99,7 @@ class ElasticIterator(DatasetIterator[Any]):
         if not self._is_map:
             return state
         position = self._start + state["next_index"] * self._global_batch_size
-        return {"global_next_index": position, "einkorn": self._unsharded().get_state()["einkorn"]}
+        return {"global_next_index": position, "einkorn": _first_state(self._whole)[1]}
 
     def set_state(self, state: dict[str, Any], check: bool = True) -> None:
         """Moves to a saved position. A state that does not fit is refused, and changes nothing."""
@@ -113,14 +113,10 @@ class ElasticIterator(DatasetIterator[Any]):
                 f"but got {state!r:.200}"
             )
         if "einkorn" in state:
-            self._unsharded().set_state({"next_index": 0, "einkorn": state["einkorn"]}, check)
+            _try_state(self._whole, {"next_index": 0, "einkorn": state["einkorn"]}, check)
         self._parent.close()
         self._start = int(position)
         self._parents = (self._open(),)
-
-    def _unsharded(self) -> NativeIterator[Any]:
-        """An iterator that is never run, for a stamp that says nothing of the shards."""
-        return NativeIterator(self._whole.to_iter_dataset())
 
     def get_shard_states(self) -> dict[int, dict[str, Any]]:
         """Returns the position of each of this host's inputs, by its number among all of them."""
@@ -129,16 +125,15 @@ class ElasticIterator(DatasetIterator[Any]):
         known = {int(k): (saved is None, saved) for k, saved in state["future_states"].items()}
         slots = zip(state["exhausted"], state["iterators_in_use_states"], strict=True)
         known.update(zip(state["iterators_in_use_indices"], slots, strict=True))
+        _, whole_stamp = _first_state(self._whole)
         states = {}
         for place, (number, dataset) in enumerate(inputs.items()):
             ended, saved = known.get(place, (place < state["next_index_in_datasets"], None))
-            with iter(dataset) as fresh:
-                start = dict(fresh.get_state())
-            stamp = {"einkorn": start.pop("einkorn")} if "einkorn" in start else {}
+            start, stamp = _first_state(dataset)
             states[number] = {
                 "exhausted": int(ended),
                 "state": start if saved is None else saved,
-                **stamp,
+                "einkorn": {"pipeline": whole_stamp, "input": stamp},
             }
         return states
 
@@ -153,6 +148,9 @@ class ElasticIterator(DatasetIterator[Any]):
             )
         for number, dataset in inputs.items():
             _check_shard_state(number, given[number], dataset, check)
+        if check and numbers and "einkorn" in (first := given[numbers[0]]):
+            start, _ = _first_state(self._whole)
+            _try_state(self._whole, {**start, "einkorn": first["einkorn"].get("pipeline")}, check)
         state = self.get_state()
         inner = _interleave_state(state)
         slots = len(inner["exhausted"])
@@ -182,23 +180,41 @@ class ElasticIterator(DatasetIterator[Any]):
         return {number: datasets[number] for number in numbers}
 
 
+def _open_trial(dataset: Any) -> NativeIterator[Any]:
+    """An iterator that is never run, and that stamps and checks states even for a user's class."""
+    stream = dataset.to_iter_dataset() if isinstance(dataset, MapDataset) else dataset
+    return NativeIterator(stream.seed(0))
+
+
+def _first_state(dataset: Any) -> tuple[dict[str, Any], Any]:
+    """The state at the start, and apart from it the stamp of the dataset's order."""
+    with _open_trial(dataset) as iterator:
+        state = iterator.get_state()
+    return state, state.pop("einkorn")
+
+
+def _try_state(dataset: Any, state: dict[str, Any], check: bool) -> None:
+    with _open_trial(dataset) as iterator:
+        iterator.set_state(state, check)
+
+
 def _check_shard_state(number: int, saved: Any, dataset: Any, check: bool) -> None:
-    if not isinstance(saved, dict) or not (
-        saved.get("exhausted") in (0, 1) and isinstance(saved.get("state"), dict)
+    """The interleave would find a wrong state only when the input's turn came."""
+    if not (
+        isinstance(saved, dict)
+        and saved.get("exhausted") in (0, 1)
+        and isinstance(saved.get("state"), dict)
+        and isinstance(saved.get("einkorn", {}), dict)
     ):
         raise InvalidArgumentError(
             f"set_shard_states: input {number} needs `exhausted` and `state`, "
             f"but has {saved!r:.200}"
         )
-    # The interleave would find a wrong state only when the input's turn came.
-    with iter(dataset) as trial:
-        if not isinstance(trial, NativeIterator):
-            return
-        stamp = {"einkorn": saved["einkorn"]} if "einkorn" in saved else {}
-        try:
-            trial.set_state({**saved["state"], **stamp}, check)
-        except ValueError as error:
-            raise InvalidArgumentError(f"set_shard_states: input {number}: {error}") from None
+    stamp = {"einkorn": saved["einkorn"].get("input")} if "einkorn" in saved else {}
+    try:
+        _try_state(dataset, {**saved["state"], **stamp}, check)
+    except ValueError as error:
+        raise InvalidArgumentError(f"set_shard_states: input {number}: {error}") from None
 
 
 def _interleave_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -156,6 +156,35 @@ def test_files_of_another_pipeline_are_refused_and_change_nothing(tmp_path, data
     assert seen + read(iterators) == list(dataset(ek))
 
 
+def test_shard_files_are_refused_if_a_stage_after_the_interleave_has_changed(tmp_path):
+    def noisy(seed):
+        return interleaved(ek).random_map(lambda x, rng: x + rng.integers(9), seed=seed)
+
+    CheckpointHandler().save(tmp_path, hosts(ek, noisy(1), 1)[0])
+    for count in (1, 2):
+        with pytest.raises(ValueError, match=r"random_map\(seed=1\)"):
+            CheckpointHandler().restore(tmp_path, hosts(ek, noisy(2), count)[0])
+
+
+def test_inputs_that_are_made_as_needed_are_checked_too():
+    def lazy(seed):
+        files = ek.MapDataset.range(5).map(
+            lambda k: ek.MapDataset.range(10 * k, 10 * k + 4).shuffle(seed)
+        )
+        return ek.experimental.InterleaveIterDataset(files, cycle_length=2)
+
+    (old,), new = hosts(ek, lazy(1), 1), hosts(ek, lazy(1), 2)
+    seen, states = read([old], 2), through_json(old.get_shard_states())
+    for host in new:
+        host.set_shard_states(states)
+    assert sorted(seen + read(new)) == sorted(lazy(1))
+    (other,) = hosts(ek, lazy(2), 1)
+    with pytest.raises(ValueError, match=r"input 0.*seed=1"):
+        other.set_shard_states(states)
+    other.set_shard_states(states, check=False)
+    assert len(read([other])) == 20 - len(seen)
+
+
 @pytest.mark.parametrize("state", [None, {}, {"global_next_index": -1}, {"global_next_index": "3"}])
 def test_a_malformed_state_is_refused(state):
     iterators = hosts(ek, indexed(ek), 1)

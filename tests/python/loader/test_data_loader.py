@@ -214,6 +214,16 @@ def test_a_state_that_grain_saved_with_workers_is_refused():
         iter(ek.load(range(10), num_epochs=1, worker_count=2)).set_state(state)
 
 
+def test_a_flat_maps_state_that_grain_saved_with_workers_is_refused():
+    def iterator(g):
+        twice = type("Twice", (g.experimental.FlatMapTransform,), {"flat_map": lambda _, x: [x, x]})
+        twice.max_fan_out = 2
+        return iter(g.load(range(9), num_epochs=1, transformations=[twice()], worker_count=2))
+
+    with pytest.raises(ValueError, match="Grain saved with workers"):
+        iterator(ek).set_state(iterator(grain).get_state())
+
+
 def test_grain_loads_our_states():
     state = state_after(ek.load(range(10), num_epochs=1, shuffle=True, seed=1), 4)
     loader = grain.load(range(10), num_epochs=1, shuffle=True, seed=1)
