@@ -129,6 +129,27 @@ def test_new_arrays_get_tensorstores_metadata(driver, layout):
     assert describe(ours) == describe(tensorstore)
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"write_chunk_shape": [2048, 2048]},
+        {"read_chunk_shape": [64, 64]},
+        {"read_chunk_elements": 10**4, "write_chunk_elements": 10**6},
+        {"write_chunk_elements": 10**7},
+    ],
+)
+def test_shards_are_chosen_as_tensorstore_chooses_them(layout):
+    def choose(ts):
+        options = {
+            "dtype": "int32",
+            "shape": [5000, 5000],
+            "chunk_layout": ts.ChunkLayout(**layout),
+        }
+        return ts.open("memory://|zarr3:", create=True, **options).result().chunk_layout.to_json()
+
+    assert choose(ours) == choose(tensorstore)
+
+
 def test_jpeg_volumes(tmp_path):
     data = np.indices([20, 16, 8, 3]).sum(0).astype(np.uint8) * 4
     spec = {**precomputed("jpeg", jpeg_quality=95), "kvstore": f"file://{tmp_path}"}

@@ -119,7 +119,11 @@ void lay_out_zarr3(Json& document, const IndexDomain& domain, ChunkLayout layout
   }
   layout.merge(ChunkLayout::from_json(stated));
   const auto& read_sizes = layout.read_chunk.shape;
-  const bool may_shard = shard != nullptr || layout.read_chunk.elements.value ||
+  // Each of the two shapes that is left open gets the default size, whatever the other one is.
+  const bool has_grid = document.contains("chunk_grid");
+  if (!has_grid && !layout.write_chunk.elements.value)
+    layout.write_chunk.elements.value = Index{1} << 20;
+  const bool may_shard = !has_grid || shard != nullptr || layout.read_chunk.elements.value ||
                          std::any_of(read_sizes.begin(), read_sizes.end(),
                                      [](const auto& size) { return size.value.has_value(); });
   const auto [write, read] = may_shard ? layout.choose_write_and_read_shapes(domain)
