@@ -30,7 +30,7 @@ NumericLeaf numeric_leaf(const Element& element) {
   }
   if (const auto* integer = element.get<std::int64_t>()) return {integer, &scalar, DType::int64};
   if (const auto* real = element.get<double>()) return {real, &scalar, DType::float64};
-  if (const auto* flag = element.get<bool>()) return {flag, &scalar, DType::boolean};
+  if (const void* flag = element.get<bool>()) return {flag, &scalar, DType::boolean};
   return {};
 }
 

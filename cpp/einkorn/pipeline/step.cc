@@ -33,7 +33,8 @@ void ignore_errors(Run run, const Step& step, std::size_t number, const RunConte
   counts.elements += std::ssize(run) - ignored;
 }
 
-// All of a run is opened under one hold of the host's lock, before any native op starts on it.
+}  // namespace
+
 void open_values(Run run, std::string_view stage, const RunContext& context) {
   for (Item& item : run) {
     if (item.value.get<OpaquePtr>() == nullptr) continue;
@@ -44,8 +45,6 @@ void open_values(Run run, std::string_view stage, const RunContext& context) {
     }
   }
 }
-
-}  // namespace
 
 Philox* StepContext::philox(std::size_t member) {
   const Step& step = members_[member];

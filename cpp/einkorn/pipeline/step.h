@@ -66,6 +66,9 @@ class StepContext final : public OpContext, Random {
   Philox* drawing_ = nullptr;
 };
 
+// Opens the run's opaque values under one hold of the host's lock, for native ops to work on.
+void open_values(Run run, std::string_view stage, const RunContext& context);
+
 // Steps, planned: adjacent ops are fused, and those that can are told to write into the batch.
 class StepChain {
  public:

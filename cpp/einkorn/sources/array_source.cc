@@ -49,6 +49,8 @@ class ArraySource final : public Source {
     } catch (const Error& error) {
       throw_error(error.kind(), fmt::format("ArrayDataSource: {}", error.what()));
     }
+    // Rows that are objects of the host must stay off the compute pool.
+    if (!is_native(arrays_)) needs_ = Needs::host;
     cheap_to_copy_ = !holds_column(arrays_);
   }
 

@@ -9,7 +9,7 @@
 #include "bindings/pipeline/generators.h"
 #include "bindings/pipeline/user_stream.h"
 #include "bindings/pipeline/workers.h"
-#include "einkorn/pipeline/execution/thread_runner.h"
+#include "einkorn/pipeline/execution/activity.h"
 
 namespace einkorn::python {
 namespace {
@@ -69,9 +69,7 @@ const Bindings iterator_bindings(Layer::pipeline, [](nb::module_& module) {
         return nb::make_tuple(tally_to_python(self.statistics()), self.seconds_waited(),
                               self.seconds_running());
       });
-  module.def("wait_for_idle_runners", [](int milliseconds) {
-    in_library([&] { wait_for_idle_runners(std::chrono::milliseconds(milliseconds)); });
-  });
+  module.def("wait_for_activity_to_end", [] { in_library(wait_for_activity_to_end); });
 });
 
 }  // namespace

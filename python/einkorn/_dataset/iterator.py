@@ -205,4 +205,4 @@ def _close_all() -> None:
     """No thread may be left to enter an interpreter that is shutting down."""
     for iterator in list(_open_iterators):
         iterator.close()
-    _core.wait_for_idle_runners(200)
+    _core.wait_for_activity_to_end()

@@ -123,6 +123,9 @@ PIPELINES = {
     "native": "ek.MapDataset.source(ek.sources.ArrayDataSource(np.ones((9, 99, 99))))"
     ".map(ek.ops.Cast('int8')).repeat().batch(9)",
     "prefetched": "ek.experimental.ThreadPrefetchIterDataset(ek.MapDataset.range(99).map(lambda i: i and time.sleep(999) or i).to_iter_dataset(ek.ReadOptions(0, 0)), prefetch_buffer_size=2)",  # noqa: E501
+    "in PyTorch": "ek.MapDataset.range(9).repeat().map("
+    "lambda i, torch=__import__('torch'): i and torch.ones(2500, 2500).mm(torch.ones(2500, 2500)))"
+    ".to_iter_dataset(ek.ReadOptions(1, 1))",
     "waking": "ek.MapDataset.range(9).repeat().map(lambda i: time.sleep(i / 20) or i)",
     "workers": "ek.MapDataset.range(99).map(lambda i: i and time.sleep(999) or i).to_iter_dataset().mp_prefetch(ek.MultiprocessingOptions(1))",  # noqa: E501
 }

@@ -6,18 +6,15 @@
 #include <deque>
 #include <mutex>
 #include <system_error>
-#include <thread>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/base/host.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/pipeline/execution/activity.h"
 #include "einkorn/pipeline/execution/width_tuner.h"
 
 namespace einkorn {
 namespace {
-
-PerProcess<std::atomic<int>> threads_at_work;
 
 double thread_cpu_seconds() {
   timespec time{};
@@ -248,7 +245,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
   }
 
   void work() {
-    ++threads_at_work.get();
+    const Activity activity;
     Worker worker(*this);
     // The compute pool is shared, so a turn on it is short.
     const double deadline = now_in_seconds() + 5e-3;
@@ -275,7 +272,6 @@ class Crew final : public std::enable_shared_from_this<Crew> {
     }
     add_working(-1);
     recruit();
-    --threads_at_work.get();
   }
 
   const SegmentPtr segment_;
@@ -328,14 +324,6 @@ class ThreadRunner final : public Runner {
 std::unique_ptr<Runner> make_thread_runner(const SegmentPtr& segment, const ReadOptions& options,
                                            const std::shared_ptr<Statistics>& statistics) {
   return std::make_unique<ThreadRunner>(segment, options, statistics);
-}
-
-void wait_for_idle_runners(std::chrono::milliseconds limit) {
-  unlock_host();
-  const auto deadline = std::chrono::steady_clock::now() + limit;
-  while (threads_at_work.get() > 0 && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
 }
 
 }  // namespace einkorn

@@ -8,6 +8,7 @@
 #include "einkorn/base/error.h"
 #include "einkorn/base/host.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/pipeline/execution/activity.h"
 
 namespace einkorn {
 namespace {
@@ -42,6 +43,7 @@ struct PrefetchQueue {
   }
 
   void produce() {
+    const Activity activity;
     std::unique_lock lock(mutex);
     for (bool more = true; more;) {
       if (!has_room()) unlock_host();

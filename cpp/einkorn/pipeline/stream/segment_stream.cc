@@ -191,6 +191,8 @@ class SegmentStream final : public Stream {
       }
       input.index = counter_;
       if (!input.error) ++counter_;
+      // The compute pool must not wait for the host's lock.
+      if (opens_inputs_) open_values({&input, 1}, "the next stage", {.on_calling_thread = false});
       task.items.push_back(std::move(input));
       gathering_.marks.push_back({upstream_->state(), counter_});
       ++task.count;
@@ -214,6 +216,7 @@ class SegmentStream final : public Stream {
     const StateForm* form = nullptr;
     const char* key = nullptr;
   } counting_;
+  bool opens_inputs_ = segment_->needs() != Needs::host;
   TaskSizer sizer_;
   FilterWatch watch_;
   std::unique_ptr<Runner> runner_;
