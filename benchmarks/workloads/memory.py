@@ -32,6 +32,15 @@ def in_python(grain, options):
     return each_epoch(examples.to_iter_dataset(options).batch(256), "label")
 
 
+def data_loader():
+    import einkorn.python as grain
+
+    rows = Rows()
+    operations = [grain.MapOperation(scale), grain.Batch(256)]
+    loader = grain.load(rows, num_epochs=1, shuffle=True, seed=0, transformations=operations)
+    return each_epoch(loader, "label")
+
+
 def native():
     import einkorn as ek
 
@@ -84,9 +93,14 @@ WORKLOADS = [
             "einkorn-native": native,
             "tf.data": tf_data,
             **contenders_for(in_python, "einkorn", "grain-tuned", "grain"),
+            "einkorn-loader": data_loader,
             "pytorch": pytorch,
             "numpy": numpy_on_one_thread,
         },
-        [Target("einkorn-native", 8, ["tf.data"]), Target("einkorn", 6, ["grain-tuned"])],
+        [
+            Target("einkorn-native", 8, ["tf.data"]),
+            Target("einkorn", 6, ["grain-tuned"]),
+            Target("einkorn-loader", 0.9, ["einkorn"]),
+        ],
     )
 ]

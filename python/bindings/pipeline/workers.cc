@@ -42,7 +42,7 @@ class WorkerRunner final : public Runner {
   // A trip to a worker and back costs a few hundred microseconds.
   Pace pace() override {
     const int width = workers_ * worker_width_;
-    return {width, 0.012, 2 * width + workers_ * buffered_, false, workers_ * (1 + buffered_)};
+    return {width, 0.05, 2 * width + workers_ * buffered_, false, workers_ * (1 + buffered_)};
   }
 
   void submit(const TaskPtr& task) override {

@@ -27,7 +27,7 @@ int usual_width(WidthTuner& tuner, double& now, const CostModel& model) {
     now += cost.wall / width;
     seconds[width] += cost.wall / width;
     tuner.count_time(now, width);
-    tuner.count_work(tuner.trial(), 1, cost.wall, cost.cpu);
+    tuner.count_work(tuner.trial(), 1, cost.cpu);
   }
   const auto usual =
       std::ranges::find_if(seconds, [](const auto& entry) { return entry.second > 9; });

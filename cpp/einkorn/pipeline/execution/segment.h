@@ -45,6 +45,8 @@ struct Segment {
   StagedSteps work;
   std::int64_t batch_size = 0;  // If positive, a batch of this size follows.
   Element head_recipe;          // As a Step's, for the head together with its own steps.
+  // The thread count that suited the last iterator, if one has found out.
+  std::shared_ptr<std::atomic<int>> proven_width = std::make_shared<std::atomic<int>>(0);
 };
 using SegmentPtr = std::shared_ptr<const Segment>;
 

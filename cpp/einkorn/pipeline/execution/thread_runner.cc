@@ -40,7 +40,9 @@ class Crew final : public std::enable_shared_from_this<Crew> {
         // Each turn with the host's lock may have to wait for it.
         task_seconds_(needs_ == Needs::host ? 2e-3 : 5e-4),
         buffer_bytes_(options.buffer_bytes),
-        tuner_(make_tuner(needs_, options.threads)) {}
+        tuner_(make_tuner(needs_, options.threads)) {
+    if (const int width = *segment_->proven_width; width > 0) tuner_.resume_at(width);
+  }
 
   Pace pace() {
     const std::lock_guard lock(mutex_);
@@ -192,7 +194,9 @@ class Crew final : public std::enable_shared_from_this<Crew> {
       lock.lock();
       task.seconds += wall;
       crew_.add_working(0);
-      crew_.tuner_.count_work(trial_, records, wall, cpu);
+      crew_.tuner_.count_work(trial_, records, cpu);
+      if (const int width = crew_.tuner_.proven_width(); width > 0)
+        *crew_.segment_->proven_width = width;
       return wall;
     }
 

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 namespace einkorn {
 namespace {
 
-constexpr double shortest_window = 0.008;
+constexpr double shortest_window = 0.024;
 // Below this share of one core the threads are mostly asleep, so more can only help.
 constexpr double asleep = 0.3;
 
@@ -16,32 +17,39 @@ constexpr double asleep = 0.3;
 WidthTuner::WidthTuner(int narrowest, int widest, int first, int cores)
     : narrowest_(narrowest), widest_(widest), cores_(cores), width_(first) {}
 
+void WidthTuner::resume_at(int width) {
+  set_width(std::clamp(width, narrowest_, widest_));
+  losses_ = 2;
+  windows_to_rest_ = 16;
+}
+
 void WidthTuner::count_time(double now, int threads) {
-  if (threads > 0) {
-    window_.elapsed += now - last_time_;
-    window_.thread_time += (now - last_time_) * threads;
-  }
+  if (threads > 0) window_.elapsed += now - last_time_;
   last_time_ = now;
 }
 
-void WidthTuner::count_work(std::uint64_t trial, double records, double wall, double cpu) {
-  if (trial != trial_ || narrowest_ == widest_) return;
-  window_.records += records;
-  window_.wall += wall;
-  window_.cpu += cpu;
-  // The first width is only a guess, so it gets a shorter hearing.
-  const double long_enough = trial_ == 0 ? shortest_window / 4 : shortest_window;
-  if (++window_.samples < std::max(width_, 3) || window_.elapsed < long_enough || window_.wall <= 0)
+void WidthTuner::count_work(std::uint64_t trial, double records, double cpu) {
+  if (narrowest_ == widest_) return;
+  if (samples_to_skip_ > 0) {
+    if (trial == trial_ && records > 0) --samples_to_skip_;
+    window_ = {};
     return;
-  // By Little's law, which work that is still under way does not distort.
-  const double threads = window_.thread_time / window_.elapsed;
-  const Window window = window_;
-  window_ = {};
-  decide(threads * window.records / window.wall, threads * window.cpu / window.wall);
+  }
+  window_.records += records;
+  window_.cpu += cpu;
+  if (records > 0) ++window_.samples;
+  // The first width is only a guess, so it gets a shorter hearing.
+  const bool is_guess = trial_ == 0 && losses_ == 0;
+  if (window_.samples < (is_guess ? width_ : std::max(2 * width_, 6)) ||
+      window_.elapsed < (is_guess ? shortest_window / 8 : shortest_window)) {
+    return;
+  }
+  const Window window = std::exchange(window_, {});
+  decide(window.records / window.elapsed, window.cpu / window.elapsed);
 }
 
 void WidthTuner::decide(double rate, double cores_used) {
-  if (settled_width_ != 0) return judge_trial(rate);
+  if (settled_width_ != 0) return judge_trial(rate, cores_used);
   if (cores_used < asleep) return set_width(widest_);
   if (windows_to_rest_ > 0) {
     --windows_to_rest_;
@@ -51,12 +59,16 @@ void WidthTuner::decide(double rate, double cores_used) {
   if (candidate == width_) return;
   settled_width_ = width_;
   settled_rate_ = rate;
+  settled_cores_ = cores_used;
   set_width(candidate);
 }
 
-void WidthTuner::judge_trial(double rate) {
-  // Fewer threads win a tie, since they leave more of the machine to the training job.
-  const bool wins = rate > settled_rate_ * (width_ < settled_width_ ? 0.95 : 1.15);
+void WidthTuner::judge_trial(double rate, double cores_used) {
+  // More threads must do more work and also keep more cores busy, since the rate alone is noisy.
+  // Fewer win a tie, which leaves more of the machine to the training job.
+  const double gain = std::min(rate / settled_rate_, cores_used / settled_cores_);
+  const double kept = std::max(rate / settled_rate_, cores_used / settled_cores_);
+  const bool wins = width_ > settled_width_ ? gain > 1.15 : kept > 0.87;
   if (wins) {
     losses_ = 0;
     candidate_turn_ = width_ < settled_width_ ? 0 : 1;
@@ -65,6 +77,7 @@ void WidthTuner::judge_trial(double rate) {
     set_width(settled_width_);
   }
   settled_width_ = 0;
+  proven_width_ = width_;
 }
 
 int WidthTuner::next_candidate(double cores_used) {
@@ -84,6 +97,7 @@ void WidthTuner::set_width(int width) {
   if (width == width_) return;
   width_ = width;
   ++trial_;
+  samples_to_skip_ = width;
 }
 
 }  // namespace einkorn

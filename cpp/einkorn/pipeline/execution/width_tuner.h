@@ -14,27 +14,29 @@ namespace einkorn {
 class WidthTuner {
  public:
   WidthTuner(int narrowest, int widest, int first, int cores);
+  // Begins at what an earlier tuner settled on for the same work.
+  void resume_at(int width);
+  // 0 until a trial has been judged.
+  int proven_width() const { return proven_width_; }
 
   int width() const { return width_; }
-  // Work that began under another trial number is not measured.
+  // Rises at each change of the width. Measuring waits for work that began after the change.
   std::uint64_t trial() const { return trial_; }
 
   // Call it before each change in the number of threads at work.
   void count_time(double now, int threads);
-  void count_work(std::uint64_t trial, double records, double wall, double cpu);
+  void count_work(std::uint64_t trial, double records, double cpu);
 
  private:
   struct Window {
     double elapsed = 0;  // With at least one thread at work.
-    double thread_time = 0;
     double records = 0;
-    double wall = 0;
     double cpu = 0;
     int samples = 0;
   };
 
   void decide(double rate, double cores_used);
-  void judge_trial(double rate);
+  void judge_trial(double rate, double cores_used);
   int next_candidate(double cores_used);
   void set_width(int width);
 
@@ -45,9 +47,12 @@ class WidthTuner {
   std::uint64_t trial_ = 0;
   double last_time_ = 0;
   Window window_;
+  int samples_to_skip_ = 0;
 
   int settled_width_ = 0;  // While another is on trial.
   double settled_rate_ = 0;
+  double settled_cores_ = 0;
+  int proven_width_ = 0;
   int candidate_turn_ = 0;
   int losses_ = 0;
   int windows_to_rest_ = 0;

@@ -30,6 +30,7 @@ struct SegmentStage final : StreamStage {
   }
 
   StreamStagePtr with(Segment changed) const {
+    changed.proven_width = Segment().proven_width;
     return std::make_shared<SegmentStage>(upstream, std::move(changed), options);
   }
 
