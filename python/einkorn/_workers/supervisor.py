@@ -31,6 +31,9 @@ _CPU_ONLY = {
     "JAX_PLATFORMS": "cpu",
     "JAX_PLATFORM_NAME": "cpu",
 }
+# OpenBLAS's idle threads spin for a while, from NumPy's import on, on cores that other workers need.
+# Their number stays as it is, since it can change a sum's last bits.
+_NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
 _MOST_FAILED_STARTS = 8
 
 _numbers = itertools.count()
@@ -96,7 +99,9 @@ class Supervisor:
     ) -> None:
         self._start_fields = index, count
         self._initialiser = initialiser
-        self._environment = os.environ | ({} if allows_accelerators else _CPU_ONLY)
+        self._environment = (
+            _NO_SPINNING | dict(os.environ) | ({} if allows_accelerators else _CPU_ONLY)
+        )
         self._inbox: queue.SimpleQueue[tuple[str, int]] = queue.SimpleQueue()
         self._tickets: dict[int, weakref.ref[Ticket]] = {}
         self._connection: Connection | None = None
