@@ -31,7 +31,7 @@ _CPU_ONLY = {
     "JAX_PLATFORMS": "cpu",
     "JAX_PLATFORM_NAME": "cpu",
 }
-# OpenBLAS's idle threads spin for a while, from NumPy's import on, on cores that other workers need.
+# Once NumPy is imported, OpenBLAS's idle threads spin for a while on cores that other workers need.
 # Their number stays as it is, since it can change a sum's last bits.
 _NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
 _MOST_FAILED_STARTS = 8
