@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "einkorn/base/host.h"
+#include "einkorn/base/parallel_loop.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn {
@@ -59,35 +60,6 @@ struct HelperCount {
 };
 // Of all blocking loops together, so that many at once do not multiply the threads.
 PerProcess<HelperCount> blocking_helpers;
-
-struct BlockingLoop {
-  BlockingLoop(std::size_t size, const std::function<void(std::size_t)>& function)
-      : count(size), body(function) {}
-
-  void work() {
-    std::size_t finished = 0;
-    for (std::size_t i = next++; i < count; i = next++, ++finished) {
-      try {
-        if (!failed) body(i);
-      } catch (...) {
-        if (!failed.exchange(true)) error = capture_error();
-      }
-    }
-    unlock_host();
-    const std::lock_guard lock(mutex);
-    done += finished;
-    if (done == count) all_done.notify_one();
-  }
-
-  const std::size_t count;
-  const std::function<void(std::size_t)>& body;
-  std::atomic<std::size_t> next{0};
-  std::atomic<bool> failed{false};
-  std::exception_ptr error;
-  std::mutex mutex;
-  std::condition_variable all_done;
-  std::size_t done = 0;
-};
 
 }  // namespace
 
@@ -173,7 +145,7 @@ void blocking_for(std::size_t count, int threads, const std::function<void(std::
     for (std::size_t i = 0; i < count; ++i) body(i);
     return;
   }
-  const auto loop = std::make_shared<BlockingLoop>(count, body);
+  const auto loop = std::make_shared<ParallelLoop>(count, body);
   std::atomic<int>& helpers = blocking_helpers.get().value;
   const int limit = std::max(32, 2 * core_count());
   for (std::size_t i = 1; i < std::min<std::size_t>(count, threads) && helpers < limit; ++i) {
@@ -184,9 +156,9 @@ void blocking_for(std::size_t count, int threads, const std::function<void(std::
     });
   }
   loop->work();
-  std::unique_lock lock(loop->mutex);
-  loop->all_done.wait(lock, [&] { return loop->done == count; });
-  if (loop->error) std::rethrow_exception(loop->error);
+  // The helpers may need the lock that the body left held.
+  unlock_host();
+  loop->wait();
 }
 
 }  // namespace einkorn

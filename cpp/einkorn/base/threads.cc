@@ -4,7 +4,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <condition_variable>
 #include <deque>
@@ -16,9 +15,9 @@
 #include <thread>
 #include <vector>
 
-#include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
 #include "einkorn/base/host.h"
+#include "einkorn/base/parallel_loop.h"
 
 namespace einkorn {
 namespace {
@@ -129,36 +128,6 @@ struct ThreadPools {
 
 PerProcess<ThreadPools> thread_pools;
 
-// Helpers hold a reference, since they may start after the loop is over.
-struct ParallelLoop {
-  ParallelLoop(std::size_t size, const std::function<void(std::size_t)>& function)
-      : count(size), body(function) {}
-
-  void work() {
-    std::size_t finished = 0;
-    for (std::size_t i = next++; i < count; i = next++, ++finished) {
-      try {
-        if (!failed) body(i);
-      } catch (...) {
-        if (!failed.exchange(true)) error = capture_error();
-      }
-    }
-    if (finished == 0) return;
-    const std::lock_guard lock(mutex);
-    done += finished;
-    if (done == count) all_done.notify_one();
-  }
-
-  const std::size_t count;
-  const std::function<void(std::size_t)>& body;
-  std::atomic<std::size_t> next{0};
-  std::atomic<bool> failed{false};
-  std::exception_ptr error;
-  std::mutex mutex;
-  std::condition_variable all_done;
-  std::size_t done = 0;
-};
-
 }  // namespace
 
 int core_count() {
@@ -178,9 +147,7 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& bod
   const auto loop = std::make_shared<ParallelLoop>(count, body);
   for (std::size_t helper = 1; helper < threads; ++helper) post_compute([loop] { loop->work(); });
   loop->work();
-  std::unique_lock lock(loop->mutex);
-  loop->all_done.wait(lock, [&] { return loop->done == count; });
-  if (loop->error) std::rethrow_exception(loop->error);
+  loop->wait();
 }
 
 }  // namespace einkorn
