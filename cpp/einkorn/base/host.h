@@ -24,7 +24,7 @@ class Host {
   // Both do nothing if the thread is in that state already.
   virtual void lock() = 0;
   virtual void unlock() = 0;
-  // Throws if the user has interrupted this thread. Returns without the lock.
+  // Throws if the user has interrupted this thread. Leaves the lock as it was.
   virtual void check_interrupt() = 0;
   // Stacks values that are opaque or of unlike dtypes, by the host's rules.
   virtual Element stack(std::span<Element* const> values) = 0;

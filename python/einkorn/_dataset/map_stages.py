@@ -15,7 +15,7 @@ from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.readers import Reader, check_source, lower_source
 from einkorn._dataset.specs import ShapeDtypeStruct, batched_spec
 from einkorn._dataset.steps import Step, name_of
-from einkorn._random import narrow_seed, seed_words
+from einkorn._random import narrow_seed
 from einkorn.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 
 T = TypeVar("T")
@@ -94,9 +94,7 @@ class RangeMapDataset(SourceMapDataset[int]):
 class StepMapDataset(NativeMapDataset[T]):
     def __init__(self, parent: MapDataset[Any], step: Step) -> None:
         super().__init__(parent)
-        if step.kind == "random_map":
-            seed_words(seed := self._seed_or_default(step.seed, "random_map"))
-            step.seed = int(seed)
+        step.settle_seed(self)
         self._step = step
 
     def _make_stage(self, kept: list[Any]) -> _core.MapStage:

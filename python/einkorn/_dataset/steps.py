@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from einkorn import _core, transforms
+from einkorn._dataset.graph import Dataset
 from einkorn._native_transform import is_native
 from einkorn._random import seed_words
 from einkorn.errors import WrongTypeError
@@ -83,6 +84,12 @@ class Step:
     @property
     def name(self) -> str:
         return f"{self.kind}({name_of(self.transform)})"
+
+    def settle_seed(self, dataset: Dataset) -> None:
+        """Checks a random map's seed, or derives one from its dataset's place in the graph."""
+        if self.kind == "random_map":
+            seed_words(seed := dataset._seed_or_default(self.seed, "random_map"))
+            self.seed = int(seed)
 
     def dataset_name(self, suffix: str) -> str:
         kind = self.kind.title().replace("_", "") + suffix

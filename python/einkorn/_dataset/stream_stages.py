@@ -18,7 +18,7 @@ from einkorn._dataset.specs import batched_spec, change_shapes
 from einkorn._dataset.steps import Step
 from einkorn._dataset.user_stream import UserStream
 from einkorn._options import DatasetOptions, ReadOptions
-from einkorn._random import narrow_seed, seed_words
+from einkorn._random import narrow_seed
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
 T = TypeVar("T")
@@ -91,9 +91,8 @@ class PrefetchIterDataset(NativeIterDataset[T]):
 class StepIterDataset(NativeIterDataset[T]):
     def __init__(self, parent: Dataset, step: Step, *, in_loader: bool = False) -> None:
         super().__init__(parent)
-        if step.kind == "random_map" and not in_loader:
-            seed_words(seed := self._seed_or_default(step.seed, "random_map"))
-            step.seed = int(seed)
+        if not in_loader:
+            step.settle_seed(self)
         self._step = step
 
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
