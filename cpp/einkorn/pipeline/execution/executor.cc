@@ -1,7 +1,10 @@
 #include "einkorn/pipeline/execution/executor.h"
 
+#include <algorithm>
+
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/execution/thread_runner.h"
+#include "einkorn/pipeline/stack.h"
 
 namespace einkorn {
 namespace {
@@ -21,7 +24,7 @@ class InlineRunner final : public Runner {
 
   void collect(Task& task, const CloseFlag& /*closed*/) override {
     std::vector<Item> inputs;
-    if (calls_host_) {
+    if (may_be_interrupted(task)) {
       for (const Item& item : task.items) inputs.push_back(item.clone());
     }
     RunContext context{&tally_};
@@ -37,6 +40,12 @@ class InlineRunner final : public Runner {
   }
 
  private:
+  // Even a native op calls the host, to make an array of an opaque value.
+  bool may_be_interrupted(const Task& task) const {
+    return segment_->needs() != Needs::compute ||
+           !std::ranges::all_of(task.items, is_native, &Item::value);
+  }
+
   SegmentPtr segment_;
   std::shared_ptr<Statistics> statistics_;
   bool calls_host_;
