@@ -106,7 +106,7 @@ void DatasetIterator::set_state(std::string_view json, bool check) {
 
 std::vector<StageStats> DatasetIterator::stats() const {
   std::vector<StageStats> stages;
-  const Tally tally = running_->iterator->statistics();
+  const Tally tally = running_->iterator->statistics().snapshot();
   for (const auto& [name, needs, counts] : tally.rows()) {
     stages.push_back({name, counts.seconds, counts.elements, counts.errors});
   }

@@ -33,9 +33,9 @@ std::exception_ptr annotated(const std::exception_ptr& error, const std::string&
 }  // namespace
 
 Item Item::clone() const {
-  return {index,  value,     error,
-          origin, slot,      metadata ? std::make_unique<RecordMetadata>(*metadata) : nullptr,
-          rows,   dropped_by};
+  return {index,  value,      error,
+          origin, slot,       metadata ? std::make_unique<RecordMetadata>(*metadata) : nullptr,
+          rows,   dropped_by, is_gap};
 }
 
 void Item::fail(const std::exception_ptr& cause, std::string_view stage) {

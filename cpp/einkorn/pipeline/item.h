@@ -58,6 +58,8 @@ struct Item {
   std::int32_t rows = 0;
   // If positive, a stream dropped the element at the step of this number, counting from 1.
   std::int32_t dropped_by = 0;
+  // The error stands for any number of elements that are lost, such as the rest of a file.
+  bool is_gap = false;
 };
 
 // Stages work on runs of items, so that their overheads are paid once for many.

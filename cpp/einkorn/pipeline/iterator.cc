@@ -54,6 +54,12 @@ Iterator::~Iterator() {
 }
 
 std::optional<Item> Iterator::next() {
+  std::optional<Item> item = next_item();
+  if (item && item->error) std::rethrow_exception(item->error);
+  return item;
+}
+
+std::optional<Item> Iterator::next_item() {
   Item item;
   try {
     const Turn turn(*this, true);
@@ -69,7 +75,6 @@ std::optional<Item> Iterator::next() {
     if (context_.closed->is_set()) close();
     throw;
   }
-  if (item.error) std::rethrow_exception(item.error);
   return item;
 }
 

@@ -22,6 +22,8 @@ class Iterator {
   // The next element, or nothing at the end. If the element failed this throws its error, and the
   // next call goes on after it.
   std::optional<Item> next();
+  // The same, but an element's error stays in its item.
+  std::optional<Item> next_item();
 
   State state();
   // If the state is refused, the position stays as it was. `check` compares the stamp.
@@ -30,7 +32,7 @@ class Iterator {
   void start();
   void close();
 
-  Tally statistics() const { return context_.statistics->snapshot(); }
+  Statistics& statistics() const { return *context_.statistics; }
   // How long calls of next have taken, and how long ago the first began.
   double seconds_waited() const { return seconds_waited_; }
   double seconds_running() const { return first_call_ == 0 ? 0 : last_return_ - first_call_; }

@@ -6,9 +6,11 @@
 #include "bindings/convert.h"
 #include "bindings/handles.h"
 #include "bindings/module.h"
+#include "bindings/pipeline/error_extent.h"
 #include "bindings/pipeline/generators.h"
 #include "bindings/pipeline/user_stream.h"
 #include "bindings/pipeline/workers.h"
+#include "einkorn/base/error.h"
 #include "einkorn/pipeline/execution/activity.h"
 
 namespace einkorn::python {
@@ -27,15 +29,27 @@ void open_iterator(Iterator* self, const StreamHandle& handle, nb::handle keeper
       [&] { new (self) Iterator(handle.stage, context, stamps_states && outer == nullptr); });
 }
 
+std::optional<Item> next_item(Iterator& iterator) {
+  try {
+    return in_library([&] { return iterator.next_item(); });
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::cancelled) throw;
+    raise_with_extent(std::current_exception(), ErrorExtent::nothing);
+  }
+}
+
 template <bool AsRecord>
 nb::object next_element(Iterator& iterator) {
   const double outside = seconds_in_inner_iterators - iterator.seconds_waited();
-  const std::optional<Item> item = in_library([&] { return iterator.next(); });
+  const std::optional<Item> item = next_item(iterator);
   seconds_in_inner_iterators = outside + iterator.seconds_waited();
   if (!item) {
     // A null result raises what is pending, without the cost of a C++ exception.
     PyErr_SetNone(PyExc_StopIteration);
     return {};
+  }
+  if (item->error) {
+    raise_with_extent(item->error, item->is_gap ? ErrorExtent::gap : ErrorExtent::element);
   }
   nb::object value = to_python(item->value);
   if (!AsRecord) return value;
@@ -65,8 +79,10 @@ const Bindings iterator_bindings(Layer::pipeline, [](nb::module_& module) {
           "state"_a.none(), "check"_a)
       .def("start", [](Iterator& self) { in_library([&] { self.start(); }); })
       .def("close", [](Iterator& self) { in_library([&] { self.close(); }); })
+      .def("take_tally",
+           [](const Iterator& self) { return tally_to_python(self.statistics().take()); })
       .def("statistics", [](const Iterator& self) {
-        return nb::make_tuple(tally_to_python(self.statistics()), self.seconds_waited(),
+        return nb::make_tuple(tally_to_python(self.statistics().snapshot()), self.seconds_waited(),
                               self.seconds_running());
       });
   module.def("wait_for_activity_to_end", [] { in_library(wait_for_activity_to_end); });

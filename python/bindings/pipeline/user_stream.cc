@@ -6,6 +6,7 @@
 
 #include "bindings/convert.h"
 #include "bindings/errors.h"
+#include "bindings/pipeline/error_extent.h"
 #include "bindings/pipeline/generators.h"
 #include "einkorn/base/error.h"
 
@@ -61,7 +62,8 @@ class PythonStream final : public Stream {
         get_state_(stream, "get_state"),
         context_(context),
         name_(nb::cast<std::string>(stream.attr("name"))),
-        gives_records_(nb::cast<bool>(stream.attr("gives_records"))) {}
+        gives_records_(nb::cast<bool>(stream.attr("gives_records"))),
+        is_timed_(nb::cast<bool>(stream.attr("is_timed"))) {}
 
   bool next(Item& item) override {
     context_.closed->throw_if_set();
@@ -71,10 +73,15 @@ class PythonStream final : public Stream {
     try {
       if (!in_context(context_, [&] { return read(item); })) return false;
     } catch (...) {
+      const std::exception_ptr error = capture_error();
+      const ErrorExtent extent = in_python([&] { return extent_of(error); });
+      if (extent == ErrorExtent::nothing) throw;
       item.index = count_;
-      run_context.fail(item, name_);
+      item.is_gap = extent == ErrorExtent::gap;
+      run_context.fail(item, error, name_);
     }
     ++count_;
+    if (!is_timed_) return true;
     run_context.record(name_, Needs::host, start + seconds_in_inner_iterators, {&item, 1},
                        item.error ? 1 : 0);
     context_.statistics->absorb(tally_);
@@ -123,6 +130,7 @@ class PythonStream final : public Stream {
   StreamContext context_;
   std::string name_;
   bool gives_records_;
+  bool is_timed_;
   Tally tally_;
   std::int64_t count_ = 0;
   std::optional<State> last_state_;  // Once it is closed.

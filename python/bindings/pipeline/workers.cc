@@ -9,6 +9,7 @@
 #include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/item_transfer.h"
+#include "bindings/pipeline/user_stream.h"
 #include "einkorn/pipeline/execution/thread_runner.h"
 #include "einkorn/pipeline/stream/planner.h"
 
@@ -163,6 +164,11 @@ const Bindings worker_bindings(Layer::pipeline, [](nb::module_& module) {
       .def("collect", &TaskServer::collect)
       .def("cancel", &TaskServer::cancel)
       .def("close", &TaskServer::close);
+  // For a stream that a pipeline is calling, and whose work is done elsewhere.
+  module.def("absorb_tally", [](nb::handle encoded) {
+    Tally tally = tally_from_python(encoded);
+    if (const StreamContext* context = enclosing_context()) context->statistics->absorb(tally);
+  });
 });
 
 }  // namespace

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from einkorn import _core
@@ -81,7 +81,10 @@ class _ResumingIterator:
             element = next(self._iterator)
         except StopIteration:
             raise
-        except Exception:
+        except Exception as error:
+            # A generator that has raised is over, and whatever it had left is lost.
+            if isinstance(self._iterator, Generator):
+                _core.mark_as_gap(error)
             self._count, self._restored = self._count + 1, None
             raise
         self._count, self._restored = self._count + 1, None

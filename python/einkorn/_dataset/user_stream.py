@@ -30,9 +30,15 @@ def state_or_missing(iterator: Any) -> Any:
 
 
 class UserStream:
-    """Any Python iterator. With `gives_records`, its elements are `Record`s."""
+    """Any Python iterator. With `gives_records`, its elements are `Record`s.
 
-    def __init__(self, iterator: Any, *, gives_records: bool = False) -> None:
+    One that only waits for stages which count their own time is not timed.
+    """
+
+    def __init__(
+        self, iterator: Any, *, gives_records: bool = False, is_timed: bool = True
+    ) -> None:
+        self.is_timed = is_timed
         self._iterator = iterator
         self.name = getattr(iterator, "_stage_name", type(iterator).__name__)
         self.gives_records = gives_records

@@ -8,6 +8,7 @@ import itertools
 import weakref
 from typing import Any
 
+from einkorn import _core
 from einkorn._workers.supervisor import Definition, Supervisor, TaskKilledWorkerError, Ticket
 from einkorn.errors import WorkerError
 
@@ -134,7 +135,7 @@ class SegmentChannel(Channel):
 class HostedIterator(Channel):
     """An iterator that lives in one worker. Each element comes with the state after it."""
 
-    _stage_name = "waiting for interleaved inputs in workers"
+    _stage_name = "an input of interleave"
     _LONGEST_CHUNK = 1024
     _positions = itertools.count()
 
@@ -165,7 +166,8 @@ class HostedIterator(Channel):
     def _receive(self) -> None:
         assert self._ticket is not None
         self._ticket.wait()
-        first, entries, self._end = self._ticket.result()
+        first, entries, self._end, tally = self._ticket.result()
+        _core.absorb_tally(tally)
         self._ticket, self._position = None, self._next_position
         self._state = self._state or (first,)
         self._chunk_state = (entries[-1][2] if entries else first,)
@@ -179,11 +181,14 @@ class HostedIterator(Channel):
             except Exception as error:
                 # A stream cannot be moved past an element that it cannot read, so it ends here.
                 self._ticket, self._end = None, self._state or (None,)
-                if isinstance(error, TaskKilledWorkerError):
-                    raise WorkerError(
-                        f"an input of interleave killed its worker process twice: it ended {error}"
-                    ) from None
-                raise
+                if not isinstance(error, TaskKilledWorkerError):
+                    _core.mark_as_gap(error)
+                    raise
+                killed = WorkerError(
+                    f"an input of interleave killed its worker process twice: it ended {error}"
+                )
+                _core.mark_as_gap(killed)
+                raise killed from None
         self.start_prefetch()
         if not self._entries:
             self._state = self._end

@@ -121,7 +121,7 @@ class WorkerPool:
                 _named_parts(dataset),
             )
         )
-        return lambda: UserStream(HostedIterator(self._crew(), definition))
+        return lambda: UserStream(HostedIterator(self._crew(), definition), is_timed=False)
 
     def stop_if_unused(self) -> None:
         crew = self._crews.get(None)

@@ -107,7 +107,7 @@ class StreamService:
         return request
 
     def finish(self, begun: tuple[object, Any, int, object]) -> Parts:
-        """Returns the first state, (failed, value, state) for each element, and any end state."""
+        """Returns the first state, each (failed, value, state), any end state, and the tally."""
         position, state, most, next_position = begun
         if self._iterator is None:
             self._iterator = NativeIterator(self._dataset, stamps_states=False)
@@ -132,7 +132,8 @@ class StreamService:
         def fail(i: int, error: Exception) -> None:
             entries[i][:2] = True, error
 
-        return _dump_elements((first, entries, end), [entry[1] for entry in entries], fail)
+        result = first, entries, end, self._iterator._native.take_tally()
+        return _dump_elements(result, [entry[1] for entry in entries], fail)
 
     def cancel(self) -> None:
         pass

@@ -274,6 +274,14 @@ def test_closing_an_iterator_gives_up_its_requests(gcs, tmp_path, monkeypatch):
             ),
             slice(None),
         ),
+        (
+            lambda stream: (
+                ek.experimental.InterleaveIterDataset([stream], cycle_length=1)
+                .shard(ek.sharding.ShardOptions(1, 4))
+                .mp_prefetch(ek.MultiprocessingOptions(1))
+            ),
+            slice(1, None, 4),
+        ),
     ],
 )
 def test_a_tfrecord_stream_loses_nothing_to_an_outage(http, tmp_path, stages, kept):

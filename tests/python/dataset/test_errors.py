@@ -2,6 +2,7 @@
 
 import traceback
 
+import numpy as np
 import pytest
 from support.comparing import assert_resumes, outcomes, trace
 
@@ -138,6 +139,36 @@ def test_a_filter_that_drops_nearly_everything_warns_or_raises():
         assert len(list(ds)) == 30
     with pytest.raises(ValueError, match=r"skipped 99\.00 %"):
         list(x.WithOptionsIterDataset(ds, x.DatasetOptions(filter_raise_threshold_ratio=0.5)))
+
+
+def test_a_state_taken_after_a_filters_error_loses_no_element():
+    ds = MapDataset.range(1500).to_iter_dataset().filter(lambda i: i % 100 == 0).batch(4)
+    ds = x.WithOptionsIterDataset(ds, x.DatasetOptions(filter_raise_threshold_ratio=0.5))
+    iterator, resumed = iter(ds), iter(ds)
+    with pytest.raises(ValueError, match="skipped"):
+        list(iterator)
+    resumed.set_state(iterator.get_state())
+    expected = [[800, 900, 1000, 1100], [1200, 1300, 1400]]
+    assert [b.tolist() for b in resumed] == [b.tolist() for b in iterator] == expected
+
+
+def test_ctrl_c_while_an_op_makes_an_array_of_an_object_loses_no_element():
+    interrupts = [KeyboardInterrupt]
+
+    class Number:
+        def __init__(self, value):
+            self.value = value
+
+        def __array__(self, dtype=None, copy=None):
+            if self.value == 2 and interrupts:
+                raise interrupts.pop()
+            return np.array([self.value])
+
+    numbers = ek.IterDataset.source([Number(i) for i in range(9)])
+    iterator, seen = iter(numbers.map(ek.ops.Cast("int8"))), []
+    with pytest.raises(KeyboardInterrupt):
+        seen.extend(iterator)
+    assert np.concatenate([*seen, *iterator]).tolist() == list(range(9))
 
 
 def test_repeating_an_empty_stream_for_ever_ends():

@@ -153,6 +153,26 @@ def test_after_a_damaged_length_a_stream_goes_on_at_the_next_file(tmp_path):
     assert_resumes(stream, *trace(stream))
 
 
+@pytest.mark.parametrize("drops", [False, True])
+@pytest.mark.parametrize("damaged", [3, 4, 5])
+def test_every_shard_hears_of_a_damaged_length_and_only_one_of_a_damaged_payload(
+    tmp_path, damaged, drops
+):
+    flip(bad := write(tmp_path / "a"), OFFSETS[damaged] + 1)
+    flip(bad, OFFSETS[1] + 13)
+    stream = TFRecordIterDataset([bad, write(tmp_path / "b", RECORDS[20:27])])
+    whole = list(outcomes(iter(stream)))
+    gap = whole.pop(damaged)
+    assert "length" in gap[1] and f"offset {OFFSETS[1]} fails" in whole[1][1]
+    for index in range(3):
+        shard = stream.shard(ek.sharding.ShardOptions(index, 3, drops))
+        results, states = trace(shard)
+        own = whole[index : len(whole) // 3 * 3 if drops else None : 3]
+        assert results == [own[0], gap, *own[1:]]
+        assert_resumes(shard, results, states)
+        assert_resumes(shard.batch(2), *trace(shard.batch(2)))
+
+
 def test_a_huge_length_is_refused_before_allocating(tmp_path):
     (path := tmp_path / "a").write_bytes(header(2**62) + bytes(20))
     for read in (TFRecordDataSource, lambda path: list(TFRecordIterDataset(path))):

@@ -301,6 +301,14 @@ def test_workers_add_no_depth_to_seeds_and_report_their_stages():
     assert {stage.name: stage.count for stage in iterator.stats().stages}["map(abs)"] == 9
 
 
+def test_the_inputs_of_an_interleave_report_their_stages_from_workers():
+    parts = [MapDataset.range(size).map(abs).to_iter_dataset().batch(2) for size in (4, 5, 3000)]
+    with iter(in_workers(x.InterleaveIterDataset(parts, cycle_length=2))) as iterator:
+        assert len(list(iterator)) == 1505
+        counts = {stage.name: stage.count for stage in iterator.stats().stages}
+    assert counts == {"range": 3009, "map(abs)": 3009, "batch": 1505}
+
+
 def test_a_job_that_is_killed_leaves_no_process_and_resumes_with_no_gap_or_repeat(tmp_path):
     script = f"""
         import json, pathlib

@@ -122,7 +122,8 @@ class ZipStream final : public CombinedStream {
   void join_parts(Item& item) {
     List tuple{{}, List::Kind::tuple};
     for (auto& part : parts_) {
-      if (!item.error) item.error = part->error;
+      if (part->is_gap || !item.error) item.error = part->error;
+      item.is_gap |= part->is_gap;
       tuple.values.push_back(std::move(part->value));
     }
     if (!item.error) item.value = std::move(tuple);

@@ -12,7 +12,7 @@ namespace einkorn {
 FilterWatch::FilterWatch(const StepChain& chain, const FilterLimits& limits)
     : chain_(chain), limits_(limits), counts_(chain.steps().size() + 1) {}
 
-std::exception_ptr FilterWatch::check_window() {
+void FilterWatch::check_window() {
   const auto counts = std::exchange(counts_, std::vector<std::int64_t>(counts_.size()));
   std::int64_t reached = std::exchange(seen_, 0);
   for (std::size_t number = 1; number < counts.size() && reached >= window / 10; ++number) {
@@ -27,13 +27,12 @@ std::exception_ptr FilterWatch::check_window() {
           : step.kind == Step::Kind::drop_nones ? "to_iter_dataset"
                                                 : "ignore_errors",
           100 * share, reached);
-      if (fails) return std::make_exception_ptr(InvalidArgumentError(message));
+      if (fails) throw InvalidArgumentError(message);
       limits_.warn_above.reset();
       if (current_host() != nullptr) current_host()->warn(message);
     }
     reached -= counts[number];
   }
-  return nullptr;
 }
 
 }  // namespace einkorn

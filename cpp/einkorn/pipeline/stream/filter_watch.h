@@ -1,7 +1,6 @@
 // Notices a filter that drops nearly everything, which is usually a mistake and looks like a hang.
 #pragma once
 
-#include <exception>
 #include <vector>
 
 #include "einkorn/pipeline/stream/stream.h"
@@ -17,12 +16,15 @@ class FilterWatch {
     ++counts_[static_cast<std::size_t>(dropped_by)];
     ++seen_;
   }
-  // Warns, once, or returns an error, if the last thousand inputs passed a limit.
-  std::exception_ptr check() { return seen_ < window ? nullptr : check_window(); }
+  // Warns, once, or throws, if the last thousand inputs passed a limit. The count is in no saved
+  // state, so its error must not take an element's place.
+  void check() {
+    if (seen_ >= window) check_window();
+  }
 
  private:
   static constexpr std::int64_t window = 1000;
-  std::exception_ptr check_window();
+  void check_window();
 
   const StepChain& chain_;
   FilterLimits limits_;

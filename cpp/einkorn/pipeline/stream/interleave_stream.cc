@@ -134,6 +134,7 @@ class InterleaveStream final : public Stream {
 
   static bool report_failure(Turn& turn, Item& item) {
     item.index = turn.input;
+    item.is_gap = true;
     item.fail(turn.failure, "opening an input of interleave");
     turn.ended = true;
     return true;

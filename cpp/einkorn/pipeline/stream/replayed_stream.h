@@ -32,6 +32,8 @@ class ReplayedStream final : public ChainedStream {
   bool is_held() const { return held_.has_value(); }
   // The stage has raised an error for the last element that next gave.
   void fail_last() { failed_.insert(ordinal_ - 1); }
+  // The stage has not raised the error that next gave last, and needs it again in a replay.
+  void keep_last() { failed_.erase(ordinal_ - 1); }
 
  private:
   std::optional<Mark> held_;

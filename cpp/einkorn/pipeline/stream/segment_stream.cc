@@ -36,8 +36,7 @@ class SegmentStream final : public Stream {
 
   bool next(Item& item) override {
     while (true) {
-      item.error = watch_.check();
-      if (item.error) return true;
+      watch_.check();
       if (!load()) return false;
       std::vector<Item>& items = current_.task->items;
       if (items[cursor_].rows > 0) take_apart(Run(items).subspan(cursor_));

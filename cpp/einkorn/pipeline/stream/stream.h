@@ -19,7 +19,8 @@ class Stream {
   virtual ~Stream() = default;
 
   // Sets the fresh `item` to the next element or its error, or returns false at the end. It throws
-  // only on an interrupt, a close or a server's outage, and has then lost nothing: call it again.
+  // only what has no place among the elements, such as an interrupt, a close or a server's outage,
+  // and has then lost nothing: call it again.
   virtual bool next(Item& item) = 0;
   // Sets `item` to the next `item.rows` elements if they happen to be stacked already.
   virtual bool next_stacked(Item& /*item*/) { return false; }

@@ -3,19 +3,26 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/stream/replayed_stream.h"
 
 namespace einkorn {
 namespace {
 
-// It reads a whole round for each element, so the parent's state is all the state that there is.
-class StrideStream final : public ChainedStream {
+// It reads a whole round for each element, so its state is the parent's at the start of a round.
+class StrideStream final : public Stream {
  public:
   StrideStream(StreamPtr parent, const StreamContext& /*context*/, const Shard& shard)
-      : ChainedStream(std::move(parent)), shard_(shard) {}
+      : parent_(std::move(parent)), shard_(shard) {}
 
   bool next(Item& item) override {
-    if (!round_start_) round_start_ = parent_->state();
-    for (Item member; read_ < shard_.count && parent_->next(member); member = Item()) {
+    if (read_ == 0) parent_.hold(parent_.mark());
+    for (Item member; read_ < shard_.count && parent_.next(member); member = Item()) {
+      if (member.is_gap) {
+        if (read_ == 0) parent_.release();
+        item = std::move(member);
+        return true;
+      }
+      if (member.error) parent_.keep_last();
       if (read_++ == shard_.index) own_ = std::move(member);
     }
     const bool gives = read_ == shard_.count || (read_ > shard_.index && !shard_.drop_remainder);
@@ -24,22 +31,25 @@ class StrideStream final : public ChainedStream {
     return gives;
   }
 
-  State state() override { return round_start_ ? *round_start_ : parent_->state(); }
+  State state() override { return parent_.state(); }
 
   void restore(const State& state) override {
     end_round();
-    parent_->restore(state);
+    parent_.restore(state);
   }
+
+  void start() override { parent_.start(); }
+  void close() override { parent_.close(); }
 
  private:
   void end_round() {
-    round_start_.reset();
+    parent_.release();
     read_ = 0;
     own_ = Item();
   }
 
+  ReplayedStream parent_;
   Shard shard_;
-  std::optional<State> round_start_;
   std::int64_t read_ = 0;
   Item own_;
 };

@@ -6,7 +6,8 @@
 namespace einkorn {
 
 // Of each round of `shard.count` elements, gives the one at `shard.index`. With `drop_remainder`, a
-// last round that is short gives nothing. An element that failed takes its place like any other.
+// last round that is short gives nothing. An element that failed takes its place like any other. A
+// gap takes none, and every shard gets its error.
 StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard);
 
 }  // namespace einkorn

@@ -1,0 +1,19 @@
+// How much of a stream an error stands for. A Python exception carries that as an attribute, so it
+// survives a user's stage and the trip from a worker. Everything here needs the GIL.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+
+namespace einkorn::python {
+
+enum class ErrorExtent : std::uint8_t {
+  element,
+  gap,      // See Item::is_gap.
+  nothing,  // Stream::next threw it, and has lost nothing.
+};
+
+[[noreturn]] void raise_with_extent(const std::exception_ptr& error, ErrorExtent extent);
+ErrorExtent extent_of(const std::exception_ptr& error);
+
+}  // namespace einkorn::python
