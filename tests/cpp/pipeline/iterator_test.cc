@@ -113,5 +113,40 @@ TEST_CASE("a closed iterator refuses to move, and still gives its state") {
   CHECK(*iterator.state().as_dict().at("next_index").get<std::int64_t>() == 1);
 }
 
+// Says how it was read: a batch that it stacks is only the number of its first record.
+class Columns final : public Source {
+ public:
+  std::string name() const override { return "Columns"; }
+  Needs needs() const override { return Needs::compute; }
+  std::int64_t size() const override { return 20; }
+  std::string locate(std::int64_t /*record*/) const override { return ""; }
+
+  void read(std::span<RecordRead> reads) const override {
+    for (const RecordRead& read : reads) *read.value = read.record;
+  }
+
+  std::optional<Element> read_stacked(std::int64_t first, std::int64_t /*count*/) const override {
+    return Element(first);
+  }
+};
+
+TEST_CASE("a source stacks the batches whose records stay neighbours through slice and repeat") {
+  const auto stacked_from = [](const MapStagePtr& stage) {
+    const MapStagePtr batches = batch_stage(stage, 4, true, false);
+    std::vector<std::int64_t> firsts;
+    for (std::int64_t i = 0; i < batches->size(); ++i) {
+      const Element batch = read_element(*batches, i);
+      firsts.push_back(batch.get<Tensor>() != nullptr ? -1 : *batch.get<std::int64_t>());
+    }
+    return firsts;
+  };
+  const MapStagePtr source = source_stage(std::make_shared<Columns>());
+  for (const bool reseeds : {false, true}) {
+    CHECK(stacked_from(repeat_stage(slice_stage(source, 3, 1, 10, false), 2, reseeds)) ==
+          std::vector<std::int64_t>{3, 7, -1, 5, 9});
+  }
+  CHECK(stacked_from(slice_stage(source, 0, 2, 8, false)) == std::vector<std::int64_t>{-1, -1});
+}
+
 }  // namespace
 }  // namespace einkorn

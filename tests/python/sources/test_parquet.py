@@ -221,6 +221,8 @@ def test_batches_of_whole_columns_are_those_of_the_rows(tmp_path, size, spoiled)
             seen.append({**iterator.get_state(), "einkorn": None})
         return seen
 
-    for dataset in [source, source.to_iter_dataset(), stream]:
+    moved = [source[3:31], source[11:29].repeat(2), source.repeat(2, reseed_each_epoch=False)]
+    moved += [source.slice(slice(25, 39), wrap_around=True).repeat(3), source[::2], source[:0]]
+    for dataset in [source, source.to_iter_dataset(), stream, *moved, moved[1].to_iter_dataset()]:
         # A step between the source and the batch makes it go row by row.
         assert batches(dataset) == batches(dataset.map(ek.ops.Rename({})))

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -20,7 +21,8 @@ class ReindexStage final : public MapStage, public HasBlocks {
   ReindexStage(MapStagePtr parent, Reindexing rule)
       : MapStage({std::move(parent)}, rule.size, std::move(rule.order)),
         to_parent_(std::move(rule.to_parent)),
-        from_parent_(std::move(rule.from_parent)) {
+        from_parent_(std::move(rule.from_parent)),
+        keeps_neighbours_(rule.keeps_neighbours) {
     traits_.same_each_epoch &= rule.same_each_epoch;
   }
 
@@ -31,6 +33,17 @@ class ReindexStage final : public MapStage, public HasBlocks {
     return starts;
   }
 
+  std::optional<Element> read_stacked(Index first, std::int64_t count,
+                                      const RunContext& context) const override {
+    if (!keeps_neighbours_ || size() == 0) return std::nullopt;
+    std::array<Item, 2> ends;
+    ends[0].index = first;
+    ends[1].index = first + count - 1;
+    to_parent_(ends);
+    if (ends[1].index - ends[0].index != count - 1) return std::nullopt;
+    return parent().read_stacked(ends[0].index, count, context);
+  }
+
  private:
   void read_run(Run run, RunContext& context) const override {
     to_parent_(run);
@@ -39,6 +52,7 @@ class ReindexStage final : public MapStage, public HasBlocks {
 
   std::function<void(Run)> to_parent_;
   std::function<std::int64_t(std::int64_t)> from_parent_;
+  bool keeps_neighbours_;
 };
 
 // An index as a place in a block of the parent's indices that one permutation covers.
@@ -133,7 +147,7 @@ MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int6
   return reindex(parent, {size,
                           fmt::format("slice(start={}, step={}, length={}{})", start, step, size,
                                       wrap_around ? ", wrap_around" : ""),
-                          true, for_each_index(to_parent), from_parent});
+                          true, for_each_index(to_parent), from_parent, step == 1});
 }
 
 MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> indices) {
@@ -163,7 +177,7 @@ MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> 
                  {capped_size(Index{epochs.value_or(infinite_size)} * size),
                   fmt::format("repeat(epochs={}{})", epochs ? std::to_string(*epochs) : "None",
                               reseed_each_epoch ? "" : ", reseed_each_epoch=False"),
-                  epochs.has_value(), for_each_index(to_parent)});
+                  epochs.has_value(), for_each_index(to_parent), nullptr, true});
 }
 
 MapStagePtr split_stage(const MapStagePtr& parent, std::span<const double> fractions,

@@ -16,6 +16,8 @@ struct Reindexing {
   std::function<void(Run)> to_parent;
   // If it keeps the parent's order: how many of its elements lie before an index of the parent's.
   std::function<std::int64_t(std::int64_t)> from_parent = nullptr;
+  // Whether consecutive indices stay so, but where an epoch ends.
+  bool keeps_neighbours = false;
 };
 MapStagePtr reindex(const MapStagePtr& parent, Reindexing rule);
 
