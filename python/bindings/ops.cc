@@ -48,10 +48,10 @@ void bind_decoding_ops(nb::module_& module) {
   });
   module.def(
       "decode_image_op",
-      [](std::optional<int> channels, const KeyList& keys) {
-        return OpHandle{ops::decode_image(channels, keys)};
+      [](std::optional<int> channels, const KeyList& keys, bool strict) {
+        return OpHandle{ops::decode_image(channels, keys, strict)};
       },
-      nb::arg("channels").none(), nb::arg("keys"));
+      nb::arg("channels").none(), nb::arg("keys"), nb::arg("strict"));
 }
 
 void bind_geometry_ops(nb::module_& module) {

@@ -131,12 +131,13 @@ PendingImage& PendingImages::at(const std::string& key) {
   return entries_.back().image;
 }
 
-void PendingImages::decode(const std::string& key, std::optional<int> channels) {
+void PendingImages::decode(const std::string& key, std::optional<int> channels, bool strict) {
   Element& value = value_at(element_, key);
   value.coerce();
   const auto* array = value.get<Tensor>();
   const bool is_file = array != nullptr && array->dtype == DType::uint8 && array->shape.rank() == 1;
-  entries_.push_back({&key, PendingImage(is_file ? array->buffer : value.as_bytes(), channels)});
+  entries_.push_back(
+      {&key, PendingImage(is_file ? array->buffer : value.as_bytes(), channels, strict)});
 }
 
 void ImageOp::apply(Element& element, OpContext& context) const {

@@ -22,7 +22,7 @@ class PendingImages {
 
   // The keys must outlive this, and a reference lasts until the next call.
   PendingImage& at(const std::string& key);
-  void decode(const std::string& key, std::optional<int> channels);
+  void decode(const std::string& key, std::optional<int> channels, bool strict);
 
   std::vector<Entry>& entries() { return entries_; }
 

@@ -29,7 +29,7 @@ OpPtr parse_example(std::optional<std::vector<FeatureSpec>> features = std::null
 // One size may be -1.
 OpPtr decode_raw(DType dtype, const Shape& shape = {-1}, KeyList keys = {});
 // Without `channels`, as many as the file has.
-OpPtr decode_image(std::optional<int> channels = 3, KeyList keys = {});
+OpPtr decode_image(std::optional<int> channels = 3, KeyList keys = {}, bool strict = false);
 
 struct Size {
   std::int64_t height = 0;

@@ -50,12 +50,16 @@ PendingImage::PendingImage(Tensor pixels) : pixels_(std::move(pixels)) {
   columns_ = Axis(shape[1]);
 }
 
-PendingImage::PendingImage(Buffer file, std::optional<int> channels)
+PendingImage::PendingImage(Buffer file, std::optional<int> channels, bool strict)
     : file_(std::move(file)),
       reader_(open_image(file_.view())),
       channels_(static_cast<std::size_t>(channels.value_or(reader_->channels()))),
       rows_(reader_->height()),
-      columns_(reader_->width()) {}
+      columns_(reader_->width()) {
+  if (!strict) return;
+  unlock_host();
+  reader_->check_strictly();
+}
 
 Shape PendingImage::shape() const {
   if (!has_channel_axis_) return {rows_.size(), columns_.size()};

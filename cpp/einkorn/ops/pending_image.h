@@ -18,8 +18,8 @@ class PendingImage {
  public:
   // Throws unless the pixels are HW or HWC.
   explicit PendingImage(Tensor pixels);
-  // Reads the header.
-  PendingImage(Buffer file, std::optional<int> channels);
+  // Reads the header, and if `strict` checks the whole file.
+  PendingImage(Buffer file, std::optional<int> channels, bool strict);
 
   Size size() const { return {rows_.size(), columns_.size()}; }
   Shape shape() const;

@@ -136,7 +136,7 @@ def _check_records(records: Any, findings: _Findings, advance: Callable[[int], A
     from einkorn import ops
     from einkorn._cli.records import PARSE, is_image
 
-    decode, are_examples = ops.DecodeImage(None), None
+    decode, are_examples = ops.DecodeImage(None, strict=True), None
     try:
         iterator = records.read()
     except errors.Error as error:

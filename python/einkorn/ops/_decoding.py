@@ -75,7 +75,8 @@ class DecodeImage(Op, NativeMap):
     """Decodes a JPEG, PNG or WebP file to uint8 pixels of shape (height, width, channels).
 
     `channels` is 1 (grey), 2 (grey and alpha), 3 (RGB), 4 (RGBA), or None for what the file has.
-    If a crop follows, only that part of a JPEG is decoded.
+    If a crop follows, only that part of a JPEG is decoded. With `strict`, all of a JPEG is checked
+    first, and damage that shows in its compressed data is an error, and not wrong pixels.
 
         >>> import io
         >>> from PIL import Image
@@ -85,10 +86,11 @@ class DecodeImage(Op, NativeMap):
         (2, 4, 3)
     """
 
-    def __init__(self, channels: int | None = 3, key: Key = None) -> None:
+    def __init__(self, channels: int | None = 3, key: Key = None, *, strict: bool = False) -> None:
         self._channels = None if channels is None else self._read_integer("channels", channels, 32)
         self._key = self._read_key(key)
+        self._strict = bool(strict)
         self._check()
 
     def _make_op(self) -> _core.Op:
-        return _core.decode_image_op(self._channels, key_list(self._key))
+        return _core.decode_image_op(self._channels, key_list(self._key), self._strict)

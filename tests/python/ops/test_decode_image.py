@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import einkorn as ek
 from einkorn import errors, ops
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -62,7 +63,7 @@ def test_every_public_image_decodes_like_pillow_whole_and_cropped(public_data):
     for path in paths:
         data = path.read_bytes()
         assert_decodes_like_pillow(data)
-        whole = ops.DecodeImage().map(data)
+        whole = ops.DecodeImage(strict=True).map(data)
         for seed in range(10):
             expected = crop.random_map(whole, np.random.default_rng(seed))
             np.testing.assert_array_equal(fused(data, np.random.default_rng(seed)), expected)
@@ -104,6 +105,30 @@ def test_a_damaged_file_gives_pixels_or_a_typed_error(name):
         assert pixels.shape[2] == 3
         if name.startswith("png"):  # It has checksums.
             np.testing.assert_array_equal(pixels, ops.DecodeImage().map(FILES[name]))
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("jpeg")])
+def test_a_jpeg_that_lacks_some_data_decodes_as_in_pillow_unless_strictly(name):
+    end = FILES[name].rindex(b"\xff", 0, -2) + 2 if name == "jpeg-restarts" else -50
+    data = FILES[name][:end] + FILES[name][-2:]
+    assert_decodes_like_pillow(data)
+    strict = ops.DecodeImage(strict=True)
+    for decode in (
+        strict.map,
+        ops.Compose([strict, ops.CenterCrop(1)]),
+        ek.loads(ek.dumps(strict)).map,
+    ):
+        with pytest.raises(errors.CorruptDataError, match=r"^DecodeImage: .*premature end"):
+            decode(data)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_strict_decoding_takes_sound_files_and_stray_bytes_between_segments(name):
+    data = FILES[name]
+    if name.startswith("jpeg"):
+        data = data[:-2].replace(b"\xff\xdb", b"stray\xff\xdb", 1) + bytes(40) + data[-2:]
+    expected = ops.DecodeImage().map(FILES[name])
+    np.testing.assert_array_equal(ops.DecodeImage(strict=True).map(data), expected)
 
 
 def with_claimed_size(name, side):

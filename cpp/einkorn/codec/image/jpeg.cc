@@ -8,6 +8,8 @@
 
 // jpeglib.h needs <cstdio> first.
 #include <jpeglib.h>
+// And this needs jpeglib.h.
+#include <jerror.h>
 
 #include "einkorn/base/error.h"
 #include "einkorn/codec/image/reader.h"
@@ -66,6 +68,23 @@ class Decompressor {
   Decompressor& operator=(const Decompressor&) = delete;
   ~Decompressor() { jpeg_destroy_decompress(&info); }
 
+  // Other warnings, such as that of bytes between segments, are common in sound files.
+  void fail_on_damaged_data() {
+    errors_.emit_message = [](j_common_ptr warned, int /*level*/) {
+      const int code = warned->err->msg_code;
+      if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE ||
+          code == JWRN_MUST_RESYNC) {
+        warned->err->error_exit(warned);
+      }
+    };
+  }
+
+  // Call it within run.
+  void read_header(std::string_view file) {
+    jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+    jpeg_read_header(&info, TRUE);
+  }
+
   // libjpeg leaves `calls` by longjmp, so they must own nothing that has a destructor.
   template <typename Calls>
   void run(Calls calls) {
@@ -88,11 +107,8 @@ class Decompressor {
 
 class JpegReader final : public ImageReader {
  public:
-  explicit JpegReader(std::string_view file) {
-    jpeg_.run([&] {
-      jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
-      jpeg_read_header(&info_, TRUE);
-    });
+  explicit JpegReader(std::string_view file) : file_(file) {
+    jpeg_.run([&] { jpeg_.read_header(file); });
     set_header(info_.image_height, info_.image_width, info_.num_components == 1 ? 1 : 3);
     check_jpeg_markers(file);
     std::size_t blocks = 0;
@@ -105,6 +121,21 @@ class JpegReader final : public ImageReader {
       throw CorruptDataError(fmt::format("the JPEG claims {} x {} pixels, but has only {} bytes",
                                          height(), width(), file.size()));
     }
+  }
+
+  // At an eighth of the size every code is still read, and little else is done.
+  void check_strictly() const override {
+    Decompressor checker;
+    checker.fail_on_damaged_data();
+    jpeg_decompress_struct& info = checker.info;
+    checker.run([&] {
+      checker.read_header(file_);
+      info.scale_denom = 8;
+      jpeg_start_decompress(&info);
+      JSAMPARRAY row = info.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info), JPOOL_IMAGE,
+                                              info.output_width * info.output_components, 1);
+      for (JDIMENSION y = 0; y < info.output_height; ++y) jpeg_read_scanlines(&info, row, 1);
+    });
   }
 
  private:
@@ -169,6 +200,7 @@ class JpegReader final : public ImageReader {
     });
   }
 
+  std::string_view file_;
   Decompressor jpeg_;
   jpeg_decompress_struct& info_ = jpeg_.info;
   Region region_;

@@ -35,6 +35,9 @@ class ImageReader {
   // The fewest that lose nothing. Palettes and CMYK count as RGB.
   int channels() const { return channels_; }
 
+  // Reads the whole file, and throws for any damage that shows and that decoding would let pass.
+  virtual void check_strictly() const {}
+
   // Asks for `wanted` as grey, grey and alpha, RGB or RGBA. Returns the region that read() will
   // write, which contains it. Neither the wanted pixels nor any error depend on the region.
   Region prepare(int channels, const Region& wanted);
