@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from einkorn._batching import map_leaves
-from einkorn._extras import import_extra
 from einkorn.errors import UnsupportedError
 
 
@@ -29,8 +28,9 @@ def to_numpy(value: Any) -> Any:
 class ToTorch:
     """Turns the arrays of numbers in an element into tensors, and moves them to a device."""
 
-    def __init__(self, device: Any, pin_memory: bool) -> None:
-        torch = import_extra("torch", "torch", "to_torch")
+    def __init__(self, device: str | None, pin_memory: bool) -> None:
+        import torch
+
         self._device = None if device is None else torch.device(device)
         if self._device is not None and self._device.type == "cuda" and self._device.index is None:
             # The current device is that of a thread, and the copies are made on another.

@@ -1,6 +1,7 @@
 """The names that Grain keeps in its `experimental` module. Here they are as stable as the rest."""
 
 from einkorn._batching import batch_and_pad
+from einkorn._dataset.devices import device_put
 from einkorn._dataset.elastic import ElasticIterator
 from einkorn._dataset.file_streams import ParquetIterDataset, TFRecordIterDataset
 from einkorn._dataset.interleave import InterleaveIterDataset
@@ -16,7 +17,6 @@ from einkorn._dataset.positions import get_next_index, set_next_index
 from einkorn._dataset.prefetch import (
     ThreadPrefetchDatasetIterator,
     ThreadPrefetchIterDataset,
-    device_put,
     multithread_prefetch,
 )
 from einkorn._dataset.resume_check import assert_equal_output_after_checkpoint

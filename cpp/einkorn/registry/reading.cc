@@ -36,7 +36,13 @@ class FileReader {
         if (file.values.size() == 1 && file.find("transform") != nullptr) {
           return read_transform(std::move(file.values[0]), "transform");
         }
-        throw InvalidArgumentError("it must have a \"dataset\" or a \"transform\", and no more");
+        if (file.values.size() == 1 && file.find("data_loader") != nullptr) {
+          require_python(mode_, "a DataLoader");
+          return checked_part(make_dict(
+              {{"data_loader", read_keywords(std::move(file.values[0]), "data_loader")}}));
+        }
+        throw InvalidArgumentError(
+            "it must have a \"dataset\" or a \"transform\" or a \"data_loader\", and no more");
       });
       check_all_were_used();
       return part;
@@ -97,6 +103,14 @@ class FileReader {
     return dataset_part(last);
   }
 
+  // An object whose keys Python checks.
+  Element read_keywords(Element value, const std::string& path) {
+    return in_object(std::move(value), path, [&](Dict dict, const std::string&) {
+      read_parts(dict, path);
+      return dict;
+    });
+  }
+
   // A parameter's name says what it holds, in every stage and source.
   void read_parts(Dict& dict, const std::string& path) {
     for (std::size_t i = 0; i < dict.values.size(); ++i) {
@@ -115,6 +129,11 @@ class FileReader {
         std::size_t number = 0;
         for (Element& chain : items_of(value, inner)) {
           chain = read_chain(std::move(chain), fmt::format("{}[{}]", inner, number++));
+        }
+      } else if (key == "operations") {
+        std::size_t number = 0;
+        for (Element& item : items_of(value, inner)) {
+          item = read_keywords(std::move(item), fmt::format("{}[{}]", inner, number++));
         }
       } else if (key == "arrays") {
         read_arrays(value, inner);

@@ -1,5 +1,5 @@
-// The file of a saved pipeline: {"einkorn": version, "dataset": [stages]}, or with "transform".
-// docs/saved_pipelines.md describes it.
+// The file of a saved pipeline: {"einkorn": version, "dataset": [stages]}, or with "transform" or
+// "data_loader". docs/saved_pipelines.md describes it.
 #pragma once
 
 #include <map>
@@ -17,7 +17,7 @@ struct Rebinding {
   std::map<std::string, std::string> paths;
 };
 
-// Both return the part of a dataset or of a transform. Errors begin with the place in the file.
+// Both return the part of what the file holds. Errors begin with the place in the file.
 Element read_saved_file(std::string_view text, const Rebinding& rebinding, Mode mode);
 // For the file's contents, without the version.
 Element read_saved_tree(Dict tree, Mode mode);

@@ -176,6 +176,17 @@ void read_multithread_prefetch(StageReader& in) {
   in.build([&] { return threads_stage(in.stream(), threads, size); });
 }
 
+void read_to_torch(StageReader& in) {
+  in.get<std::optional<std::string>>("device", {});
+  in.get<bool>("pin_memory", false);
+  in.build_in_python("to_torch");
+}
+
+void read_device_put(StageReader& in) {
+  in.get<std::optional<std::string>>("placeholder", {});
+  in.build_in_python("device_put");
+}
+
 // Native work runs on threads, with or without workers.
 void read_workers(StageReader& in) {
   const auto workers = in.get<std::uint16_t>("num_workers");
@@ -273,6 +284,8 @@ std::span<const StageKind> stream_stage_kinds() {
       {"multithread_prefetch", any, read_multithread_prefetch},
       {"mp_prefetch", any, read_mp_prefetch},
       {"ray_prefetch", any, read_ray_prefetch},
+      {"to_torch", any, read_to_torch},
+      {"device_put", any, read_device_put},
       {"first_fit_pack", any, read_bin_packing},
       {"best_fit_pack", any, read_bin_packing},
       {"concat_then_split", any, read_concat_then_split},

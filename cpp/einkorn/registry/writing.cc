@@ -17,6 +17,10 @@ class Describer {
   explicit Describer(bool in_full) : in_full_(in_full) {}
 
   Dict describe_file(const Element& part) {
+    const auto* own = Part::in(part)->description.get<Dict>();
+    if (const Element* loader = own != nullptr ? own->find("data_loader") : nullptr) {
+      return make_dict({{"einkorn", saved_file_version}, {"data_loader", describe(*loader)}});
+    }
     const char* key = Part::in(part)->dataset ? "dataset" : "transform";
     return make_dict({{"einkorn", saved_file_version}, {key, describe(part)}});
   }

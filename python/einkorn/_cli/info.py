@@ -84,10 +84,10 @@ def _group_facts(group: Any) -> dict[str, Any]:
 def _pipeline_facts(text: bytes) -> dict[str, Any]:
     # It may name plug-ins that are not loaded here.
     tree = json.loads(text)
-    stages = [stage["stage"] for stage in tree.get("dataset", ())]
-    return {"kind": "saved pipeline"} | (
-        {"stages": stages} if stages else {"transform": tree["transform"]}
-    )
+    if "dataset" in tree:
+        return {"kind": "saved pipeline", "stages": [stage["stage"] for stage in tree["dataset"]]}
+    key = "data_loader" if "data_loader" in tree else "transform"
+    return {"kind": "saved pipeline", key: tree[key]}
 
 
 def _record_facts(records: Any) -> dict[str, Any]:
@@ -121,7 +121,7 @@ def _type_and_shape(value: Any) -> tuple[str, tuple[int, ...]]:
 def _say_facts(facts: dict[str, Any]) -> None:
     arrays, features = facts.pop("arrays", {}), facts.pop("features", {})
     tree = facts.pop("tree", {})
-    for name in ("attributes", "transform"):
+    for name in ("attributes", "data_loader", "transform"):
         if name in facts:
             facts[name] = json.dumps(facts[name], ensure_ascii=False)
     say_table(

@@ -66,6 +66,8 @@ def load_dataset(url: str, text: bytes, arguments: argparse.Namespace) -> Any:
     except errors.Error as error:
         message = str(error).removeprefix("loads: ").partition("; pass sources=")
         raise type(error)(f"{url}: {message[0]}{message[1] and '; pass --source'}") from None
+    if isinstance(dataset, ek.DataLoader):
+        return dataset._dataset
     if not isinstance(dataset, ek.MapDataset | ek.IterDataset):
         raise errors.WrongTypeError(f"{url} holds a transform, which has no data to run on")
     return dataset

@@ -200,7 +200,8 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         >>> next(iter(ek.MapDataset.range(4).to_iter_dataset().batch(2).to_torch()))
         tensor([0, 1])
         """
-        from einkorn._dataset.prefetch import ThreadPrefetchIterDataset, TorchIterDataset
+        from einkorn._dataset.devices import TorchIterDataset
+        from einkorn._dataset.prefetch import ThreadPrefetchIterDataset
 
         tensors = TorchIterDataset(self, device, pin_memory)
         if device is None and not pin_memory:

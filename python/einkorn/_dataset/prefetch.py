@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from einkorn import _core
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import DatasetIterator, NativeIterator
+from einkorn._dataset.iterator import NativeIterator
 from einkorn._dataset.stream_stages import NativeIterDataset, lower_user_stream
 from einkorn._dataset.user_stream import UserStream
 from einkorn._options import MultiprocessingOptions
@@ -162,63 +162,3 @@ class RayPrefetchIterDataset(ProcessPrefetchIterDataset[T]):
 
     def _arguments(self) -> str:
         return f"num_workers={self._options.num_workers}"
-
-
-class TorchIterDataset(IterDataset[Any]):
-    """It converts on the thread that reads it, so no more than is asked for reaches the device."""
-
-    def __init__(self, parent: IterDataset[Any], device: Any, pin_memory: bool) -> None:
-        from einkorn._torch import ToTorch
-
-        super().__init__(parent)
-        self._convert = ToTorch(device, pin_memory)
-
-    def __iter__(self) -> DatasetIterator[Any]:
-        return _TorchIterator(iter(self._parent), self._convert)
-
-
-class _TorchIterator(DatasetIterator[Any]):
-    _stage_name = "to_torch"
-
-    def __init__(self, parent: DatasetIterator[Any], convert: Callable[[Any], Any]) -> None:
-        super().__init__(parent)
-        self._convert = convert
-
-    def __next__(self) -> Any:
-        return self._convert(next(self._parent))
-
-    def get_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = self._parent.get_state()
-        return state
-
-    def set_state(self, state: dict[str, Any], *check: bool, **options: bool) -> None:
-        self._parent.set_state(state, *check, **options)
-
-
-class _DevicePut:
-    def __init__(self, device: Any) -> None:
-        self._device = device
-
-    def __call__(self, element: Any) -> Any:
-        import jax
-
-        return jax.device_put(element, self._device)
-
-    def output_spec(self, spec: Any) -> Any:
-        return spec
-
-
-def device_put(
-    ds: IterDataset[Any], device: Any, *, cpu_buffer_size: int = 4, device_buffer_size: int = 2
-) -> IterDataset[Any]:
-    """Moves each element to a JAX device or sharding, ahead of its use.
-
-    >>> import einkorn as ek, jax
-    >>> batches = ek.MapDataset.range(4).batch(2).to_iter_dataset()
-    >>> next(iter(ek.experimental.device_put(batches, jax.devices()[0])))
-    Array([0, 1], dtype=int32)
-    """
-    on_host = ThreadPrefetchIterDataset(ds, prefetch_buffer_size=cpu_buffer_size)
-    return ThreadPrefetchIterDataset(
-        on_host.map(_DevicePut(device)), prefetch_buffer_size=device_buffer_size
-    )

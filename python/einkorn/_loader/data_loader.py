@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -75,6 +76,7 @@ class DataLoader:
         self._data_source = data_source
         self._sampler = sampler
         self._operations = tuple(operations)
+        self._read_options = dataclasses.replace(read_options or ReadOptions())
         self._shard_options: ShardOptions = shard_options or getattr(
             sampler, "_shard_options", _NO_SHARDING
         )
@@ -85,7 +87,7 @@ class DataLoader:
             allow_accelerators,
         )
         self._sampled = SampledMapDataset(data_source, sampler, self._shard_options)
-        records = self._sampled.to_iter_dataset(read_options, allow_nones=True)
+        records = self._sampled.to_iter_dataset(self._read_options, allow_nones=True)
         for operation in self._operations:
             records = apply_operation(records, operation)
         self._dataset = records.mp_prefetch(self._multiprocessing_options)

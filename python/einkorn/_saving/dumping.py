@@ -8,8 +8,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from einkorn import _core, errors, ops, sources
+from einkorn import _core, errors, ops, samplers, sources, transforms
 from einkorn._dataset import (
+    devices,
     file_streams,
     iterables,
     map_stages,
@@ -23,8 +24,11 @@ from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.patches import PatchesMapDataset
 from einkorn._dataset.steps import kind_of, name_of
+from einkorn._loader.data_loader import DataLoader
+from einkorn._loader.operations import BatchOperation
 from einkorn._native_transform import is_native
 from einkorn._saving.registered import describe_registered
+from einkorn.sharding import NoSharding, ShardOptions
 from einkorn.sources._array import map_arrays
 from einkorn.sources._chunked import is_chunked, lower_array
 
@@ -32,7 +36,7 @@ Tree = dict[str, Any]
 
 
 def dumps(dataset_or_transform: Any, sources: Mapping[str, Any] | None = None) -> str:
-    """Returns a dataset or a transform as JSON, which `loads` and the C++ API read.
+    """Returns a dataset, a DataLoader or a transform as JSON, which `loads` and the C++ API read.
 
     A source that is not in files becomes a placeholder, and so does any that is in `sources`, under
     its key. The others are named "source", "source_2" and so on. A Python transform must have been
@@ -53,6 +57,8 @@ def dumps(dataset_or_transform: Any, sources: Mapping[str, Any] | None = None) -
     try:
         if isinstance(thing, Dataset):
             tree: Tree = {"dataset": dumper.chain(thing)}
+        elif type(thing) is DataLoader:
+            tree = {"data_loader": _data_loader(thing, dumper)}
         elif kind_of(thing) is not None or callable(thing):
             tree = {"transform": _transform(thing)}
         else:
@@ -191,19 +197,76 @@ class _Dumper:
         return stage | {"stream": not isinstance(dataset, MapDataset)}
 
 
+def _source_of(source: Any, dumper: _Dumper) -> Tree:
+    describe = None if dumper.is_named(source) else _SOURCES.get(type(source))
+    if keywords := describe and describe(source):
+        return {"type": type(source).__name__, **keywords}
+    return {"placeholder": dumper.placeholder(source)}
+
+
 def _source(ds: Any, dumper: _Dumper) -> Tree:
     source = ds._source
-    if not dumper.is_named(source):
-        if type(source) is range:
-            return {
-                "stage": "range",
-                "start": source.start,
-                "stop": source.stop,
-                "step": source.step,
-            }
-        if keywords := _SOURCES.get(type(source), lambda _: None)(source):
-            return {"stage": "source", "source": {"type": type(source).__name__, **keywords}}
-    return {"stage": "source", "source": {"placeholder": dumper.placeholder(source)}}
+    if type(source) is range and not dumper.is_named(source):
+        return {"stage": "range", "start": source.start, "stop": source.stop, "step": source.step}
+    return {"stage": "source", "source": _source_of(source, dumper)}
+
+
+def _without_nones(tree: Tree) -> Tree:
+    return {key: value for key, value in tree.items() if value is not None}
+
+
+def _read_options(options: Any) -> Tree:
+    return {name: int(value) for name, value in dataclasses.asdict(options).items()}
+
+
+def _shard_keywords(index: int, count: int, drops: bool) -> Tree:
+    return {"shard_index": int(index), "shard_count": int(count), "drop_remainder": bool(drops)}
+
+
+def _shard_options(options: ShardOptions) -> Tree:
+    return _shard_keywords(options.shard_index, options.shard_count, options.drop_remainder)
+
+
+def _sampler(sampler: Any, dumper: _Dumper) -> Tree:
+    kind = type(sampler)
+    if dumper.is_named(sampler) or kind not in (samplers.IndexSampler, samplers.SequentialSampler):
+        return {"placeholder": dumper.placeholder(sampler, "sampler")}
+    shards = sampler._shard_options
+    tree = {
+        "type": kind.__name__,
+        "num_records": sampler._num_records,
+        "shard_options": None if isinstance(shards, NoSharding) else _shard_options(shards),
+        "seed": sampler._seed and _seed(sampler._seed),
+    }
+    if kind is samplers.IndexSampler:
+        epochs = sampler._num_epochs
+        tree |= {"shuffle": bool(sampler._shuffle), "num_epochs": epochs and int(epochs)}
+    return _without_nones(tree)
+
+
+def _operation(operation: Any) -> Tree:
+    if type(operation) not in (transforms.Batch, BatchOperation):
+        return {"transform": _transform(operation)}
+    batch = {
+        "batch_size": int(operation.batch_size),
+        "drop_remainder": bool(operation.drop_remainder),
+        "batch_fn": _transform(operation.batch_fn),
+    }
+    return _without_nones(batch)
+
+
+def _data_loader(loader: DataLoader, dumper: _Dumper) -> Tree:
+    workers = loader.multiprocessing_options
+    return {
+        "source": _source_of(loader._data_source, dumper),
+        "sampler": _sampler(loader._sampler, dumper),
+        "operations": list(map(_operation, loader._operations)),
+        "shard_options": _shard_options(loader._shard_options),
+        "read_options": _read_options(loader._read_options),
+        "worker_count": int(workers.num_workers),
+        "worker_buffer_size": int(workers.per_worker_buffer_size),
+        "allow_accelerators": bool(workers.allow_accelerators),
+    }
 
 
 def _patches(ds: Any, dumper: _Dumper) -> Tree:
@@ -230,7 +293,7 @@ def _step(ds: Any, _: _Dumper) -> Tree:
         "seed": None if step.seed is None else _seed(step.seed),
         "max_fan_out": getattr(ds, "_fan_out", None),
     }
-    return {key: value for key, value in stage.items() if value is not None}
+    return _without_nones(stage)
 
 
 def _batch(ds: Any, _: _Dumper) -> Tree:
@@ -254,13 +317,7 @@ def _slice(ds: Any, _: _Dumper) -> Tree:
 
 
 def _shard(ds: Any, _: _Dumper) -> Tree:
-    index, count, drops = ds._shard
-    return {
-        "stage": "shard",
-        "shard_index": int(index),
-        "shard_count": int(count),
-        "drop_remainder": drops,
-    }
+    return {"stage": "shard", **_shard_keywords(*ds._shard)}
 
 
 def _shards(ds: Any) -> list[list[int]]:
@@ -307,7 +364,7 @@ def _interleave(ds: Any, dumper: _Dumper) -> Tree:
 
 
 def _to_iter_dataset(ds: Any, _: _Dumper) -> Tree:
-    options = {name: int(value) for name, value in dataclasses.asdict(ds._read_options).items()}
+    options = _read_options(ds._read_options)
     return {"stage": "to_iter_dataset", **options, "allow_nones": ds._allow_nones}
 
 
@@ -336,6 +393,11 @@ def _ray_prefetch(ds: Any, _: _Dumper) -> Tree:
         "worker_init_fn": _transform(ds._worker_init_fn),
         "start_timeout": float(ds._start_timeout),
     }
+
+
+def _device_put(ds: Any, dumper: _Dumper) -> Tree:
+    name = None if ds._device is None else dumper.placeholder(ds._device, "device")
+    return {"stage": "device_put", "placeholder": name}
 
 
 def _bin_packing(ds: Any, _: _Dumper) -> Tree:
@@ -411,6 +473,8 @@ _STAGES: dict[type, Callable[[Any, _Dumper], Tree]] = _JOINS | {
     ),
     stream_stages.WithOptionsIterDataset: _with_options,
     stream_source.StrideIterDataset: _shard,
+    devices.DevicePutIterDataset: _device_put,
+    devices.TorchIterDataset: _kept("to_torch", "device", "pin_memory"),
     file_streams.ParquetIterDataset: _parquet_stream,
     file_streams.TFRecordIterDataset: lambda ds, _: {
         "stage": "tfrecord",

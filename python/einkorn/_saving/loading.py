@@ -7,21 +7,25 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from einkorn import _core, errors, ops
+from einkorn import _core, errors, ops, samplers, transforms
 from einkorn import experimental as more
 from einkorn import sources as source_classes
+from einkorn._dataset.devices import DevicePutIterDataset, TorchIterDataset
+from einkorn._dataset.graph import Lowerable
 from einkorn._dataset.iter_dataset import IterDataset
 from einkorn._dataset.iterables import IterableIterDataset
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.map_stages import SplitMapDataset
 from einkorn._dataset.patches import patches
+from einkorn._loader.data_loader import DataLoader
 from einkorn._options import DatasetOptions, MultiprocessingOptions, ReadOptions
 from einkorn._plugins import plugin_classes
 from einkorn._saving.registered import make_registered
-from einkorn.sharding import ShardOptions
+from einkorn.sharding import NoSharding, ShardOptions
 
 Tree = dict[str, Any]
 _Path = str | os.PathLike[str]
+_SAMPLERS = ("IndexSampler", "SequentialSampler")
 
 
 def loads(
@@ -30,7 +34,7 @@ def loads(
     *,
     paths: Mapping[_Path, _Path] | None = None,
 ) -> Any:
-    """Returns the dataset or the transform that `dumps` saved. It runs no code that the text names.
+    """Returns what `dumps` saved. It runs no code that the text names.
 
     `sources` gives what each placeholder stands for. With `paths`, a saved path that begins with a
     key begins with its value instead.
@@ -48,9 +52,12 @@ def loads(
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     try:
         tree, loader = _core.read_saved(data, moves), _Loader(sources or {})
-        result = (
-            loader.chain(tree["dataset"]) if "dataset" in tree else _transform(tree["transform"])
-        )
+        if "dataset" in tree:
+            result = loader.chain(tree["dataset"])
+        elif "data_loader" in tree:
+            result = loader.data_loader(tree["data_loader"])
+        else:
+            result = _transform(tree["transform"])
         loader.check_all_were_used()
     except errors.Error as error:
         raise type(error)(f"loads: {error}") from error.__cause__
@@ -99,6 +106,31 @@ class _Loader:
                 raise kind(f"{place}: {error}") from error
         return dataset
 
+    def data_loader(self, tree: Tree) -> DataLoader:
+        """C++ has checked only its source and its transforms."""
+        try:
+            return _data_loader(self._sampler(tree.pop("sampler", None)), **self._keywords(tree))
+        except errors.Error as error:
+            raise type(error)(f"data_loader: {error}") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise errors.InvalidArgumentError(f"data_loader: {error}") from error
+
+    def _sampler(self, tree: Any) -> Any:
+        if isinstance(tree, dict) and list(tree) == ["placeholder"]:
+            return self._bind(tree["placeholder"])
+        if not isinstance(tree, dict) or tree.get("type") not in _SAMPLERS:
+            raise errors.InvalidArgumentError(
+                f"the sampler must be a placeholder, or have a type among {_SAMPLERS}"
+            )
+        kind, shards = getattr(samplers, tree.pop("type")), tree.pop("shard_options", None)
+        seed = self._parameter("seed", tree.pop("seed", None))
+        return kind(
+            **tree, seed=seed, shard_options=ShardOptions(**shards) if shards else NoSharding()
+        )
+
+    def _keywords(self, tree: Tree) -> Tree:
+        return {key: self._parameter(key, value) for key, value in tree.items()}
+
     def _stage(self, parent: Any, stage: Tree) -> Any:
         name, is_stream = stage.pop("stage"), stage.pop("stream")
         if name == "placeholder":
@@ -107,10 +139,11 @@ class _Loader:
                 raise errors.WrongTypeError(f"sources[{stage['name']!r}] must be a {kind.__name__}")
             return dataset
         make = (_STREAM_STAGES if is_stream else _MAP_STAGES)[name]
-        keywords = {key: self._parameter(key, value) for key, value in stage.items()}
+        keywords = self._keywords(stage)
         dataset = make(**keywords) if parent is None else make(parent, **keywords)
         # A wrong value is refused now, while its place is known.
-        dataset._lower()
+        if isinstance(dataset, Lowerable):
+            dataset._lower()
         return dataset
 
     def _parameter(self, key: str, value: Any) -> Any:
@@ -124,6 +157,8 @@ class _Loader:
                 return list(map(self.chain, value))
             case "dataset_of_datasets":
                 return self.chain(value)
+            case "operations":
+                return [_operation(**self._keywords(operation)) for operation in value]
             case "placeholder":
                 return self._bind(value)
             case "source":
@@ -147,7 +182,7 @@ class _Loader:
             return self._bind(tree["placeholder"])
         if (key := repr(tree)) not in self._sources:
             kind = getattr(source_classes, tree.pop("type"))
-            self._sources[key] = kind(**{k: self._parameter(k, v) for k, v in tree.items()})
+            self._sources[key] = kind(**self._keywords(tree))
         return self._sources[key]
 
     def _arrays(self, tree: Any) -> Any:
@@ -160,6 +195,24 @@ class _Loader:
         from einkorn.arrays import TensorStore
 
         return TensorStore(_core.open_described_array(tree))
+
+
+def _operation(transform: Any = None, **batch: Any) -> Any:
+    if transform is not None and batch:
+        raise errors.InvalidArgumentError(f"an operation has both a transform and {list(batch)}")
+    return transforms.Batch(**batch) if transform is None else transform
+
+
+def _data_loader(
+    sampler: Any, source: Any, shard_options: Any = None, read_options: Any = None, **keywords: Any
+) -> DataLoader:
+    return DataLoader(
+        data_source=source,
+        sampler=sampler,
+        shard_options=None if shard_options is None else ShardOptions(**shard_options),
+        read_options=None if read_options is None else ReadOptions(**read_options),
+        **keywords,
+    )
 
 
 def _listed(value: Any) -> Any:
@@ -231,6 +284,7 @@ _STREAM_STAGES: dict[str, Callable[..., Any]] = {
     "best_fit_pack": functools.partial(_pack, more.BestFitPackIterDataset),
     "cache": more.CacheIterDataset,
     "concat_then_split": functools.partial(_pack, more.ConcatThenSplitIterDataset),
+    "device_put": lambda parent, placeholder: DevicePutIterDataset(parent, placeholder),
     "first_fit_pack": functools.partial(_pack, more.FirstFitPackIterDataset),
     "interleave": _interleave,
     "iterable": _iterable,
@@ -251,6 +305,7 @@ _STREAM_STAGES: dict[str, Callable[..., Any]] = {
     "to_iter_dataset": lambda parent, allow_nones, **options: parent.to_iter_dataset(
         ReadOptions(**options), allow_nones=allow_nones
     ),
+    "to_torch": TorchIterDataset,
     "window_shuffle": more.WindowShuffleIterDataset,
     "with_options": lambda parent, **options: more.WithOptionsIterDataset(
         parent, DatasetOptions(**options)

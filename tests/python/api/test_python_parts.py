@@ -98,6 +98,50 @@ def test_workers_are_saved_but_no_environment_of_theirs():
         ek.dumps(stream.ray_prefetch(1, runtime_env={"pip": ["x"]}))
 
 
+class Reversed:
+    def __len__(self):
+        return 9
+
+    def __getitem__(self, index):
+        return ek.RecordMetadata(index, 8 - index, np.random.default_rng(index))
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        ek.samplers.IndexSampler(9, ek.sharding.ShardOptions(1, 2), True, 3, seed=5),
+        ek.samplers.SequentialSampler(9, seed=2**70),
+        Reversed(),
+    ],
+)
+def test_a_data_loader_comes_back_with_its_data_and_states(sampler):
+    loader = ek.DataLoader(
+        data_source=ek.sources.RangeDataSource(0, 18, 2),
+        sampler=sampler,
+        operations=[IsMultiple(4), Jitter(0.5), ops.Cast("float32"), ek.transforms.Batch(2)],
+        read_options=ek.ReadOptions(2, 3),
+    )
+    text = ek.dumps(loader)
+    loaded = ek.loads(text, {"sampler": sampler} if isinstance(sampler, Reversed) else {})
+    assert trace(loaded) == trace(loader) and len(trace(loader)[0]) > 1
+    assert ek.dumps(loaded) == text and '"num_threads": 2' in text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"IndexSampler"', '"Sampler"', "the sampler must be"),
+        ('"worker_count"', '"workers"', "workers"),
+        ('"batch_size": 2', '"batch_size": "2"', "integer"),
+        ('"Cast"', '"Cats"', r"data_loader\.operations\[0\]\.transform: .*Cats"),
+    ],
+)
+def test_a_wrong_data_loader_is_refused(old, new, message):
+    text = ek.dumps(ek.load([1, 2], transformations=[ops.Cast("int8")], batch_size=2))
+    with pytest.raises(errors.InvalidArgumentError, match=message):
+        ek.loads(text.replace(old, new), {"source": [1, 2]})
+
+
 def test_parameters_keep_their_types():
     extra = [(1, (2.0,)), {"é\n": b"\0\xff"}, -np.inf, True, None, 1e-320, np.float16(0.1)]
     extra += [np.array([[2**64 - 1]], np.uint64), np.array([True]), np.zeros((0, 2), np.float32)]

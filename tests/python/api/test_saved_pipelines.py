@@ -75,7 +75,7 @@ def shown_outcomes(iterator):
 def test_the_cases_have_every_native_stage_source_and_op(cases):
     text = "".join(map(ek.dumps, cases.values()))
     python_only = {"select_from_datasets", "iterable", "parquet", "map_with_index"}
-    python_only |= {"mp_prefetch", "ray_prefetch"}
+    python_only |= {"mp_prefetch", "ray_prefetch", "to_torch", "device_put"}
     stages = {*loading._MAP_STAGES, *loading._STREAM_STAGES} - python_only
     assert set(re.findall(r'"stage": "(\w+)"', text)) == stages
     assert set(re.findall(r'"op": "(\w+)"', text)) >= set(ops.__all__)

@@ -80,6 +80,13 @@ def test_run_reports_the_rate_and_the_stages(einkorn, pipeline):
     assert einkorn(*endless, "--seconds", 0.05, "--json").json()["seconds"] >= 0.05
 
 
+def test_a_saved_data_loader_runs(einkorn):
+    loader = ek.load(ek.sources.RangeDataSource(0, 6, 1), num_epochs=1, batch_size=2)
+    pathlib.Path("loader.json").write_text(ek.dumps(loader))
+    assert einkorn("run", "loader.json").out.startswith("3 elements")
+    assert "IndexSampler" in einkorn("info", "loader.json").out
+
+
 def test_show_draws_the_rows_of_a_pipelines_batches(einkorn, pipeline):
     assert einkorn("show", "p.json", "--count", 4).out.splitlines()[3] == "3: x=<picture 6 x 6> y=3"
     sheet = np.asarray(Image.open("show.png"))

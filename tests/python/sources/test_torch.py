@@ -143,3 +143,14 @@ def test_sources_and_arrays_work_in_a_forking_data_loader(tmp_path):
         )
         assert [row for _, rows in loader for row in rows] == expected
         running.close()
+
+
+@pytest.mark.parametrize("device", [None, torch.device("cpu")])
+def test_to_torch_is_saved(device):
+    text = ek.dumps(ek.MapDataset.range(4).batch(2).to_torch(device))
+    loaded = ek.loads(text)
+    assert [(type(b), b.tolist()) for b in loaded] == [
+        (torch.Tensor, [0, 1]),
+        (torch.Tensor, [2, 3]),
+    ]
+    assert ek.dumps(loaded) == text and ('"device": "cpu"' in text) == bool(device)

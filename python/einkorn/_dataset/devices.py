@@ -1,0 +1,82 @@
+"""Stages that hand elements to PyTorch or to JAX's devices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from einkorn._dataset.iter_dataset import IterDataset
+from einkorn._dataset.iterator import DatasetIterator
+from einkorn._dataset.prefetch import ThreadPrefetchIterDataset
+from einkorn._dataset.steps import Step
+from einkorn._dataset.stream_stages import StepIterDataset
+from einkorn._extras import import_extra
+
+
+class TorchIterDataset(IterDataset[Any]):
+    """It converts on the thread that reads it, so no more than is asked for reaches the device."""
+
+    def __init__(self, parent: IterDataset[Any], device: Any, pin_memory: bool) -> None:
+        from einkorn._torch import ToTorch
+
+        super().__init__(parent)
+        torch = import_extra("torch", "torch", "to_torch")
+        self._device = None if device is None else str(torch.device(device))
+        self._pin_memory = bool(pin_memory)
+        self._convert = ToTorch(self._device, self._pin_memory)
+
+    def __iter__(self) -> DatasetIterator[Any]:
+        return _TorchIterator(iter(self._parent), self._convert)
+
+
+class _TorchIterator(DatasetIterator[Any]):
+    _stage_name = "to_torch"
+
+    def __init__(self, parent: DatasetIterator[Any], convert: Callable[[Any], Any]) -> None:
+        super().__init__(parent)
+        self._convert = convert
+
+    def __next__(self) -> Any:
+        return self._convert(next(self._parent))
+
+    def get_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = self._parent.get_state()
+        return state
+
+    def set_state(self, state: dict[str, Any], *check: bool, **options: bool) -> None:
+        self._parent.set_state(state, *check, **options)
+
+
+class _DevicePut:
+    def __init__(self, device: Any) -> None:
+        self._device = device
+
+    def __call__(self, element: Any) -> Any:
+        import jax
+
+        return jax.device_put(element, self._device)
+
+    def output_spec(self, spec: Any) -> Any:
+        return spec
+
+
+class DevicePutIterDataset(StepIterDataset[Any]):
+    def __init__(self, parent: IterDataset[Any], device: Any) -> None:
+        super().__init__(parent, Step("map", _DevicePut(device)))
+        self._device = device
+
+
+def device_put(
+    ds: IterDataset[Any], device: Any, *, cpu_buffer_size: int = 4, device_buffer_size: int = 2
+) -> IterDataset[Any]:
+    """Moves each element to a JAX device or sharding, ahead of its use.
+
+    >>> import einkorn as ek, jax
+    >>> batches = ek.MapDataset.range(4).batch(2).to_iter_dataset()
+    >>> next(iter(ek.experimental.device_put(batches, jax.devices()[0])))
+    Array([0, 1], dtype=int32)
+    """
+    on_host = ThreadPrefetchIterDataset(ds, prefetch_buffer_size=cpu_buffer_size)
+    return ThreadPrefetchIterDataset(
+        DevicePutIterDataset(on_host, device), prefetch_buffer_size=device_buffer_size
+    )
