@@ -1,6 +1,7 @@
 """The paths that sources take."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from einkorn.errors import InvalidArgumentError, WrongTypeError
@@ -22,3 +23,8 @@ def list_paths(paths: Path | Iterable[Path], user: str) -> list[str]:
     if not names:
         raise InvalidArgumentError(f"{user}: the list of paths is empty")
     return names
+
+
+def without_range(path: str) -> str:
+    """The path of "path[start:end]"."""
+    return re.sub(r"\[\d+:\d+\]$", "", path)

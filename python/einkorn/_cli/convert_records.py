@@ -2,12 +2,9 @@
 
 import argparse
 import contextlib
-import datetime
-import decimal
 import itertools
 import os
 import re
-import uuid
 from typing import Any
 
 import numpy as np
@@ -16,39 +13,10 @@ import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import errors
 from einkorn._cli import records as kinds
+from einkorn._cli.features import flatten
 from einkorn._cli.terminal import UsageError, progress
 from einkorn._cli.unfinished import MARKER, Marker
-
-_AS_TEXT = (
-    datetime.date,
-    datetime.time,
-    datetime.timedelta,
-    decimal.Decimal,
-    uuid.UUID,
-    np.datetime64,
-    np.timedelta64,
-)
-
-
-def _flatten(value: Any, name: str, features: dict[str, Any]) -> None:
-    """Nested names are joined by "/", as in TFDS, and a list of dicts gives a list for each key."""
-    if isinstance(value, list) and value and isinstance(value[0], tuple):
-        value = [{"key": key, "value": item} for key, item in value]  # A map of Parquet's.
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        keys = dict.fromkeys(key for item in value for key in item)
-        value = {key: [item.get(key) for item in value] for key in keys}
-    if isinstance(value, dict):
-        for key, child in value.items():
-            _flatten(child, f"{name}/{key}" if name else key, features)
-    elif name in features:
-        raise errors.InvalidArgumentError(f"two features are named {name!r}")
-    elif value is not None:
-        features[name] = str(value) if isinstance(value, _AS_TEXT) else value
-
-
-def _types_in(value: Any) -> set[type]:
-    types = set(map(type, value)) if isinstance(value, list) else {type(value)}
-    return set().union(*map(_types_in, value)) if list in types else types
+from einkorn._paths import without_range
 
 
 class _Encoder:
@@ -62,19 +30,18 @@ class _Encoder:
         self.count = 0
         for record in records.read():
             for name, value in self._features(record, self.count).items():
-                if float in (types := _types_in(value)):
+                types = set(map(type, value)) if isinstance(value, list) else {type(value)}
+                if float in types:
                     self._floats.add(name)
                 if not (types <= {int, float, bool} or types == {str}):
                     self.encode(record, self.count)  # It says what is wrong.
             self.count += 1
 
     def _features(self, record: Any, number: int) -> dict[str, Any]:
-        features: dict[str, Any] = {}
         try:
-            _flatten(record, "", features)
+            return flatten(record)
         except (errors.Error, RecursionError) as error:
             raise errors.InvalidArgumentError(f"{self._records.locate(number)}: {error}") from None
-        return features
 
     def encode(self, record: Any, number: int) -> bytes:
         if isinstance(record, bytes):
@@ -122,7 +89,7 @@ def convert(records: kinds.Records, arguments: argparse.Namespace) -> dict[str, 
             f"{arguments.inputs[0]} is a TFDS data set; give one split's files, as in '*-train.*'"
         )
     (pattern, paths), options = _target_pattern(arguments), _writer_options(arguments.codec)
-    sources = [re.sub(r"\[\d+:\d+\]$", "", path) for path in getattr(records, "paths", ())]
+    sources = [without_range(path) for path in getattr(records, "paths", ())]
     if set(map(_real, paths)) & set(map(_real, sources)):
         raise errors.InvalidArgumentError("the target must lie apart from the source")
     files = [ts.KvStore.open(path).result() for path in paths]

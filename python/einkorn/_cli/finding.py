@@ -15,6 +15,7 @@ import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._cli import records
 from einkorn._cli.unfinished import MARKER
+from einkorn._paths import without_range
 
 
 @dataclasses.dataclass
@@ -84,7 +85,7 @@ def _kind_by_content(head: bytes) -> str | None:
 
 
 def _find_files(url: str) -> Any:
-    pattern = re.sub(r"\[\d+:\d+\]$", "", url)
+    pattern = without_range(url)
     first = _core.find_stored_files(os.fsencode(pattern))[0]
     name, size = os.fsdecode(first.name()), first.size()
     head = records.read_bytes(first, 0, min(size, 4096))

@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 
 import einkorn as ek
 from einkorn import _core, errors, ops
+from einkorn._paths import without_range
 from einkorn.sources._parquet_file import find_paths
 
 __all__ = [
@@ -93,7 +94,7 @@ class RecordFiles(Records):
         return getattr(ek.sources, f"{self.format}DataSource")(self.paths)
 
     def _file(self, path: str) -> _core.StoredFile:
-        return _core.find_stored_files(os.fsencode(re.sub(r"\[\d+:\d+\]$", "", path)))[0]
+        return _core.find_stored_files(os.fsencode(without_range(path)))[0]
 
     def facts(self) -> dict[str, Any]:
         sizes = ek.MapDataset.source(self.paths).map(lambda path: self._file(path).size())

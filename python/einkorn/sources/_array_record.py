@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol, Self
 
 from einkorn import _core, errors
+from einkorn._paths import without_range
 from einkorn.sources._native import NativeSource
 
 
@@ -50,7 +51,7 @@ class ArrayRecordDataSource(NativeSource):
     @property
     def paths(self) -> list[str]:
         """The paths and patterns that were given."""
-        return [_without_range(path) for path, _ in self._files]
+        return [without_range(path) for path, _ in self._files]
 
     def _make_source(self) -> _core.Source:
         files = [(os.fsencode(path), records) for path, records in self._files]
@@ -82,12 +83,6 @@ class ArrayRecordDataSource(NativeSource):
 
 def _is_path(item: object) -> bool:
     return isinstance(item, str | bytes | os.PathLike) or hasattr(item, "filename")
-
-
-def _without_range(path: str) -> str:
-    name, _, bounds = path.rpartition("[")
-    start, _, end = bounds.removesuffix("]").partition(":")
-    return name if bounds.endswith("]") and start.isdigit() and end.isdigit() else path
 
 
 def _describe_files(item: object) -> tuple[str, tuple[int, int] | None]:

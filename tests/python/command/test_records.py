@@ -94,6 +94,12 @@ def test_verify_names_each_damaged_record_and_file(einkorn, kind):
     assert report["good_records"] == (4 if kind == "ArrayRecord" else 5)
 
 
+def test_verify_finds_a_jpeg_that_has_lost_some_of_its_data(einkorn):
+    whole = image_file("red", "JPEG")
+    write("TFRecord", "a", [example(0, whole), example(1, whole[:-8] + whole[-2:])])
+    assert re.search("record 1 .* premature end", einkorn("verify", "a", code=1).out)
+
+
 def test_records_that_are_not_examples_are_taken_as_they_are(einkorn):
     write("TFRecord", "a", [b"{" * 123, b"\xff\0", b""])
     assert einkorn("info", "a", "--json").json()["features"] == {}
@@ -126,6 +132,26 @@ def test_parquet_rows_become_examples(einkorn):
     ]
 
 
+def test_ragged_lists_and_nulls_in_lists_keep_their_places(einkorn):
+    day = datetime.date(2020, 1, 2)
+    columns = {
+        "ragged": [[[1, 2], [], None, [3]], [[4], [5]]],
+        "holes": [[None, 1.5, None], [2.5]],
+        "deep": [[[["a", None]], [["b"], ["c"]]], None],
+        "tags": [[{"n": 1, "on": day}, None, {"n": None, "on": day}], None],
+    }
+    pq.write_table(pa.table(columns), "a.parquet")
+    einkorn("convert", "a.parquet", "out")
+    assert examples_in("out") == [
+        {"ragged": [1, 2, 3], "ragged/row_lengths_0": [2, 0, -1, 1]}
+        | {"holes": [1.5], "holes/nulls": [0, 2]}
+        | {"deep": [b"a", b"b", b"c"], "deep/nulls": [1]}
+        | {"deep/row_lengths_0": [1, 2], "deep/row_lengths_1": [2, 1, 1]}
+        | {"tags/nulls": [1], "tags/n": [1], "tags/n/nulls": [1], "tags/on": [b"2020-01-02"] * 2},
+        {"ragged": [4, 5], "ragged/row_lengths_0": [1, 1], "holes": [2.5]},
+    ]
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_untidy_json_lines_become_examples(einkorn, pack):
     text = '\ufeff\r\n{"x": 1, "w": "é\u2028", "ids": [[1], [2]]}\r\n \r\n{"x": 0.5, "ok": true}'
@@ -133,7 +159,7 @@ def test_untidy_json_lines_become_examples(einkorn, pack):
     assert einkorn("info", "notes é", "--json").json()["count"] == 2
     einkorn("convert", "notes é", "out")
     assert examples_in("out") == [
-        {"x": [1], "w": "é\u2028".encode(), "ids": [1, 2]},
+        {"x": [1], "w": "é\u2028".encode(), "ids": [1, 2], "ids/row_lengths_0": [1, 1]},
         {"x": [0.5], "ok": [1]},
     ]
     assert ek.ops.ParseExample().map(shards_of("out")[0][0])["x"].dtype == np.float32
