@@ -14,11 +14,6 @@ namespace {
 using Feature = ExampleParser::Feature;
 using FeatureType = FeatureSpec::Type;
 
-std::string_view kind_name(FeatureKind kind) {
-  constexpr std::string_view names[] = {"nothing", "bytes", "floats", "integers"};
-  return names[static_cast<std::size_t>(kind)];
-}
-
 std::vector<std::string> names_of(std::span<const Feature> features) {
   std::vector<std::string> names;
   names.reserve(features.size());
@@ -116,32 +111,45 @@ class ExampleReader {
   Keys keys_;
 };
 
-class ParseWholeExample final : public Op {
+class ParseExample : public Op {
  public:
-  std::string name() const override { return "ParseExample"; }
+  std::string name() const final { return "ParseExample"; }
 
-  void apply(Element& element, OpContext& /*context*/) const override {
+  void apply(Element& element, OpContext& /*context*/) const final {
     std::string_view key;
     try {
       const Buffer& record = element.as_bytes();
       ExampleReader& reader = ExampleReader::of_this_thread();
-      const std::span<const Feature> features = reader.parse(record);
-      Dict dict{reader.keys_of(features), {}};
-      dict.values.reserve(features.size());
-      for (const Feature& feature : features) {
-        key = feature.name;
-        dict.values.push_back(reader.as_stored(feature));
-      }
-      element = std::move(dict);
+      element = to_dict(reader, reader.parse(record), key);
     } catch (const Error& error) {
       rethrow_from(name(), error, key);
     }
   }
 
-  std::optional<Dict> parameters() const override { return make_dict({}); }
+ private:
+  // Keeps `key` at the feature that it is reading, for errors.
+  virtual Dict to_dict(ExampleReader& reader, std::span<const Feature> features,
+                       std::string_view& key) const = 0;
 };
 
-class ParseFeatures final : public Op {
+class ParseWholeExample final : public ParseExample {
+ public:
+  std::optional<Dict> parameters() const override { return make_dict({}); }
+
+ private:
+  Dict to_dict(ExampleReader& reader, std::span<const Feature> features,
+               std::string_view& key) const override {
+    Dict dict{reader.keys_of(features), {}};
+    dict.values.reserve(features.size());
+    for (const Feature& feature : features) {
+      key = feature.name;
+      dict.values.push_back(reader.as_stored(feature));
+    }
+    return dict;
+  }
+};
+
+class ParseFeatures final : public ParseExample {
  public:
   explicit ParseFeatures(std::vector<FeatureSpec> specs) : specs_(std::move(specs)) {
     KeyList names;
@@ -160,26 +168,6 @@ class ParseFeatures final : public Op {
     keys_ = make_keys(std::move(names));
   }
 
-  std::string name() const override { return "ParseExample"; }
-
-  void apply(Element& element, OpContext& /*context*/) const override {
-    std::string_view key;
-    try {
-      const Buffer& record = element.as_bytes();
-      ExampleReader& reader = ExampleReader::of_this_thread();
-      const std::span<const Feature> features = reader.parse(record);
-      Dict dict{keys_, {}};
-      dict.values.reserve(specs_.size());
-      for (std::size_t i = 0; i < specs_.size(); ++i) {
-        key = specs_[i].name;
-        dict.values.push_back(read(reader, find(features, key), specs_[i], patterns_[i]));
-      }
-      element = std::move(dict);
-    } catch (const Error& error) {
-      rethrow_from(name(), error, key);
-    }
-  }
-
   std::optional<Dict> parameters() const override {
     Dict features = make_dict({});
     for (const FeatureSpec& spec : specs_) {
@@ -193,6 +181,17 @@ class ParseFeatures final : public Op {
   }
 
  private:
+  Dict to_dict(ExampleReader& reader, std::span<const Feature> features,
+               std::string_view& key) const override {
+    Dict dict{keys_, {}};
+    dict.values.reserve(specs_.size());
+    for (std::size_t i = 0; i < specs_.size(); ++i) {
+      key = specs_[i].name;
+      dict.values.push_back(read(reader, find(features, key), specs_[i], patterns_[i]));
+    }
+    return dict;
+  }
+
   static const Feature& find(std::span<const Feature> features, std::string_view name) {
     const auto found = std::ranges::lower_bound(features, name, {}, &Feature::name);
     if (found != features.end() && found->name == name) return *found;

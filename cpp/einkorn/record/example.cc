@@ -116,6 +116,11 @@ void check_example_size(std::size_t size) {
 
 }  // namespace
 
+std::string_view kind_name(FeatureKind kind) {
+  constexpr std::string_view names[] = {"nothing", "bytes", "floats", "integers"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
 std::span<const ExampleParser::Feature> ExampleParser::parse(std::string_view record) {
   features_.clear();
   lists_.clear();

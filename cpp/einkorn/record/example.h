@@ -14,6 +14,8 @@ namespace einkorn {
 
 enum class FeatureKind : std::uint8_t { none, bytes, floats, integers };
 
+std::string_view kind_name(FeatureKind kind);
+
 // Parses one record after another without allocating. What it returns points into the record.
 // Every method throws a CorruptDataError if what it reads is malformed. For one thread at a time.
 class ExampleParser {

@@ -4,8 +4,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 #include "einkorn/store/reopenable.h"
 
@@ -30,8 +28,5 @@ class PinnedFile {
   Reopenable file_;
   mutable std::atomic<std::uint64_t> identity_{0};
 };
-
-// What a file seems to be, from its first 12 bytes or more: "it looks like a Parquet file".
-std::string guess_format(std::string_view start);
 
 }  // namespace einkorn

@@ -4,7 +4,7 @@
 
 #include "einkorn/codec/bytes.h"
 #include "einkorn/codec/checksum.h"
-#include "einkorn/record/pinned_file.h"
+#include "einkorn/record/format_guess.h"
 
 namespace einkorn::tfrecord {
 namespace {

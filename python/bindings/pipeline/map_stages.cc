@@ -4,9 +4,9 @@
 
 #include "bindings/convert.h"
 #include "bindings/errors.h"
-#include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/generators.h"
+#include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_reads.h"
 #include "einkorn/pipeline/map/batch_stage.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
@@ -19,25 +19,10 @@ namespace {
 
 using namespace nb::literals;
 
-std::vector<MapStagePtr> map_stages_of(const std::vector<MapHandle>& handles) {
-  std::vector<MapStagePtr> stages;
-  stages.reserve(handles.size());
-  for (const MapHandle& handle : handles) stages.push_back(handle.stage);
-  return stages;
-}
-
-// Binds a function that makes a stage from one parent.
-template <typename... Arguments>
-auto over_map(MapStagePtr (*make)(const MapStagePtr&, Arguments...)) {
-  return [make](const MapHandle& parent, Arguments... arguments) {
-    return MapHandle{make(parent.stage, std::move(arguments)...)};
-  };
-}
-
 MapHandle select_by_python(const std::vector<MapHandle>& parents, std::int64_t size,
                            nb::handle owner) {
-  return {select_stage(
-      map_stages_of(parents), size, [select = Reference(owner, "_select")](Index index) {
+  return {
+      select_stage(stages_of(parents), size, [select = Reference(owner, "_select")](Index index) {
         return in_python([&] {
           const nb::object pair = call(select.get(), {index_to_python(index).ptr()});
           return Selection{nb::cast<std::size_t>(pair[0]), index_from_python(pair[1])};
@@ -83,7 +68,7 @@ void bind_first_stages(nb::module_& module) {
         in_library([&] { return sampled_stage(source.source, chooser, positions, shard); })};
   });
   module.def("user_stage", [](nb::handle reader, const std::vector<MapHandle>& parents) {
-    return MapHandle{make_user_stage(reader, map_stages_of(parents))};
+    return MapHandle{make_user_stage(reader, stages_of(parents))};
   });
 }
 
@@ -97,8 +82,8 @@ const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
     return to_python(in_library([&] { return read_element(*handle.stage, at); }));
   });
 
-  module.def("shuffle_stage", over_map(shuffle_stage));
-  module.def("window_shuffle_stage", over_map(window_shuffle_stage));
+  module.def("shuffle_stage", over<MapHandle>(shuffle_stage));
+  module.def("window_shuffle_stage", over<MapHandle>(window_shuffle_stage));
   module.def(
       "block_shuffle_stage",
       [](const MapHandle& parent, std::int64_t window, std::optional<std::int64_t> block_size,
@@ -112,11 +97,11 @@ const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
                                  1) -
            1;
   });
-  module.def("slice_stage", over_map(slice_stage));
-  module.def("gather_stage", over_map(gather_stage));
-  module.def("repeat_stage", over_map(repeat_stage), "parent"_a, "epochs"_a.none(),
+  module.def("slice_stage", over<MapHandle>(slice_stage));
+  module.def("gather_stage", over<MapHandle>(gather_stage));
+  module.def("repeat_stage", over<MapHandle>(repeat_stage), "parent"_a, "epochs"_a.none(),
              "reseed_each_epoch"_a);
-  module.def("batch_stage", over_map(batch_stage));
+  module.def("batch_stage", over<MapHandle>(batch_stage));
   module.def("split_stage", [](const MapHandle& parent, const std::vector<double>& fractions,
                                std::size_t part, std::uint32_t seed) {
     return MapHandle{split_stage(parent.stage, fractions, part, seed)};
@@ -130,13 +115,13 @@ const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
              });
   module.def("mix_stage",
              [](const std::vector<MapHandle>& parents, const std::vector<double>& weights) {
-               return MapHandle{mix_stage(map_stages_of(parents), weights)};
+               return MapHandle{mix_stage(stages_of(parents), weights)};
              });
   module.def("concatenate_stage", [](const std::vector<MapHandle>& parents) {
-    return MapHandle{concatenate_stage(map_stages_of(parents))};
+    return MapHandle{concatenate_stage(stages_of(parents))};
   });
   module.def("zip_stage", [](const std::vector<MapHandle>& parents) {
-    return MapHandle{zip_stage(map_stages_of(parents))};
+    return MapHandle{zip_stage(stages_of(parents))};
   });
   module.def("select_stage", select_by_python);
 });

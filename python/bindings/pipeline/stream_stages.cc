@@ -5,8 +5,8 @@
 
 #include "bindings/convert.h"
 #include "bindings/errors.h"
-#include "bindings/handles.h"
 #include "bindings/module.h"
+#include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_stream.h"
 #include "bindings/pipeline/workers.h"
 #include "einkorn/pipeline/packing/bin_packing.h"
@@ -27,25 +27,10 @@ namespace {
 
 using namespace nb::literals;
 
-std::vector<StreamStagePtr> stream_stages_of(const std::vector<StreamHandle>& handles) {
-  std::vector<StreamStagePtr> stages;
-  stages.reserve(handles.size());
-  for (const StreamHandle& handle : handles) stages.push_back(handle.stage);
-  return stages;
-}
-
-// Binds a function that makes a stage from one parent.
-template <typename... Arguments>
-auto over_stream(StreamStagePtr (*make)(const StreamStagePtr&, Arguments...)) {
-  return [make](const StreamHandle& parent, Arguments... arguments) {
-    return StreamHandle{make(parent.stage, std::forward<Arguments>(arguments)...)};
-  };
-}
-
 // A user's iterator may wait for anything, so nothing after it reads ahead unless it is asked to.
 StreamHandle user_stream(nb::handle opener, const std::vector<StreamHandle>& parents) {
   return {make_stream_stage(
-      stream_stages_of(parents), "",
+      stages_of(parents), "",
       [open = Reference(opener)](const StreamContext& context) {
         return in_python([&] { return open_user_stream(open.get(), context); });
       },
@@ -73,8 +58,7 @@ StreamHandle interleave(nb::handle owner, std::int64_t inputs, std::int64_t cycl
       return open_interleaved(call(make.get(), {nb::int_(input).ptr()}), buffer_size, context);
     });
   };
-  return {
-      interleave_stage({open, inputs, cycle_length, opened_ahead}, stream_stages_of(known_inputs))};
+  return {interleave_stage({open, inputs, cycle_length, opened_ahead}, stages_of(known_inputs))};
 }
 
 RowLayout make_dict_layout(nb::handle lengths, std::vector<std::string> meta, nb::handle alignments,
@@ -93,7 +77,7 @@ void bind_packing(nb::module_& module) {
              "first_token"_a = nb::none(), "lists_other_meta"_a = false);
   module.def("triple_layout", [](nb::handle lengths) { return triple_layout(to_native(lengths)); });
   module.def("find_group_feature", find_group_feature);
-  module.def("concat_then_split_stream", over_stream(concat_then_split_stage));
+  module.def("concat_then_split_stream", over<StreamHandle>(concat_then_split_stage));
   module.def(
       "bin_packing_stream",
       [](const StreamHandle& parent, const RowLayout& layout, std::int64_t bins, bool best_fit,
@@ -112,7 +96,7 @@ void bind_prefetching(nb::module_& module) {
   module.def("prefetch_stream", [](const StreamHandle& parent, std::int64_t buffer_size) {
     return StreamHandle{prefetch_stage(parent.stage, buffer_size)};
   });
-  module.def("threads_stream", over_stream(threads_stage));
+  module.def("threads_stream", over<StreamHandle>(threads_stage));
   module.def(
       "workers_stream", [](const StreamHandle& parent, std::int64_t buffer_size, nb::handle owner) {
         return StreamHandle{prefetch_stage(
@@ -135,20 +119,20 @@ const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
              [](const StreamHandle& parent, const StepHandle& step, std::int64_t fan_out) {
                return StreamHandle{flat_map_stage(parent.stage, *step.step, fan_out)};
              });
-  module.def("expect_batches", over_stream(expect_batches));
-  module.def("batch_stream", over_stream(batch_stage));
-  module.def("unbatch_stream", over_stream(unbatch_stage));
-  module.def("limit_stream", over_stream(limit_stage));
-  module.def("repeat_stream", over_stream(repeat_stage), "parent"_a, "epochs"_a.none());
-  module.def("stride_stream", over_stream(stride_stage));
-  module.def("cache_stream", over_stream(cache_stage));
-  module.def("window_shuffle_stream", over_stream(window_shuffle_stage));
+  module.def("expect_batches", over<StreamHandle>(expect_batches));
+  module.def("batch_stream", over<StreamHandle>(batch_stage));
+  module.def("unbatch_stream", over<StreamHandle>(unbatch_stage));
+  module.def("limit_stream", over<StreamHandle>(limit_stage));
+  module.def("repeat_stream", over<StreamHandle>(repeat_stage), "parent"_a, "epochs"_a.none());
+  module.def("stride_stream", over<StreamHandle>(stride_stage));
+  module.def("cache_stream", over<StreamHandle>(cache_stage));
+  module.def("window_shuffle_stream", over<StreamHandle>(window_shuffle_stage));
   module.def("mix_stream", [](const std::vector<StreamHandle>& parents,
                               const std::vector<double>& weights, std::vector<std::string> names) {
-    return StreamHandle{mix_stage(stream_stages_of(parents), weights, std::move(names))};
+    return StreamHandle{mix_stage(stages_of(parents), weights, std::move(names))};
   });
   module.def("zip_stream", [](const std::vector<StreamHandle>& parents, bool strict) {
-    return StreamHandle{zip_stage(stream_stages_of(parents), strict)};
+    return StreamHandle{zip_stage(stages_of(parents), strict)};
   });
   module.def("user_stream", user_stream);
   module.def("interleave_stream", interleave);

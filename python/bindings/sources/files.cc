@@ -7,6 +7,7 @@
 #include "bindings/module.h"
 #include "bindings/numpy.h"
 #include "bindings/paths.h"
+#include "einkorn/record/format_guess.h"
 #include "einkorn/record/pinned_file.h"
 #include "einkorn/sources/tfds/tfds_source.h"
 #include "einkorn/sources/tfrecord_source.h"

@@ -5,16 +5,17 @@ from __future__ import annotations
 import operator
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from einkorn import _core, errors
+from einkorn._dataset.batches import Batches
 from einkorn._dataset.graph import Lowerable
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.readers import Reader, check_source, lower_source
-from einkorn._dataset.specs import ShapeDtypeStruct, batched_spec
+from einkorn._dataset.specs import ShapeDtypeStruct
 from einkorn._dataset.steps import Step, name_of
 from einkorn._random import narrow_seed
 from einkorn.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
@@ -135,18 +136,9 @@ class FlatMapMapDataset(StepMapDataset[T]):
         return _core.flat_map_stage(self._lower_parent(kept), self._step.lower(), self._fan_out)
 
 
-class BatchMapDataset(NativeMapDataset[T]):
-    def __init__(
-        self,
-        parent: MapDataset[Any],
-        batch_size: int,
-        drop_remainder: bool,
-        batch_fn: Callable[..., Any] | None,
-    ) -> None:
-        super().__init__(parent)
-        self._batch_size = operator.index(batch_size)
-        self._drop_remainder = bool(drop_remainder)
-        self._step = None if batch_fn is None else Step("map", batch_fn)
+class BatchMapDataset(Batches, NativeMapDataset[T]):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._lower()
 
     def _make_stage(self, kept: list[Any]) -> _core.MapStage:
@@ -154,15 +146,6 @@ class BatchMapDataset(NativeMapDataset[T]):
             self._lower_parent(kept), self._batch_size, self._drop_remainder, self._step is not None
         )
         return stage if self._step is None else _core.transform_stage(stage, self._step.lower())
-
-    def _arguments(self) -> str:
-        return f"batch_size={self._batch_size}, drop_remainder={self._drop_remainder}"
-
-    @property
-    def _element_spec(self) -> Any:
-        return batched_spec(
-            self._parent._element_spec, self._batch_size, self._drop_remainder, self._step
-        )
 
 
 class SeedMapDataset(NativeMapDataset[T]):

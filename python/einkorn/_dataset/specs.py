@@ -44,11 +44,3 @@ def change_shapes(
     spec: Any, change: Callable[[tuple[int | None, ...]], tuple[int | None, ...]]
 ) -> Any:
     return map_leaves(lambda leaf: ShapeDtypeStruct(change(tuple(leaf.shape)), leaf.dtype), spec)
-
-
-def batched_spec(spec: Any, batch_size: int, drop_remainder: bool, batch_fn: object) -> Any:
-    if batch_fn is not None:
-        raise NotImplementedError(
-            "Element spec inference is not supported with custom batching functions"
-        )
-    return change_shapes(spec, lambda shape: (batch_size if drop_remainder else None, *shape))

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from einkorn import _core
 from einkorn._dataset import map_stages
+from einkorn._dataset.batches import Batches
 from einkorn._dataset.graph import Dataset, Lowerable
 from einkorn._dataset.iter_dataset import IterDataset
 from einkorn._dataset.iterator import DatasetIterator, NativeIterator
 from einkorn._dataset.map_dataset import MapDataset
-from einkorn._dataset.specs import batched_spec, change_shapes
+from einkorn._dataset.specs import change_shapes
 from einkorn._dataset.steps import Step
 from einkorn._dataset.user_stream import UserStream
 from einkorn._options import DatasetOptions, ReadOptions
@@ -117,35 +118,12 @@ class FlatMapIterDataset(StepIterDataset[T]):
         return _core.flat_map_stream(self._lower_parent(kept), self._step.lower(), fan_out)
 
 
-class BatchIterDataset(NativeIterDataset[T]):
-    def __init__(
-        self,
-        parent: IterDataset[Any],
-        batch_size: int,
-        drop_remainder: bool,
-        batch_fn: Callable[..., Any] | None,
-    ) -> None:
-        super().__init__(parent)
-        self._batch_size = operator.index(batch_size)
-        self._drop_remainder = bool(drop_remainder)
-        self._step = None if batch_fn is None else Step("map", batch_fn)
-        if self._batch_size < 1:
-            raise InvalidArgumentError(f"batch: batch_size must be positive, but is {batch_size}")
-
+class BatchIterDataset(Batches, NativeIterDataset[T]):
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
         stage = _core.batch_stream(
             self._lower_parent(kept), self._batch_size, self._drop_remainder, self._step is not None
         )
         return stage if self._step is None else _core.step_stream(stage, self._step.lower())
-
-    def _arguments(self) -> str:
-        return f"batch_size={self._batch_size}, drop_remainder={self._drop_remainder}"
-
-    @property
-    def _element_spec(self) -> Any:
-        return batched_spec(
-            self._parent._element_spec, self._batch_size, self._drop_remainder, self._step
-        )
 
 
 class UnbatchIterDataset(NativeIterDataset[T]):

@@ -7,13 +7,14 @@
 #include <tuple>
 #include <utility>
 
+#include "einkorn/pipeline/op.h"
 #include "einkorn/pipeline/order/philox.h"
 
 namespace einkorn {
 namespace {
 
 // The random numbers of an epoch, of one round of its places, or of one of its patches.
-class PatchDraws {
+class PatchDraws final : public Random {
  public:
   enum class Use : std::uint8_t { epoch, round, patch };
 
@@ -22,10 +23,7 @@ class PatchDraws {
               .counter = {0, static_cast<std::uint64_t>(number), epoch,
                           static_cast<std::uint64_t>(use)}} {}
 
-  double uniform() { return static_cast<double>(bits_.next() >> 11) * 0x1p-53; }
-  std::int64_t below(std::int64_t bound) {
-    return static_cast<std::int64_t>((static_cast<__uint128_t>(bits_.next()) * bound) >> 64);
-  }
+  std::uint64_t next() override { return bits_.next(); }
 
  private:
   Philox bits_;

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/fork_local.h"
 
 namespace einkorn {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "einkorn/array/data_type.h"
 #include "einkorn/codec/codec.h"
+#include "einkorn/pipeline/casting.h"
 #include "einkorn/pipeline/stack.h"
 #include "einkorn/sources/tfds/images.h"
 
@@ -261,14 +261,12 @@ const ExampleParser::Feature* Decoder::find(std::string_view key) const {
 }
 
 const ExampleParser::Feature* Decoder::require(std::string_view key, FeatureKind kind) const {
-  constexpr std::string_view kinds[] = {"nothing", "bytes", "floats", "integers"};
   const ExampleParser::Feature* stored = find(key);
   if (stored == nullptr) throw CorruptDataError(fmt::format("the record has no {}", quote(key)));
   if (stored->kind == FeatureKind::none) return nullptr;
   if (stored->kind != kind) {
     throw CorruptDataError(fmt::format("the record has {} for it, and not {}",
-                                       kinds[static_cast<std::size_t>(stored->kind)],
-                                       kinds[static_cast<std::size_t>(kind)]));
+                                       kind_name(stored->kind), kind_name(kind)));
   }
   return stored;
 }
@@ -283,12 +281,7 @@ Tensor Decoder::numbers(std::string_view key, DType dtype) const {
   const ExampleParser::Feature* stored =
       require(key, is_whole ? FeatureKind::integers : FeatureKind::floats);
   if (stored == nullptr) return Tensor::allocate(dtype, {0});
-  Tensor values = parser_.numbers(*stored);
-  if (values.dtype == dtype) return values;
-  Tensor converted = Tensor::allocate(dtype, values.shape);
-  arrays::convert_numbers(values.dtype, values.buffer.data(), dtype, converted.buffer.data(),
-                          static_cast<std::size_t>(values.shape.count()));
-  return converted;
+  return cast_tensor(parser_.numbers(*stored), dtype);
 }
 
 // A short value must not keep a large record.
