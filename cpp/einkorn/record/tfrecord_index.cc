@@ -128,7 +128,7 @@ Offsets load_index(const PinnedFile& file, const std::string& folder) {
   try {
     const std::string encoded = encode_index(identity, offsets);
     const Buffer part = Buffer::copy_of(encoded);
-    place.store->write(place.key, {&part, 1}, {.if_equal = {}, .sync_later = true});
+    place.store->write(place.key, {&part, 1}, {});
   } catch (const Error&) {
   }
   return offsets;

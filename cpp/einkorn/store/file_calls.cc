@@ -63,6 +63,14 @@ int FileCalls::rename(const std::string& from, const std::string& to) {
   return ::rename(from.c_str(), to.c_str());
 }
 
+int FileCalls::rename_to_new(const std::string& from, const std::string& to) {
+#ifdef __APPLE__
+  return ::renamex_np(from.c_str(), to.c_str(), RENAME_EXCL);
+#else
+  return ::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE);
+#endif
+}
+
 int FileCalls::unlink(const std::string& path) { return ::unlink(path.c_str()); }
 int FileCalls::make_folder(const std::string& path) { return ::mkdir(path.c_str(), 0777); }
 int FileCalls::remove_folder(const std::string& path) { return ::rmdir(path.c_str()); }

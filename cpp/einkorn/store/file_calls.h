@@ -25,6 +25,8 @@ class FileCalls {
   virtual int lock(int file, LockKind kind);
 
   virtual int rename(const std::string& from, const std::string& to);
+  // Fails with EEXIST if `to` exists, and with EINVAL where that cannot be ensured.
+  virtual int rename_to_new(const std::string& from, const std::string& to);
   virtual int unlink(const std::string& path);
   virtual int make_folder(const std::string& path);
   virtual int remove_folder(const std::string& path);

@@ -60,14 +60,37 @@ PerProcess<NamesInUse> names_in_use;
 
 }  // namespace
 
+void SpareLocks::remove_all() {
+  while (const std::optional<std::string> key = take()) {
+    const FileLock removed(*key, {.makes_folders = false});
+  }
+}
+
+void SpareLocks::add(std::string key) {
+  const std::lock_guard lock(OpenLocks::get().mutex);
+  keys_.push_back(std::move(key));
+}
+
+std::optional<std::string> SpareLocks::take() {
+  const std::lock_guard lock(OpenLocks::get().mutex);
+  if (keys_.empty()) return std::nullopt;
+  std::string key = std::move(keys_.front());
+  keys_.pop_front();
+  return key;
+}
+
 FileLock::FileLock(const std::string& path, const LockOptions& options)
     : path_(path + std::string(lock_suffix)), options_(options) {
+  held_ = options_.spares != nullptr && take_spare();
+  if (held_) return;
   const auto begun = std::chrono::steady_clock::now();
   try {
     for (int attempt = 0;; poll_pause(attempt++)) {
       const Outcome outcome = try_lock();
       held_ = outcome == Outcome::taken;
       if (outcome != Outcome::busy || !options_.waits) break;
+      // By the next try this file may be the lock of another key.
+      close();
       if (options_.locking == Locking::lock_file &&
           std::chrono::steady_clock::now() - begun > lock_file_patience) {
         throw TimeoutError(
@@ -88,6 +111,9 @@ FileLock::~FileLock() {
     NamesInUse& in_use = names_in_use.get();
     const std::lock_guard lock(in_use.mutex);
     in_use.names.erase(path_);
+  } else if (held_ && options_.spares != nullptr) {
+    close();
+    options_.spares->add(path_.substr(0, path_.size() - lock_suffix.size()));
   } else if (held_ && (options_.locking == Locking::lock_file || !options_.keeps_file)) {
     file_calls().unlink(path_);
   }
@@ -104,6 +130,29 @@ bool FileLock::is_held(const std::string& path, Locking locking) {
   if (!open_if_present(name, true)) return false;
   return locking == Locking::lock_file ||
          !FileLock(path, {.shared = true, .keeps_file = true, .waits = false});
+}
+
+// The rename gives up the spare's key and takes this one in one step. The file never has two names,
+// for TensorStore writes its value into a lock file.
+bool FileLock::take_spare() {
+  std::optional<std::string> key = options_.spares->take();
+  if (!key) return false;
+  FileLock spare(*key, {.makes_folders = false, .waits = false});
+  if (!spare) {
+    options_.spares->add(std::move(*key));
+    return false;
+  }
+  // A killed TensorStore has left part of a value in it.
+  if (spare.file_.status(spare.path_).st_size != 0) return false;
+  int result = file_calls().rename_to_new(spare.path_, path_);
+  if (result != 0 && errno == ENOENT && options_.makes_folders) {
+    make_folders(folder_of(path_), options_.durable);
+    result = file_calls().rename_to_new(spare.path_, path_);
+  }
+  if (result != 0) return false;
+  spare.held_ = false;
+  file_ = std::move(spare.file_);
+  return true;
 }
 
 FileLock::Outcome FileLock::try_lock() {

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +24,23 @@ enum class Locking : std::uint8_t {
   none,
 };
 
+// Lock files that were let go but left in place, as a killed writer's are. Renaming one to the next
+// key costs far less than removing it and creating another: ext4 without a journal even passes over
+// each newly freed inode whenever it creates a file. Any thread may use it.
+class SpareLocks {
+ public:
+  // Removes them, each under its lock.
+  void remove_all();
+
+ private:
+  friend class FileLock;
+
+  void add(std::string key);
+  std::optional<std::string> take();
+
+  std::deque<std::string> keys_;
+};
+
 struct LockOptions {
   Locking locking = Locking::system;
   // Whether the folders that it makes are synced.
@@ -34,6 +53,8 @@ struct LockOptions {
   bool keeps_file = false;
   // Without it, the lock is not taken if someone else has it.
   bool waits = true;
+  // With the system's locks: the file comes from there if it can, and goes there afterwards.
+  SpareLocks* spares = nullptr;
 };
 
 class FileLock {
@@ -52,6 +73,7 @@ class FileLock {
  private:
   enum class Outcome : std::uint8_t { taken, busy, absent };
 
+  bool take_spare();
   Outcome try_lock();
   bool open();
   void close();

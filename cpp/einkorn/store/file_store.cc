@@ -50,10 +50,14 @@ void list_files(const std::string& prefix, Listing listing, std::vector<std::str
 // The right to change one key: its lock, at a moment when no commit is under way above it.
 class KeyAccess {
  public:
-  KeyAccess(const std::string& key, const FileStoreOptions& options, bool on_network) : key_(key) {
+  KeyAccess(const std::string& key, const FileStoreOptions& options, bool on_network,
+            SpareLocks* spares)
+      : key_(key) {
     std::optional<FileLock> turn;
     for (int attempt = 0;; ++attempt) {
-      lock_.emplace(key, LockOptions{.locking = options.locking, .durable = options.durable});
+      lock_.emplace(
+          key,
+          LockOptions{.locking = options.locking, .durable = options.durable, .spares = spares});
       journals_ = find_journals_above(key, on_network);
       const auto busy =
           std::find_if(journals_.begin(), journals_.end(),
@@ -115,7 +119,7 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
     check_file_name(key);
     Generation generation;
     {
-      const KeyAccess access(key, options_, learn_filesystem(folder_of(key)));
+      const KeyAccess access = access_to(key, options);
       const auto old = FileObject::open(key, on_network_);
       if (!access.allows(options, old.get())) return std::nullopt;
       // The lock file stays empty: old versions of TensorStore would keep what a killed writer left
@@ -139,7 +143,7 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
       return options.if_equal.value_or("").empty() ? std::optional(Generation()) : std::nullopt;
     }
     {
-      const KeyAccess access(key, options_, learn_filesystem(folder_of(key)));
+      const KeyAccess access = access_to(key, options);
       const auto old = FileObject::open(key, on_network_);
       if (!access.allows(options, old.get())) return std::nullopt;
       if (old) remove_file(key);
@@ -150,6 +154,7 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
   }
 
   void sync(std::span<const std::string> keys) override {
+    spare_locks_.remove_all();
     if (options_.durable) sync_folders_of(keys);
   }
 
@@ -158,6 +163,7 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
     if (prefix.empty() || prefix == "/") {
       throw InvalidArgumentError("refusing to remove every file: the path names no folder");
     }
+    spare_locks_.remove_all();
     for (const Journal& journal : journals_above(parent_of(prefix))) {
       settle_to_write(journal, options_);
     }
@@ -211,6 +217,13 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
     return on_network_;
   }
 
+  // Changes that share one sync also share their lock files, which that sync removes.
+  KeyAccess access_to(const std::string& key, const WriteOptions& options) {
+    const bool on_network = learn_filesystem(folder_of(key));
+    const bool shares = options.sync_later && options_.locking == Locking::system && !on_network;
+    return {key, options_, on_network, shares ? &spare_locks_ : nullptr};
+  }
+
   std::vector<Journal> journals_above(const std::string& key) const {
     return find_journals_above(key, on_network_);
   }
@@ -249,6 +262,7 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
   }
 
   FileStoreOptions options_;
+  SpareLocks spare_locks_;
   std::atomic<bool> knows_filesystem_{false};
   std::atomic<bool> on_network_{false};
 };

@@ -166,6 +166,38 @@ TEST_CASE_TEMPLATE("racing conditional writes lose nothing", Fixture, EVERY_STOR
   CHECK(at.get("count") == "45");
 }
 
+TEST_CASE("writers that pass lock files from key to key exclude each other, and leave none") {
+  const OnDisk at;
+  const KeyList keys{at.key("a/0"), at.key("a/1"), at.key("b/0")};
+  const auto add = [&] {
+    const StorePtr store = make_file_store({.durable = false});
+    for (std::size_t added = 0; added < 150;) {
+      const std::string& key = keys[added % keys.size()];
+      const ObjectPtr old = store->open(key);
+      const Buffer longer = Buffer::copy_of(std::string(old ? old->size() + 1 : 1, 'x'));
+      const WriteOptions options{old ? old->generation() : Generation(), true};
+      if (store->write(key, {&longer, 1}, options)) ++added;
+    }
+    store->sync(keys);
+  };
+  std::thread threads[] = {std::thread(add), std::thread(add), std::thread(add)};
+  for (std::thread& thread : threads) thread.join();
+  for (const std::string& key : keys) CHECK(at.store->open(key)->size() == 150);
+  const std::filesystem::recursive_directory_iterator entries(at.root);
+  CHECK(std::distance(begin(entries), end(entries)) == 5);
+}
+
+TEST_CASE("a lock file that a killed writer has filled is not passed on") {
+  const OnDisk at;
+  const Buffer value = Buffer::copy_of("value");
+  const WriteOptions later{.if_equal = std::nullopt, .sync_later = true};
+  at.store->write(at.key("a"), {&value, 1}, later);
+  std::filesystem::resize_file(at.key("a.__lock"), 9);
+  at.store->write(at.key("b"), {&value, 1}, later);
+  CHECK(!std::filesystem::exists(at.key("a.__lock")));
+  CHECK(std::filesystem::file_size(at.key("b.__lock")) == 0);
+}
+
 TEST_CASE_TEMPLATE("a store lists and removes by prefix", Fixture, EVERY_STORE) {
   const Fixture at;
   for (const char* name : {"b/y/1", "ab", "b/x", "a", "b/y/0"}) at.put(name, "value");

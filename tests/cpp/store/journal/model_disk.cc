@@ -182,6 +182,13 @@ int ModelDisk::rename(const std::string& from, const std::string& to) {
   return 0;
 }
 
+int ModelDisk::rename_to_new(const std::string& from, const std::string& to) {
+  const std::lock_guard lock(mutex_);
+  if (refuses(true) || FileCalls::rename_to_new(from, to) != 0) return -1;
+  relink({{name_of(from), none}, {name_of(to), node_at(from)}});
+  return 0;
+}
+
 int ModelDisk::unlink(const std::string& path) {
   const std::lock_guard lock(mutex_);
   if (refuses(true)) return -1;

@@ -49,6 +49,7 @@ class ModelDisk final : public FileCalls {
   int set_modified(int file, std::int64_t nanoseconds) override;
   int lock(int file, LockKind kind) override;
   int rename(const std::string& from, const std::string& to) override;
+  int rename_to_new(const std::string& from, const std::string& to) override;
   int unlink(const std::string& path) override;
   int make_folder(const std::string& path) override;
   int remove_folder(const std::string& path) override;
