@@ -59,8 +59,10 @@ constexpr const char* volume_jpeg = R"({"driver": "neuroglancer_precomputed", "d
 
 struct Stored {
   Json driver;
+  Array array;
   std::map<std::string, Buffer> files;
   std::string key;
+  bool replaces_metadata = false;
 };
 
 Stored store_sample(const Sample& sample) {
@@ -73,7 +75,7 @@ Stored store_sample(const Sample& sample) {
   std::iota(numbers.data(), numbers.data() + numbers.count(), 0);
   array.write(numbers.copy_as(array.dtype())).commit.get();
 
-  Stored stored{spec["driver"], {}, sample.key};
+  Stored stored{spec["driver"], array, {}, sample.key, *sample.key != 0};
   const KvStore folder = array.driver->kvstore().value();
   const std::string_view metadata = find_format(stored.driver.get<std::string>())->metadata_key();
   for (const std::string& key : folder.list("", "")) {
@@ -93,15 +95,7 @@ bool has_small_chunks(const Array& array) {
   return bytes < 100'000;
 }
 
-void use_array(const Stored& stored, std::string_view replacement) {
-  const KvStore folder = KvStore::open("memory://", nullptr);
-  for (const auto& [key, value] : stored.files) {
-    folder.write_value(key, key == stored.key ? Buffer::copy_of(replacement) : value, std::nullopt);
-  }
-  const Array array =
-      open({{"driver", stored.driver}, {"kvstore", "memory://"}}, {.context = folder.context});
-  dump_json(array.spec());
-  if (!has_small_chunks(array)) return;
+void use_corner(const Array& array) {
   IndexDomain corner = array.domain();
   for (std::size_t i = 0; i < corner.size(); ++i) {
     Interval& bounds = corner[i].bounds;
@@ -109,6 +103,23 @@ void use_array(const Stored& stored, std::string_view replacement) {
   }
   const Array part = array[IndexTransform::identity(corner)];
   part.write(part.read_now()).commit.get();
+}
+
+void use_array(const Stored& stored, std::string_view replacement) {
+  const KvStore folder = stored.array.driver->kvstore().value();
+  for (const std::string& key : folder.list("", "")) {
+    if (!stored.files.contains(key)) folder.store->remove(key, {});
+  }
+  for (const auto& [key, value] : stored.files) {
+    const Buffer written = key == stored.key ? Buffer::copy_of(replacement) : value;
+    folder.store->write(key, {&written, 1}, {});
+  }
+  // Opening takes most of the time, so it is repeated only for new metadata.
+  if (!stored.replaces_metadata) return use_corner(stored.array);
+  const Array array =
+      open({{"driver", stored.driver}, {"kvstore", "memory://"}}, {.context = folder.context});
+  dump_json(array.spec());
+  if (has_small_chunks(array)) use_corner(array);
 }
 
 Target replacing(std::vector<Sample> samples) {
