@@ -9,9 +9,10 @@ import pytest
 from support.scripts import run_script
 
 PRELUDE = """
-import json, resource, struct, zlib, google_crc32c
+import io, json, resource, struct, zlib, google_crc32c
 import einkorn.arrays as ts
 from einkorn import ops
+from PIL import Image
 
 def nested(depth):
     value = 0
@@ -30,16 +31,30 @@ def tfrecord_header(length):
     crc = google_crc32c.value(header := struct.pack("<Q", length))
     return header + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
-def png(side):
+def png(side, *metadata):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
+    header += b"".join(map(chunk, metadata))
     return b"\\x89PNG\\r\\n\\x1a\\n" + header + chunk(b"IDAT" + bytes(99)) + chunk(b"IEND")
+
+def jpeg(scans):
+    Image.new("L", (8, 8)).save(out := io.BytesIO(), "JPEG")
+    head, marker, scan = out.getvalue()[:-2].partition(b"\\xff\\xda")
+    return head + (marker + scan) * scans + b"\\xff\\xd9"
 
 def array(driver, shape, dtype="uint8", spec={}, **layout):
     options = {"shape": shape, "dtype": dtype, "chunk_layout": ts.ChunkLayout(**layout)}
     spec = {"driver": driver, "kvstore": "memory://", **spec}
     return ts.open(spec, create=True, **options).result()
+
+def checkpoint(chunks):
+    leaf = {"chunk_shape": [1], "dtype": "int8", "leaf": "tree", "name": "w", "shape": [chunks]}
+    tree = {"number": 0, "origin": "numpy", "type": "array"}
+    contents = {"arrays": [leaf], "data": "data-" + "0" * 16, "hosts": 1, "tree": tree}
+    crc = google_crc32c.value(json.dumps(contents, separators=",:").encode())
+    index = {"format": "einkorn.checkpoint", "version": 1, "crc32c": crc, "contents": contents}
+    return os.path.dirname(file("c/checkpoint.json", json.dumps(index)))
 
 def stages(count):
     steps = [{"stage": "range", "stop": 3}] + [{"stage": "ignore_errors"}] * count
@@ -52,6 +67,7 @@ segments = {"encoding": "compressed_segmentation", "compressed_segmentation_bloc
 # Each program, and what its error must say.
 CASES = {
     "length": ("len(ek.MapDataset.range(2**64))", "length|long|63|64"),
+    "random index": ("numbers.repeat().random_map(max, seed=0)[2**64]", "2\\^64"),
     "element nesting": ("ek.MapDataset.source([nested(10**4)] * 2).batch(2)[0]", "nest|deep"),
     "op rank": ("ops.Cast('int8').map(np.zeros([1] * 9))", "8|rank|dimension"),
     "mix weights": ("ek.MapDataset.mix([numbers, numbers], [1, 1e30])", "weight"),
@@ -75,6 +91,9 @@ CASES = {
         "256 MiB",
     ),
     "pixels": ("ops.DecodeImage().map(png(2**14 + 1))", "pixels"),
+    "JPEG scans": ("ops.DecodeImage().map(jpeg(257))", "256 scans"),
+    "PNG bytes": (r"ops.DecodeImage().map(png(1, b'tEXta\0' + b'x' * 2**26))", "64 MiB"),
+    "PNG chunks": (r"ops.DecodeImage().map(png(1, *[b'tEXta\0b'] * 1001))", "1000 chunks"),
     "resize": ("ops.Resize((2**15, 2**15)).map(np.zeros([2, 2], np.uint8))", "pixels"),
     "result": ("ops.OneHot(2**20 + 1).map(line)", "limit|GiB"),
     "rank": ("array('zarr3', [1] * 33)", "32"),
@@ -106,6 +125,7 @@ CASES = {
         "file('j/.einkorn.__lock/pending.__lock', size=2**32 + 1); ts.KvStore.open('j/').result()['x']",
         "pending",
     ),
+    "checkpoint": ("ek.checkpoint.restore(checkpoint(2**24 + 1))", "chunks"),
     "key": ("ts.KvStore.open('gs://bucket/').result()['k' * 1025]", "1,?024"),
 }
 
