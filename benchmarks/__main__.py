@@ -4,54 +4,12 @@ Each contender runs in a process of its own, and they take turns. Run nothing el
 """
 
 import argparse
-import os
-import pathlib
-import re
 import statistics
-import subprocess
 import sys
 
 from benchmarks import report
+from benchmarks.turn import take_turn
 from benchmarks.workload import Workload, find_workloads
-
-# Keeps the peers from looking for cloud credentials. Nothing listens on this port.
-NOWHERE = "127.0.0.1:9"
-ENVIRONMENT = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{NOWHERE}",
-    "AWS_ENDPOINT_URL": f"http://{NOWHERE}",
-    "AWS_REGION": "us-east-1",
-    "NO_GCE_CHECK": "true",
-    "GCE_METADATA_HOST": NOWHERE,
-    "GCE_METADATA_ROOT": NOWHERE,
-    "GCE_METADATA_IP": NOWHERE,
-    "GOOGLE_AUTH_TOKEN_FOR_TESTING": "test-token",
-    "TENSORSTORE_GCS_HTTP_URL": f"http://{NOWHERE}",
-    "STORAGE_EMULATOR_HOST": f"http://{NOWHERE}",
-    "HF_DATASETS_OFFLINE": "1",
-    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "JAX_PLATFORMS": "cpu",
-}
-
-
-def measure(workload: str, contender: str, seconds: float) -> float | None:
-    """Returns the rate, or prints why there is none."""
-    result = subprocess.run(
-        [sys.executable, "-m", "benchmarks.measure", workload, contender, str(seconds)],
-        cwd=pathlib.Path(__file__).parents[1],
-        env=os.environ | ENVIRONMENT,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    found = re.search(r"^rate (\S+)$", result.stdout, re.MULTILINE)
-    if found is None or result.returncode != 0:
-        cause = "\n    ".join(result.stderr.splitlines()[-4:])
-        print(f"{workload} {contender}: exit {result.returncode}\n    {cause}", file=sys.stderr)
-        return None
-    print(f"{workload} {contender}: {float(found[1]):,.1f}", file=sys.stderr)
-    return float(found[1])
 
 
 def compare(workload: str, contenders: list[str], rounds: int, seconds: float) -> dict[str, float]:
@@ -59,10 +17,10 @@ def compare(workload: str, contenders: list[str], rounds: int, seconds: float) -
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name in list(rates):
-            if (rate := measure(workload, name, seconds)) is None:
+            if (turn := take_turn(workload, name, seconds)) is None:
                 del rates[name]
             else:
-                rates[name].append(rate)
+                rates[name].append(turn.rate)
     return {name: statistics.median(values) for name, values in rates.items()}
 
 
@@ -70,6 +28,20 @@ def choose_contenders(workload: Workload, arguments: argparse.Namespace) -> list
     judged = {name for target in workload.targets for name in (target.contender, *target.peers)}
     wanted = arguments.only or (workload.contenders if arguments.all else judged)
     return [name for name in workload.contenders if name in wanted]
+
+
+def report_growth(workloads: list[Workload], scale: int, seconds: float) -> int:
+    """Compares einkorn with itself. Its rate holds if time grows no faster than the work."""
+    rows = []
+    for workload in workloads:
+        for name in dict.fromkeys(target.contender for target in workload.targets):
+            usual, grown = (take_turn(workload.name, name, seconds, each) for each in (1, scale))
+            if usual is None or grown is None:
+                return 1
+            memory = (f"{turn.added_mib:,.0f}" for turn in (usual, grown))
+            rows.append((workload.name, name, f"{grown.rate / usual.rate:.2f}", *memory))
+    print(report.format_table(report.GROWTH_HEADER, rows))
+    return 0
 
 
 def main() -> int:
@@ -80,6 +52,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="CONTENDER", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3, help="turns each (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=2, help="a turn (default: %(default)s)")
+    parser.add_argument("--scale", type=int, help="einkorn alone, at this many times the size")
     arguments = parser.parse_args()
 
     chosen = [] if arguments.names else list(workloads.values())
@@ -89,6 +62,9 @@ def main() -> int:
         chosen += matches or parser.error(f"there is no workload {name!r}")
     if unknown := set(arguments.only or ()).difference(*(w.contenders for w in chosen)):
         parser.error(f"there is no contender {unknown.pop()!r}")
+    if arguments.scale:
+        growing = [workload for workload in chosen if workload.grows]
+        return report_growth(growing, arguments.scale, arguments.seconds)
 
     rows, failures = [], []
     for workload in chosen:
@@ -96,7 +72,7 @@ def main() -> int:
         rates = compare(workload.name, contenders, max(arguments.rounds, 1), arguments.seconds)
         rows += report.rows_of(workload, rates)
         failures += [f"{workload.name} {name}" for name in contenders if name not in rates]
-    print(report.format_table(rows), end="\n\n")
+    print(report.format_table(report.HEADER, rows), end="\n\n")
     for workload in chosen:
         if workload.note:
             print(f"- {workload.name}: {workload.note}")

@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+# How many times its usual size a workload is, if it can grow.
+SCALE = int(os.environ.get("EINKORN_SCALE", "1"))
 ROOT = pathlib.Path(
-    os.environ.get("EINKORN_INPUTS", pathlib.Path(tempfile.gettempdir(), "einkorn-benchmarks"))
+    os.environ.get("EINKORN_INPUTS", pathlib.Path(tempfile.gettempdir(), "einkorn-benchmarks")),
+    f"x{SCALE}",
 )
 FASHION_MNIST = pathlib.Path("/usr/share/datasets/fashion-mnist")
 
@@ -56,7 +59,7 @@ def tfrecord(name: str, records: Callable[[], Iterable[bytes]]) -> str:
 def fashion_mnist() -> tuple[np.ndarray, np.ndarray]:
     def read(name: str, header: int) -> np.ndarray:
         data = gzip.decompress((FASHION_MNIST / name).read_bytes())
-        return np.frombuffer(data, np.uint8, offset=header)
+        return np.frombuffer(data[header:] * SCALE, np.uint8)
 
     images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
     return images, read("train-labels-idx1-ubyte.gz", 8).astype(np.int64)
@@ -89,10 +92,10 @@ def jpegs(count: int = 2048) -> Iterator[bytes]:
     for _ in range(count):
         mosaic = np.vstack([np.hstack([tile(), tile()]) for _ in range(2)])[:375]
         Image.fromarray(mosaic).save(file := io.BytesIO(), "JPEG", quality=90)
-        yield file.getvalue()
+        yield from [file.getvalue()] * SCALE
 
 
-def documents(count: int = 40_000) -> Iterator[bytes]:
+def documents(count: int = 40_000 * SCALE) -> Iterator[bytes]:
     """Tokens as int32, in lengths like those of web text."""
     rng = np.random.default_rng(0)
     for length in np.clip(rng.lognormal(5.5, 1.0, count), 8, 2048).astype(int):

@@ -1,5 +1,10 @@
-"""Prints the rate of one contender: python -m benchmarks.measure WORKLOAD CONTENDER SECONDS"""
+"""Prints the rate of one contender, and the memory that its passes took.
 
+python -m benchmarks.measure WORKLOAD CONTENDER SECONDS
+"""
+
+import pathlib
+import re
 import statistics
 import sys
 import time
@@ -18,7 +23,15 @@ def median_rate(run: Pass, seconds: float) -> float:
     return statistics.median(rates)
 
 
+def resident_mib(field: str) -> float:
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+
 if __name__ == "__main__":
     workload, contender, seconds = sys.argv[1:]
     run = find_workloads()[workload].contenders[contender]()
-    print(f"\nrate {median_rate(run, float(seconds))}", flush=True)
+    pathlib.Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = resident_mib("VmRSS")
+    rate = median_rate(run, float(seconds))
+    print(f"\nrate {rate} {resident_mib('VmHWM') - before}", flush=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from benchmarks.workload import Target, Workload
 
 HEADER = ("Workload", "Contender", "Per second", "Ratio", "Target")
+GROWTH_HEADER = ("Workload", "Contender", "Rate, grown / usual", "MiB, usual", "MiB, grown")
 
 
 def judge(target: Target, rates: Mapping[str, float]) -> tuple[str, str]:
@@ -31,7 +32,7 @@ def rows_of(workload: Workload, rates: Mapping[str, float]) -> list[tuple[str, .
     return rows
 
 
-def format_table(rows: list[tuple[str, ...]]) -> str:
-    widths = [max(map(len, column)) for column in zip(HEADER, *rows, strict=True)]
-    lines = [HEADER, tuple("-" * width for width in widths), *rows]
+def format_table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, tuple("-" * width for width in widths), *rows]
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

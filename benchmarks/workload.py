@@ -31,6 +31,7 @@ class Workload:
     contenders: Mapping[str, Callable[[], Pass]]
     targets: Sequence[Target]
     note: str = ""  # Where the contenders' work differs.
+    grows: bool = False  # Whether its size follows inputs.SCALE.
 
 
 def find_workloads() -> dict[str, Workload]:

@@ -33,7 +33,7 @@ def volume(layout):
     t = np.linspace(0, 12, side, dtype=np.float32)
     smooth = 2000 + 600 * (np.sin(t)[:, None, None] * np.cos(t)[:, None] + np.sin(2 * t))
     noise = np.random.default_rng(0).integers(0, 32, (side,) * 3, dtype=np.uint16)
-    return smooth.astype(np.uint16) + noise
+    return np.tile(smooth.astype(np.uint16) + noise, (inputs.SCALE, 1, 1))
 
 
 def store(ts, path, layout, data, atomic=False):
@@ -71,7 +71,8 @@ def read_all(who, layout):
 
 def read_chunks(who, atomic=False):
     read = reader(who, "tiny", atomic)
-    corners = (8 * np.random.default_rng(0).integers(16, size=(3000, 3))).tolist()
+    grid = (16 * inputs.SCALE, 16, 16)
+    corners = (8 * np.random.default_rng(0).integers(grid, size=(3000 * inputs.SCALE, 3))).tolist()
     return lambda: sum(
         read(np.s_[z : z + 8, y : y + 8, x : x + 8]).ndim // 3 for z, y, x in corners
     )
@@ -80,7 +81,8 @@ def read_chunks(who, atomic=False):
 def write_all(who, layout, chunks=None, atomic=False):
     ts, data = importlib.import_module(MODULES[who]), volume(layout)
     if chunks is not None:
-        data = data[tuple(slice(count * LAYOUTS[layout][1]) for count in chunks)].copy()
+        counts = np.multiply(chunks, (inputs.SCALE, 1, 1))
+        data = data[tuple(slice(count * LAYOUTS[layout][1]) for count in counts)].copy()
     inputs.ROOT.mkdir(parents=True, exist_ok=True)
     root = tempfile.mkdtemp(dir=inputs.ROOT)
     atexit.register(shutil.rmtree, root)
@@ -99,6 +101,7 @@ WORKLOADS = [
             "MB",
             {who: partial(read_all, who, layout) for who in [*MODULES, "zarrs", "zarr-python"]},
             [Target("einkorn", factor, ["tensorstore", "zarrs"])],
+            grows=True,
         )
         for layout, factor in [("raw", 2.5), ("zstd", 1.3), ("shard", 1.3)]
     ),
@@ -107,6 +110,7 @@ WORKLOADS = [
         "chunks",
         {who: partial(read_chunks, who) for who in [*MODULES, "zarr-python"]},
         [Target("einkorn", 5, ["tensorstore"])],
+        grows=True,
     ),
     *(
         Workload(
@@ -114,6 +118,7 @@ WORKLOADS = [
             "MB",
             {who: partial(write_all, who, layout) for who in MODULES},
             [Target("einkorn", factor, ["tensorstore"])],
+            grows=True,
         )
         for layout, factor in [("raw", 1.1), ("zstd", 1.1), ("shard", 1.1), ("tiny", 1.4)]
     ),
@@ -127,6 +132,7 @@ WORKLOADS = [
             },
             [Target("einkorn-atomic", 1 / 1.3, ["einkorn"])],
             "256 durable chunks. Only einkorn-atomic commits them as one.",
+            grows=True,
         )
         for layout in ["raw", "zstd", "tiny"]
     ),

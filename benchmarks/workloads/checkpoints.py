@@ -16,7 +16,8 @@ def model():
     import jax.numpy as jnp
 
     normal = partial(np.random.default_rng(0).standard_normal, (2048, 2048), np.float32)
-    return {f"layer{i}": {"w": jnp.asarray(normal()), "b": jnp.ones(2048)} for i in range(32)}
+    weights = [normal() for _ in range(32)] * inputs.SCALE
+    return {f"layer{i}": {"w": jnp.array(w), "b": jnp.ones(2048)} for i, w in enumerate(weights)}
 
 
 class Saver:
@@ -92,9 +93,8 @@ NOTE = '"orbax" compresses, as it does by default, and "orbax-raw" does not.'
 
 def workload(name, contender, factor, peers, note=NOTE):
     contenders = {who: partial(contender, who) for who in ["einkorn", *PEERS]}
-    return Workload(
-        f"checkpoint:{name}", "MB", contenders, [Target("einkorn", factor, peers)], note
-    )
+    targets = [Target("einkorn", factor, peers)]
+    return Workload(f"checkpoint:{name}", "MB", contenders, targets, note, grows=True)
 
 
 WORKLOADS = [

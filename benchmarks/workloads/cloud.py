@@ -13,10 +13,10 @@ from benchmarks import inputs, servers
 from benchmarks.workload import Target, Workload
 from benchmarks.workloads.arrays import MODULES
 
-CHUNKS, CHUNK_BYTES = 1024, 16 << 10
+CHUNKS, CHUNK_BYTES = 1024 * inputs.SCALE, 16 << 10
 # MinIO reads up to 1 MiB of an object for any range, so larger files would measure only it.
 FILES, RECORDS_A_FILE, RECORD_BYTES = 512, 200, 1000
-RECORDS_A_PASS = 2048
+RECORDS_A_PASS = 2048 * inputs.SCALE
 CHUNKS_A_WRITER = 64
 
 
@@ -151,6 +151,7 @@ WORKLOADS = [
         {who: partial(read_chunks, who) for who in MODULES},
         [Target("einkorn", 2, ["tensorstore"])],
         "1,024 chunks of 16 KiB from MinIO, each library on its defaults.",
+        grows=True,
     ),
     Workload(
         "cloud:chunks_64",
@@ -165,6 +166,7 @@ WORKLOADS = [
         {"einkorn-native": records_native, "grain-ranges": records_by_range},
         [Target("einkorn-native", 5, ["grain-ranges"])],
         "Shuffled records of 1 kB in 512 files on MinIO. Grain makes a ranged request for each.",
+        grows=True,
     ),
     Workload(
         "cloud:writers",

@@ -76,7 +76,7 @@ def print_peak(who):
         watcher += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
         return int(subprocess.check_output([sys.executable, "-c", watcher, *words]).split()[-1])
 
-    print(f"\nrate {2**20 / converter(who, peak)()}", flush=True)
+    print(f"\nrate {2**20 / converter(who, peak)()} 0", flush=True)
     sys.exit()
 
 

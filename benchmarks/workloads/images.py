@@ -16,7 +16,7 @@ MEAN = np.float32([123.7, 116.3, 103.5])
 STD = np.float32([58.4, 57.1, 57.4])
 SCALE = (0.08, 1.0)
 RATIO = (3 / 4, 4 / 3)
-BATCHES = 32
+BATCHES = 32 * inputs.SCALE
 
 
 def photos_path():
@@ -169,5 +169,6 @@ WORKLOADS = [
         },
         [Target("einkorn-native", 2, ["dali"]), Target("einkorn-native", 1.6, ["grain-opencv"])],
         "OpenCV and tf.data do not antialias. DALI runs on the CPU.",
+        grows=True,
     )
 ]

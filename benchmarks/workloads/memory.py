@@ -102,5 +102,6 @@ WORKLOADS = [
             Target("einkorn", 6, ["grain-tuned"]),
             Target("einkorn-loader", 0.9, ["einkorn"]),
         ],
+        grows=True,
     )
 ]

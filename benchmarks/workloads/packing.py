@@ -38,5 +38,6 @@ WORKLOADS = [
         "tokens",
         {"einkorn-native": native, **contenders_for(in_python, "einkorn", "grain-tuned", "grain")},
         [Target("einkorn-native", 30, ["grain-tuned"]), Target("einkorn", 12, ["grain-tuned"])],
+        grows=True,
     )
 ]

@@ -69,5 +69,6 @@ WORKLOADS = [
         [Target("einkorn-native", 1.5, ["tf.data"]), Target("einkorn", 4, ["grain-tuned"])],
         "tf.data reads an uncompressed TFRecord in order and shuffles a window of 10,000; the "
         "others shuffle all of a compressed ArrayRecord.",
+        grows=True,
     )
 ]

@@ -9,7 +9,7 @@ from benchmarks.pipelines import contenders_for, each_epoch
 from benchmarks.workload import Target, Workload
 from benchmarks.workloads import arrays
 
-PATCHES, PATCH_CACHE = 1024, 64 << 20
+PATCHES, PATCH_CACHE = 1024 * inputs.SCALE, (64 << 20) * inputs.SCALE
 
 
 def prepared_fashion_mnist():
@@ -41,7 +41,7 @@ def prepared_fashion_mnist():
     return inputs.cached("tfds", make) + "/fashion/1.0.0"
 
 
-def token_table(rows=100_000):
+def token_table(rows=100_000 * inputs.SCALE):
     import pyarrow as pa
 
     rng = np.random.default_rng(0)
@@ -132,7 +132,7 @@ def patches_by_index():
     volume = open_volume(ts, context=ts.Context({"cache_pool": {"total_bytes_limit": PATCH_CACHE}}))
 
     def patch(_, rng):
-        z, y, x = rng.integers(512 - 63, size=3)
+        z, y, x = rng.integers(np.subtract(volume.shape, 63))
         return {"image": volume[z : z + 64, y : y + 64, x : x + 64].read().result()}
 
     patches = grain.MapDataset.range(PATCHES).random_map(patch, seed=0)
@@ -149,7 +149,8 @@ def patches_native():
 
 def beside_grain(name, native, program, note=""):
     contenders = {"einkorn-native": native, **contenders_for(program, "einkorn", "grain-tuned")}
-    return Workload(name, "rows", contenders, [Target("einkorn-native", 10, ["grain-tuned"])], note)
+    targets = [Target("einkorn-native", 10, ["grain-tuned"])]
+    return Workload(name, "rows", contenders, targets, note, grows=True)
 
 
 WORKLOADS = [
@@ -178,5 +179,6 @@ WORKLOADS = [
         [Target("einkorn-native", 4, ["grain-tensorstore"])],
         "Both have a cache of a quarter of the volume. einkorn reads in its own order, and Grain "
         "in an independent one.",
+        grows=True,
     ),
 ]

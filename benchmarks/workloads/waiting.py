@@ -2,13 +2,14 @@
 
 import time
 
+from benchmarks import inputs
 from benchmarks.pipelines import contenders_for, each_epoch
 from benchmarks.workload import Target, Workload
 
 
 class SlowSource:
     def __len__(self):
-        return 3000
+        return 3000 * inputs.SCALE
 
     def __getitem__(self, index):
         time.sleep(0.005)
@@ -26,5 +27,6 @@ WORKLOADS = [
         "records",
         contenders_for(in_python, "einkorn", "grain"),
         [Target("einkorn", 0.95, ["grain"])],
+        grows=True,
     )
 ]

@@ -7,11 +7,12 @@ import sys
 
 import numpy as np
 
+from benchmarks import inputs
 from benchmarks.pipelines import contenders_for, next_batches
 from benchmarks.servers import ROOT
 from benchmarks.workload import Target, Workload
 
-BATCHES = 300
+BATCHES = 300 * inputs.SCALE
 
 
 def busy(index):
@@ -84,6 +85,7 @@ WORKLOADS = [
             "pytorch": pytorch,
         },
         [Target("einkorn", 1.7, ["one-core"])],
+        grows=True,
     ),
     Workload(
         "workers:ray",

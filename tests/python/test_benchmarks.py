@@ -36,3 +36,12 @@ def test_the_runner_prints_a_ratio():
     command = [sys.executable, "-m", "benchmarks", "import", "--rounds=1", "--seconds=0"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     assert "x numpy" in result.stdout
+
+
+def test_the_runner_compares_two_sizes(tmp_path, monkeypatch):
+    monkeypatch.setenv("EINKORN_INPUTS", str(tmp_path))
+    command = [sys.executable, "-m", "benchmarks", "parquet:numbers", "--scale=2", "--seconds=0"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "| parquet:numbers | einkorn-native |" in result.stdout
+    usual, grown = ((tmp_path / f"x{n}/numbers.parquet").stat().st_size for n in (1, 2))
+    assert grown == pytest.approx(2 * usual, rel=0.1)
