@@ -1,5 +1,7 @@
 """Data as other libraries leave it: TFDS, Hugging Face, Parquet, and a Zarr volume for patches."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -120,6 +122,18 @@ def parquet_native(has_tokens):
     return run
 
 
+def parquet_decoding():
+    """The limit: only what PyArrow does for both, on every core."""
+    import pyarrow.parquet as pq
+
+    path, pool = parquet_file(True), ThreadPoolExecutor(os.cpu_count())
+
+    def decode(group):
+        return len(pq.ParquetFile(path).read_row_group(group, use_threads=False))
+
+    return lambda: sum(pool.map(decode, range(pq.ParquetFile(path).num_row_groups)))
+
+
 def open_volume(module, **options):
     arrays.reader("tensorstore", "zstd")
     return module.open(f"file://{inputs.ROOT}/volume-zstd/|zarr3:", **options).result()
@@ -147,8 +161,9 @@ def patches_native():
     return each_epoch(patches.batch(8), "image")
 
 
-def beside_grain(name, native, program, note=""):
+def beside_grain(name, native, program, note="", **others):
     contenders = {"einkorn-native": native, **contenders_for(program, "einkorn", "grain-tuned")}
+    contenders |= others
     targets = [Target("einkorn-native", 10, ["grain-tuned"])]
     return Workload(name, "rows", contenders, targets, note, grows=True)
 
@@ -161,16 +176,18 @@ WORKLOADS = [
         hugging_face_source,
         "Two numbers and 128 tokens a row. Grain reads the data set in its NumPy format.",
     ),
-    *(
-        beside_grain(name, partial(parquet_native, tokens), partial(parquet_stream, tokens), note)
-        for name, tokens, note in [
-            (
-                "parquet:tokens",
-                True,
-                "The same rows, in the file's order. PyArrow decodes for both.",
-            ),
-            ("parquet:numbers", False, "Only the two numbers of each row."),
-        ]
+    beside_grain(
+        "parquet:tokens",
+        partial(parquet_native, True),
+        partial(parquet_stream, True),
+        "The same rows, in the file's order. PyArrow decodes for both.",
+        pyarrow=parquet_decoding,
+    ),
+    beside_grain(
+        "parquet:numbers",
+        partial(parquet_native, False),
+        partial(parquet_stream, False),
+        "Only the two numbers of each row.",
     ),
     Workload(
         "patches",

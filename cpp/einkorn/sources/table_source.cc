@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+
 #include "einkorn/base/future.h"
 #include "einkorn/base/host.h"
 #include "einkorn/base/threads.h"
@@ -55,14 +57,70 @@ void read_rows(const Source& source, const Table& table, std::span<const RecordR
   if (!incomplete.empty()) complete_rows(source, table, incomplete, rows);
 }
 
+// Batches of tensors and dicts, end to end, if they are alike.
+std::optional<Element> join_batches(std::span<const Element* const> batches) {
+  if (const auto* first = batches[0]->get<Dict>()) {
+    Dict joined{first->keys, {}};
+    for (std::size_t i = 0; i < first->values.size(); ++i) {
+      std::vector<const Element*> columns;
+      for (const Element* batch : batches) {
+        const auto* dict = batch->get<Dict>();
+        if (dict == nullptr || *dict->keys != *first->keys) return std::nullopt;
+        columns.push_back(&dict->values[i]);
+      }
+      std::optional<Element> column = join_batches(columns);
+      if (!column) return std::nullopt;
+      joined.values.push_back(std::move(*column));
+    }
+    return joined;
+  }
+  const auto* first = batches[0]->get<Tensor>();
+  const Shape row = first->shape.without_leading();
+  std::int64_t rows = 0;
+  for (const Element* batch : batches) {
+    const auto* part = batch->get<Tensor>();
+    if (part == nullptr || part->dtype != first->dtype || part->shape.without_leading() != row) {
+      return std::nullopt;
+    }
+    rows += part->shape[0];
+  }
+  Tensor joined = Tensor::allocate(first->dtype, row.with_leading(rows));
+  char* out = joined.data<char>();
+  for (const Element* batch : batches) {
+    out = std::ranges::copy(batch->get<Tensor>()->buffer.view(), out).out;
+  }
+  return joined;
+}
+
+// Stacks rows of the parts that begin at `starts`, by stack_part(part, first row in it, count).
+template <typename StackPart>
+std::optional<Element> stack_across(const std::vector<std::int64_t>& starts, std::int64_t first,
+                                    std::int64_t count, StackPart stack_part) {
+  const std::int64_t end = first + count;
+  if (end > starts.back()) return std::nullopt;
+  std::vector<Element> pieces;
+  for (std::int64_t row = first; row < end;) {
+    const std::size_t part = part_holding(starts, row);
+    const std::int64_t rows = std::min(end, starts[part + 1]) - row;
+    std::optional<Element> piece = stack_part(part, row - starts[part], rows);
+    if (!piece || rows == count) return piece;
+    pieces.push_back(std::move(*piece));
+    row += rows;
+  }
+  std::vector<const Element*> batches;
+  batches.reserve(pieces.size());
+  for (const Element& piece : pieces) batches.push_back(&piece);
+  return join_batches(batches);
+}
+
 std::optional<Element> stack_rows(const Table& table, std::int64_t first, std::int64_t count) {
-  if (table.complete || first + count > table.starts.back()) return std::nullopt;
+  if (table.complete) return std::nullopt;
   unlock_host();
-  const std::size_t batch = part_holding(table.starts, first);
-  if (first + count > table.starts[batch + 1]) return std::nullopt;
-  const std::int64_t begin = first - table.starts[batch];
   try {
-    return table.reader->read_stacked(*table.batches[batch], begin, begin + count);
+    return stack_across(table.starts, first, count,
+                        [&](std::size_t batch, std::int64_t row, std::int64_t rows) {
+                          return table.reader->read_stacked(*table.batches[batch], row, row + rows);
+                        });
   } catch (const Error&) {
     // Reading them one by one shows whose the error is.
     return std::nullopt;
@@ -151,8 +209,14 @@ class RowGroupsSource final : public Source,
   }
 
   std::optional<Element> read_stacked(std::int64_t first, std::int64_t count) const override {
-    const std::size_t group = part_holding(starts_, first);
-    if (first + count > starts_[group + 1] || spec_.needs == Needs::host) return std::nullopt;
+    if (spec_.needs == Needs::host) return std::nullopt;
+    return stack_across(starts_, first, count,
+                        std::bind_front(&RowGroupsSource::stack_in_group, this));
+  }
+
+ private:
+  std::optional<Element> stack_in_group(std::size_t group, std::int64_t row,
+                                        std::int64_t count) const {
     unlock_host();
     fetch_after(group);
     const auto number = static_cast<std::int64_t>(group);
@@ -166,10 +230,9 @@ class RowGroupsSource final : public Source,
       if (is_interrupt(capture_error())) throw;
     }
     if (!table) return std::nullopt;
-    return stack_rows(*static_cast<const Table*>(table.get()), first - starts_[group], count);
+    return stack_rows(*static_cast<const Table*>(table.get()), row, count);
   }
 
- private:
   std::size_t file_of(std::size_t group) const {
     return part_holding(first_groups_, static_cast<std::int64_t>(group));
   }

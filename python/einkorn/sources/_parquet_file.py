@@ -12,6 +12,7 @@ from typing import Any
 from einkorn import _core, errors
 
 _WIDEST_GAP = 1 << 20
+_VALUES_AT_ONCE = 1 << 18
 
 
 class _StoredReader:
@@ -132,7 +133,7 @@ class ParquetFile:
             # Arrow's own threads must not call into Python: they would outlive the interpreter.
             defaults = {"page_checksum_verification": True, "pre_buffer": not is_stored}
             file = pq.ParquetFile(reader, **{**defaults, **options, "metadata": metadata})
-            table = file.read_row_group(group, list(columns), use_threads=False)
+            table = _decode_group(file, group, list(columns))
             if table.num_rows != metadata.row_group(group).num_rows:
                 raise errors.CorruptDataError(
                     f"cannot read {self.name}: row group {group} has {table.num_rows} rows, and "
@@ -153,14 +154,31 @@ def _kind_of(error: Exception) -> type[errors.Error]:
     return errors.IoError if getattr(error, "errno", None) else errors.CorruptDataError
 
 
-def _column_ranges(group: Any, columns: Sequence[str]) -> list[tuple[int, int]]:
+def _column_chunks(group: Any, columns: Sequence[str]) -> list[Any]:
     prefixes = tuple(f"{name}." for name in columns)
+    chunks = map(group.column, range(group.num_columns))
+    return [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+
+
+def _column_ranges(group: Any, columns: Sequence[str]) -> list[tuple[int, int]]:
     ranges = []
-    for chunk in map(group.column, range(group.num_columns)):
-        if f"{chunk.path_in_schema}.".startswith(prefixes):
-            begin = min(chunk.data_page_offset, chunk.dictionary_page_offset or 2**63)
-            ranges.append((begin, begin + chunk.total_compressed_size))
+    for chunk in _column_chunks(group, columns):
+        begin = min(chunk.data_page_offset, chunk.dictionary_page_offset or 2**63)
+        ranges.append((begin, begin + chunk.total_compressed_size))
     return ranges
+
+
+def _decode_group(file: Any, group: int, columns: list[str]) -> Any:
+    """Long lists are decoded in pieces, for PyArrow passes over their values several times."""
+    import pyarrow as pa
+
+    about = file.metadata.row_group(group)
+    values = max((chunk.num_values for chunk in _column_chunks(about, columns)), default=0)
+    if values > max(_VALUES_AT_ONCE, 2 * about.num_rows):
+        rows = max(1, about.num_rows * _VALUES_AT_ONCE // values)
+        if pieces := list(file.iter_batches(rows, [group], columns, use_threads=False)):
+            return pa.Table.from_batches(pieces)
+    return file.read_row_group(group, columns, use_threads=False)
 
 
 def find_files(user: str, paths: Sequence[str], filesystem: Any) -> list[ParquetFile]:

@@ -226,3 +226,22 @@ def test_batches_of_whole_columns_are_those_of_the_rows(tmp_path, size, spoiled)
     for dataset in [source, source.to_iter_dataset(), stream, *moved, moved[1].to_iter_dataset()]:
         # A step between the source and the batch makes it go row by row.
         assert batches(dataset) == batches(dataset.map(ek.ops.Rename({})))
+
+
+@pytest.mark.parametrize("size", [7, 300])
+def test_long_lists_are_whole_across_pieces_and_row_groups(tmp_path, size):
+    tokens = np.arange(700 * 2000, dtype=np.int32).reshape(700, 2000)
+    table = pa.table({"n": np.arange(700), "tokens": list(tokens)})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=400)
+    rows = ek.MapDataset.source(ParquetDataSource(tmp_path / "t.parquet"))
+    batches = list(rows.to_iter_dataset().batch(size))
+    assert {len(batch["tokens"]) for batch in batches[:-1]} == {size}
+    np.testing.assert_array_equal(np.vstack([batch["tokens"] for batch in batches]), tokens)
+    np.testing.assert_array_equal(rows[555]["tokens"], tokens[555], strict=True)
+
+
+def test_row_groups_whose_lists_differ_in_length_do_not_join(tmp_path):
+    table = pa.table({"ids": [[1, 2], [3, 4], [5], [6]]})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=2)
+    with pytest.raises(ValueError, match="shape"):
+        next(iter(ek.experimental.ParquetIterDataset(tmp_path / "t.parquet").batch(4)))
