@@ -1,6 +1,8 @@
 """Data as other libraries leave it: TFDS, Hugging Face, Parquet, and a Zarr volume for patches."""
 
+import json
 import os
+import pathlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -12,6 +14,18 @@ from benchmarks.workload import Target, Workload
 from benchmarks.workloads import arrays
 
 PATCHES, PATCH_CACHE = 1024 * inputs.SCALE, (64 << 20) * inputs.SCALE
+
+
+def repeat_shard(folder, times):
+    """Grows a data set of one shard, in far less time than TFDS would take to write it."""
+    (shard,) = folder.glob("*-00000-of-00001")
+    data = shard.read_bytes()
+    shard.unlink()
+    for i in range(times):
+        (folder / shard.name.replace("00000-of-00001", f"{i:05}-of-{times:05}")).write_bytes(data)
+    info = json.loads((folder / "dataset_info.json").read_text())
+    info["splits"][0]["shardLengths"] *= times
+    (folder / "dataset_info.json").write_text(json.dumps(info))
 
 
 def prepared_fashion_mnist():
@@ -32,13 +46,15 @@ def prepared_fashion_mnist():
                 return {"train": self._generate_examples()}
 
             def _generate_examples(self):
-                for i, (image, label) in enumerate(zip(*inputs.fashion_mnist(), strict=True)):
-                    yield i, {"image": image[..., None], "label": label}
+                images, labels = inputs.fashion_mnist()
+                for i in range(len(labels) // inputs.SCALE):
+                    yield i, {"image": images[i, ..., None], "label": labels[i]}
 
         config = tfds.download.DownloadConfig(try_download_gcs=False)
         Fashion(data_dir=path, file_format="array_record").download_and_prepare(
             download_config=config
         )
+        repeat_shard(pathlib.Path(path, "fashion/1.0.0"), inputs.SCALE)
 
     return inputs.cached("tfds", make) + "/fashion/1.0.0"
 

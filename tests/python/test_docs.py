@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pathlib
 import re
+import runpy
 import subprocess
 import sys
 import types
@@ -60,6 +61,12 @@ def test_a_pages_examples_run_in_order(page, monkeypatch):
 
 def test_the_reference_is_that_of_the_docstrings():
     subprocess.run([sys.executable, ROOT / "tools/write_reference.py", "--check"], check=True)
+
+
+def test_the_chart_is_that_of_the_tables():
+    draw = runpy.run_path(ROOT / "tools/draw_chart.py")["draw"]
+    chart = draw((ROOT / "docs/performance.md").read_text())
+    assert "x TensorStore" in chart and chart == (ROOT / "docs/performance.svg").read_text()
 
 
 def test_links_lead_to_pages_and_headings_that_exist():
