@@ -6,6 +6,7 @@
 #include <semaphore>
 
 #include "einkorn/base/threads.h"
+#include "einkorn/codec/encoder_turn.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -16,28 +17,22 @@ using ChunkChange = ValueChanges::value_type;
 constexpr std::size_t large_shard_bytes = std::size_t{4} << 20;
 constexpr std::size_t large_chunk_bytes = std::size_t{64} << 10;
 
-// Many threads write, to keep the disk busy, and only a few of them compute at a time.
-template <int (*Count)()>
-class Turn {
+// Only a few large shards are encoded at a time, so that the first is on its way to the disk while
+// the next is encoded. Two leave no gap between them.
+class ShardTurn {
  public:
-  Turn() : turns_(turns.get().free) { turns_.acquire(); }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { turns_.release(); }
+  ShardTurn() : turns_(turns.get().free) { turns_.acquire(); }
+  ShardTurn(const ShardTurn&) = delete;
+  ShardTurn& operator=(const ShardTurn&) = delete;
+  ~ShardTurn() { turns_.release(); }
 
  private:
   struct Turns {
-    std::counting_semaphore<> free{Count()};
+    std::counting_semaphore<> free{std::max(2, core_count() / 4)};
   };
   static inline PerProcess<Turns> turns;
   std::counting_semaphore<>& turns_;
 };
-
-// The first large shard is then on its way to the disk while the next is encoded. Two at a time
-// leave no gap between them.
-using ShardTurn = Turn<[] { return std::max(2, core_count() / 4); }>;
-// A chunk is then encoded while the copy that gathered it is still in the processor's cache.
-using ChunkTurn = Turn<[] { return core_count(); }>;
 
 bool covers(const StoredArray& array, const ChunkChange& change, const Box& box) {
   return !array.block.has_other_fields &&
@@ -190,8 +185,9 @@ NewValue merge_value(const ChunkStore& store, const ValueChanges& changes,
     const ChunkStore::Value old = open();
     return old.object ? std::optional(store.read_whole(old)) : std::nullopt;
   };
-  std::optional<ChunkTurn> turn;
-  // One that has to be read first would keep the others waiting.
+  // The turn covers the gathering too, so that a chunk is encoded while it is still in the
+  // processor's cache. One that has to be read first would keep the others waiting.
+  std::optional<EncoderTurn> turn;
   if (store.folder.store->may_block() && store.array.block.bytes >= large_chunk_bytes &&
       replaces_value(store.array, changes)) {
     turn.emplace();

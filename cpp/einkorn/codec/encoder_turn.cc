@@ -12,26 +12,30 @@ namespace {
 struct FreeTurns {
   std::mutex mutex;
   std::condition_variable returned;
-  // The one extra keeps a core busy while a waiter wakes.
-  std::vector<std::shared_ptr<void>> contexts{static_cast<std::size_t>(core_count()) + 1};
+  std::vector<std::shared_ptr<void>> contexts{static_cast<std::size_t>(core_count())};
 };
 PerProcess<FreeTurns> free_turns;
+thread_local EncoderTurn* held_turn = nullptr;
 
 }  // namespace
 
-EncoderTurn::EncoderTurn() {
+EncoderTurn::EncoderTurn() : holder_(held_turn != nullptr ? held_turn : this) {
+  if (holder_ != this) return;
   FreeTurns& turns = free_turns.get();
   std::unique_lock lock(turns.mutex);
   turns.returned.wait(lock, [&] { return !turns.contexts.empty(); });
-  zstd_context = std::move(turns.contexts.back());
+  zstd_context_ = std::move(turns.contexts.back());
   turns.contexts.pop_back();
+  held_turn = this;
 }
 
 EncoderTurn::~EncoderTurn() {
+  if (holder_ != this) return;
+  held_turn = nullptr;
   FreeTurns& turns = free_turns.get();
   {
     const std::lock_guard lock(turns.mutex);
-    turns.contexts.push_back(std::move(zstd_context));
+    turns.contexts.push_back(std::move(zstd_context_));
   }
   turns.returned.notify_one();
 }

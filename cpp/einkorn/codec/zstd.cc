@@ -35,7 +35,7 @@ class Zstd final : public Codec {
     constexpr std::size_t largest_for_own_context = 64 << 10;
     if (plain.size() <= largest_for_own_context) return compress(zstd_contexts.encoder, plain, out);
     EncoderTurn turn;
-    return compress(turn.zstd_context, plain, out);
+    return compress(turn.zstd_context(), plain, out);
   }
 
   std::size_t compress(std::shared_ptr<void>& kept, std::string_view plain,
