@@ -198,10 +198,15 @@ std::string element_from_json(const DataType& dtype, const Json& json) {
          float_from_json(part, is_pair ? json[1] : Json(0));
 }
 
+std::string_view text_in(const std::uint8_t* element) {
+  std::string_view text;
+  std::memcpy(static_cast<void*>(&text), element, sizeof(std::string_view));
+  return text;
+}
+
 Json element_to_json(const DataType& dtype, const std::uint8_t* element) {
   if (dtype.is_variable()) {
-    std::string_view text;
-    std::memcpy(static_cast<void*>(&text), element, sizeof(std::string_view));
+    const std::string_view text = text_in(element);
     return dtype.kind == DataType::Kind::json ? parse_json(text) : Json(text);
   }
   if (dtype.kind == DataType::Kind::utf32) return utf32_to_json(dtype, element);

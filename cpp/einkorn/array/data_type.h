@@ -51,6 +51,9 @@ bool is_safe_conversion(const DataType& from, const DataType& to);
 void convert_numbers(DType from, const std::uint8_t* input, DType to, std::uint8_t* output,
                      std::size_t count);
 
+// An element of a variable size, which need not be aligned.
+std::string_view text_in(const std::uint8_t* element);
+
 // One element of a fixed size, as Zarr's fill values are written: a number, a pair for a complex
 // one, "NaN", "Infinity", "-Infinity", or the bits in hexadecimal.
 std::string element_from_json(const DataType& dtype, const Json& json);

@@ -13,12 +13,6 @@ namespace {
 
 using Kind = DataType::Kind;
 
-std::string_view text_in(const std::uint8_t* element) {
-  std::string_view text;
-  std::memcpy(static_cast<void*>(&text), element, sizeof(std::string_view));
-  return text;
-}
-
 // A number that is not finite stays one, where a fill value would spell it out.
 Json number_as_json(const DataType& dtype, const std::uint8_t* element) {
   if (is_integer(dtype.number) || dtype.number == DType::boolean) {
