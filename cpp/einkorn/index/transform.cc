@@ -124,11 +124,13 @@ void propagate_to_dim(Dim& dim, std::size_t number, const Dim& inferred, bool em
   Interval bounds = dim.bounds;
   if (dim.implicit_lower) bounds.min = inferred.bounds.min;
   if (dim.implicit_upper) bounds.max = inferred.bounds.max;
+  // Bounds that cross leave nothing, as in TensorStore.
+  bounds.max = std::max(bounds.max, bounds.min - 1);
   const Interval limits = inferred.limits();
   // An infinite bound asks for no particular index.
   const Interval asked{bounds.min == -infinity ? limits.min : bounds.min,
                        bounds.max == infinity ? limits.max : bounds.max};
-  if (bounds.size() < 0 || (!empty && !limits.contains(asked))) {
+  if (!empty && !limits.contains(asked)) {
     throw OutOfRangeError(fmt::format("dimension {}, {}, is not within the bounds {}", number,
                                       dim.text(), inferred.bounds.text()));
   }

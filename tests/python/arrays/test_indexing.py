@@ -158,6 +158,19 @@ def test_a_backward_slice_of_a_resizable_dimension_begins_at_its_start():
     np.testing.assert_array_equal(make_array(ours, data)[2::-1, :3:-1], data[2::-1, :3:-1])
 
 
+@pytest.mark.parametrize(
+    "chain",
+    ["[::3][2::3][d[0].stride[-3]]", "[::-2][:-2][::-1]", "[-2:-2].mark_bounds_implicit[True:]"],
+)
+def test_an_implicit_bound_that_crosses_the_other_leaves_an_empty_view(chain):
+    def outcome(ts):
+        array = ts.open("memory://|zarr3:", create=True, dtype="int32", shape=[5]).result()
+        view = eval("a" + chain, {"a": array, "d": ts.d})
+        return repr(view.domain), repr(view.resolve().result().domain), view.read().result().shape
+
+    assert outcome(ours) == outcome(tensorstore)
+
+
 def test_an_empty_new_axis_keeps_the_index_arrays_beside_it():
     view = ours.array([5, 6, 7])[[2, 0], None].translate_by[0, 1][ours.d[1].stride[2]]
     assert view.shape == (2, 0) and np.array(view[:, 0]).tolist() == [7, 5]
