@@ -109,6 +109,16 @@ def test_a_server_that_is_not_there_is_an_error():
         ts.KvStore.open("http://127.0.0.1:9/", context=context).result()["a"]
 
 
+def test_only_a_server_that_was_never_reached_is_given_up_early(gcs, monkeypatch):
+    monkeypatch.delenv("EINKORN_REQUEST_DEADLINE")
+    # With the tests' short delays, 32 retries would take minutes.
+    with pytest.raises(errors.IoError, match=r"127.0.0.1:9/a.*connect"):
+        ts.KvStore.open("http://127.0.0.1:9/").result().read("a").result(timeout=30)
+    gcs.put("a", b"value")
+    gcs.proxy.inject(faults.reset, times=9)
+    assert gcs.kvstore()["a"] == b"value"
+
+
 def test_retries_back_off_and_obey_the_server(http):
     http.put("a", b"value")
     http.proxy.inject(faults.answer(503), times=3)

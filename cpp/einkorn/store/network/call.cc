@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 #include "einkorn/store/network/lane.h"
 #include "einkorn/store/network/loop.h"
@@ -44,6 +45,9 @@ double jitter() {
   static PerProcess<Generator> generator;
   return std::uniform_real_distribution(0.5, 1.0)(generator.get().engine);
 }
+
+// The origins that this process has connected to. Only the loop's thread uses them.
+PerProcess<std::set<std::string>> reached_origins;
 
 // Only the loop's thread uses one. It keeps its place in the lane while it backs off, which eases
 // the load on a server that is refusing requests.
@@ -121,10 +125,10 @@ class Call final : public std::enable_shared_from_this<Call> {
 
   void send() {
     sent_ = request_;
-    const std::string origin = service_->origin();
-    if (sent_.url.starts_with('/')) sent_.url.insert(0, origin);
+    origin_ = service_->origin();
+    if (sent_.url.starts_with('/')) sent_.url.insert(0, origin_);
     if (!redirect_.empty()) sent_.url = redirect_;
-    if (sent_.url.starts_with(origin + '/')) {
+    if (sent_.url.starts_with(origin_ + '/')) {
       service_->authorize(sent_, credentials_ ? *credentials_->get() : Credentials());
     } else if (!redirect_.empty()) {
       set_field(sent_.headers, "authorization", "");
@@ -140,6 +144,7 @@ class Call final : public std::enable_shared_from_this<Call> {
 
   void receive(Response& response) {
     may_have_landed_ |= response.times_sent > (response.fault == Fault::none ? 1 : 0);
+    if (response.times_sent > 0) reached_origins.get().insert(origin_);
     if (response.fault == Fault::lasting) throw IoError(response.fault_text);
     if (response.fault != Fault::none) {
       return retry(response.fault == Fault::stalled ? ErrorKind::timeout : ErrorKind::io,
@@ -204,7 +209,10 @@ class Call final : public std::enable_shared_from_this<Call> {
     const double longest =
         std::min(policy_.first_delay * std::exp2(std::min(retries_, 60)), policy_.longest_delay);
     const double delay = std::max(longest * jitter(), least_delay);
-    if (retries_ >= policy_.most_retries || spent + delay >= policy_.deadline) {
+    // A server that is silent, and does not refuse, may only be slow.
+    const bool is_unknown = kind != ErrorKind::timeout && !reached_origins.get().contains(origin_);
+    if (retries_ >= policy_.most_retries ||
+        spent + delay >= (is_unknown ? policy_.first_contact : policy_.deadline)) {
       const bool is_unsure = may_have_landed_ && request_.method != "GET";
       throw_error(kind, fmt::format("{}; gave up after {} {} in {:.1f} s{}", cause, retries_ + 1,
                                     retries_ == 0 ? "try" : "tries", spent,
@@ -240,6 +248,7 @@ class Call final : public std::enable_shared_from_this<Call> {
   double began_ = steady_seconds();
   std::optional<Future<CredentialsPtr>> credentials_;
   bool renewed_ = false;
+  std::string origin_;
   Request sent_;
   std::uint64_t transfer_ = 0;
   std::string redirect_;

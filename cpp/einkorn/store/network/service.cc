@@ -26,12 +26,17 @@ Service::Policy policy_of(const RequestOptions& options, const Environment& envi
                               ? options.limit->requests
                               : environment.number("EINKORN_REQUEST_CONCURRENCY").value_or(256);
   const double first_delay = seconds(retries.first_delay, "EINKORN_RETRY_DELAY", 0.1);
+  const double deadline = seconds(retries.deadline, "EINKORN_REQUEST_DEADLINE", 100);
+  // Such an origin is more likely a mistake than an outage, unless the user has said what to do.
+  const bool is_chosen =
+      retries.deadline || retries.most_retries || environment.number("EINKORN_REQUEST_DEADLINE");
   return {.most_requests = static_cast<int>(std::clamp(requests, 1.0, 1e6)),
           .most_retries = retries.most_retries.value_or(32),
           .first_delay = first_delay,
           .longest_delay = retries.longest_delay.value_or(std::max(first_delay, 16.0)),
           .stall = seconds(retries.stall, "EINKORN_STALL_TIMEOUT", 30),
-          .deadline = seconds(retries.deadline, "EINKORN_REQUEST_DEADLINE", 100)};
+          .deadline = deadline,
+          .first_contact = is_chosen ? deadline : std::min(deadline, 100 * first_delay)};
 }
 
 // The words of a page or a text, on one line.

@@ -48,6 +48,8 @@ class Service : public std::enable_shared_from_this<Service> {
     double longest_delay;
     double stall;
     double deadline;
+    // The deadline while no connection to the origin has ever been made.
+    double first_contact;
   };
 
   Service(std::string origin, RequestOptions options, EnvironmentPtr environment,
