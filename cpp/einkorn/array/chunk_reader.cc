@@ -1,39 +1,18 @@
-#include <fmt/core.h>
+#include "einkorn/array/chunk_reader.h"
 
 #include <algorithm>
 #include <deque>
-#include <unordered_map>
 
-#include "einkorn/array/chunk_store.h"
+#include "einkorn/array/chunk_parts.h"
 #include "einkorn/array/chunk_targets.h"
-#include "einkorn/array/remote_chunks.h"
 #include "einkorn/array/value_reader.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/codec/codec.h"
-#include "einkorn/store/waiting.h"
 
 namespace einkorn::arrays {
 namespace {
 
 // Small chunks of one shard are read together, up to this many decoded bytes.
 constexpr std::size_t shard_run_bytes = std::size_t{256} << 10;
-// Past this many chunks, listing what is stored is cheaper than asking for each.
-constexpr std::size_t most_probed_chunks = 1024;
-// Where a thread has to wait for each request.
-constexpr int remote_reader_threads = 128;
-
-std::string without_parent_steps(std::string path) {
-  for (std::size_t up = path.find("/../"); up != std::string::npos && up > 0;
-       up = path.find("/../")) {
-    const std::size_t parent = path.rfind('/', up - 1) + 1;
-    path.erase(parent, up + 4 - parent);
-  }
-  return path;
-}
-
-std::uint64_t most_stored_bytes(const StoredArray& array) {
-  return array.block.dtype.is_variable() ? max_block_bytes : 16 * array.block.bytes + (16 << 20);
-}
 
 int reader_threads(const ChunkStore& store) {
   // More than the cores, so that a cold disk is kept busy.
@@ -78,11 +57,9 @@ class GridReader {
 
   void read_shards() {
     std::deque<Shard> shards;
-    std::unordered_map<std::string, Shard*> by_key;
-    for (std::size_t i = 0; i < chunks_.size(); ++i) {
-      const auto [at, is_new] = by_key.try_emplace(store_.array.key_of(chunks_[i].cell));
-      if (is_new) at->second = &shards.emplace_back(store_, at->first);
-      at->second->chunks.push_back(i);
+    for (std::vector<std::size_t>& numbers : chunks_.by_value()) {
+      Shard& shard = shards.emplace_back(store_, store_.array.key_of(chunks_[numbers[0]].cell));
+      shard.chunks = std::move(numbers);
     }
     const std::size_t run_size = std::max<std::size_t>(1, shard_run_bytes / layout_.bytes);
     std::vector<std::pair<Shard*, std::span<const std::size_t>>> runs;
@@ -109,13 +86,31 @@ class GridReader {
   void read_value(ValueReader& reader, std::span<const Indices> cells,
                   std::span<const ChunkTargets::Target> targets) const {
     try {
+      if (targets.size() == 1 && read_in_parts(reader, targets[0])) return;
       reader.read(cells, [this, &targets](std::size_t i, const std::optional<Buffer>& block) {
         store_.check_found(block);
         chunks_.deliver(targets[i], block);
       });
+    } catch (const VersionGoneError&) {
+      throw;
     } catch (const Error& error) {
       refuse_chunk(store_, reader.key(), error);
     }
+  }
+
+  // False, with nothing read, if the chunk is better read whole.
+  bool read_in_parts(ValueReader& reader, const ChunkTargets::Target& target) const {
+    if (store_.is_remote || store_.cache || !store_.folder.store->may_block()) return false;
+    const std::vector<ChunkPart> parts = plan_chunk_parts(store_.array, target);
+    if (parts.empty()) return false;
+    const std::optional<ByteRange> chunk = reader.find_chunk(target.cell);
+    if (!chunk || chunk->size != layout_.bytes) return false;
+    for (const ChunkPart& part : parts) {
+      const Buffer bytes = reader.read_bytes({chunk->offset + part.bytes.offset, part.bytes.size});
+      part.selection.copy_from({bytes.data(), part.origin, layout_.strides},
+                               chunks_.result(part.read));
+    }
+    return true;
   }
 
   const ChunkStore& store_;
@@ -124,146 +119,11 @@ class GridReader {
   ChunkTargets chunks_;
 };
 
-// As any_chunk_is, with many requests at once. The first few chunks often settle it.
-bool any_remote_chunk_is(bool stored, const ChunkStore& store, const Partition& chunks) {
-  const ReadHint hint = store.array.sharding ? store.array.sharding->index_hint() : ReadHint();
-  std::atomic<bool> found{false};
-  for (std::size_t next = 0; next < chunks.size() && !found;) {
-    std::map<std::string, std::vector<Indices>> by_key;
-    const std::size_t end = std::min(chunks.size(), next + (next == 0 ? 8 : 4096));
-    for (Indices cell; next < end; ++next) {
-      chunks.piece(next, cell);
-      by_key[store.array.key_of(cell)].push_back(cell);
-    }
-    const std::vector<std::pair<std::string, std::vector<Indices>>> values(by_key.begin(),
-                                                                           by_key.end());
-    awaiting_for(values.size(), remote_reader_threads, [&](std::size_t i) {
-      if (found) return;
-      ValueReader reader(store, values[i].first);
-      reader.adopt(store.open(values[i].first, hint));
-      for (const Indices& cell : values[i].second) {
-        if (reader.is_stored(cell) == stored) found = true;
-      }
-    });
-  }
-  return found;
-}
-
-// Whether any chunk that the selection touches is stored, or if `stored` is false, missing.
-bool any_chunk_is(bool stored, const ChunkStore& store, const Selection& selection) {
-  const Partition chunks(selection, store.array.grid_origin, store.array.block.shape);
-  if (store.is_remote) return any_remote_chunk_is(stored, store, chunks);
-  std::optional<ValueReader> reader;
-  std::string open_key;
-  Indices cell;
-  for (std::size_t i = 0; i < chunks.size(); ++i) {
-    chunks.piece(i, cell);
-    const std::string key = store.array.key_of(cell);
-    if (!reader || key != open_key) reader.emplace(store, open_key = key);
-    if (reader->is_stored(cell) == stored) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
-ChunkStore::ChunkStore(StoredArray stored, const KvStore& metadata_folder,
-                       ChunkOptions chunk_options)
-    : array(std::move(stored)),
-      folder(metadata_folder.subfolder(array.folder)),
-      options(chunk_options),
-      cache(folder.context->cache()),
-      fingerprint(std::hash<std::string>()(dump_json(*array.spec))),
-      is_remote(folder.store->is_remote()) {
-  if (array.folder.find("..") != std::string::npos) folder.path = without_parent_steps(folder.path);
-}
-
-double ChunkStore::value_bytes() const {
-  auto bytes = static_cast<double>(array.block.dtype.size);
-  for (const Index size : array.value_shape) bytes *= static_cast<double>(size);
-  return std::min(bytes, 0x1p60);
-}
-
-ReadHint ChunkStore::whole_value_hint() const {
-  // A larger shard comes sooner in parts, over several connections.
-  constexpr std::uint64_t most_shard_bytes = 32 << 20;
-  const std::uint64_t most = array.sharding ? most_shard_bytes : most_stored_bytes(array);
-  return {ReadHint::Part::whole, most, 0,
-          std::min(most, static_cast<std::uint64_t>(value_bytes()))};
-}
-
-ChunkStore::Value ChunkStore::open(const std::string& key,
-                                   const std::optional<ReadHint>& hint) const {
-  const auto open_key = [&](const std::string& full) {
-    if (!is_remote || is_view) return folder.store->open(full);
-    return await(folder.store->start_open(full, hint.value_or(whole_value_hint())));
-  };
-  const std::string full = folder.path + key;
-  ObjectPtr object = open_key(full);
-  if (object || !array.may_be_gzipped) return {std::move(object)};
-  if (ObjectPtr gzipped = open_key(full + ".gz")) return {std::move(gzipped), true};
-  // A writer may have replaced the one by the other in between.
-  return {open_key(full)};
-}
-
-void ChunkStore::check_stored_size(std::uint64_t size) const {
-  if (size > most_stored_bytes(array)) {
-    throw CorruptDataError(fmt::format("it has {} bytes, far more than a chunk can need", size));
-  }
-}
-
-void ChunkStore::check_found(const std::optional<Buffer>& block) const {
-  if (!block && !options.fills_missing) throw NotFoundError("it is not stored");
-}
-
-Buffer ChunkStore::read_whole(const Value& value) const {
-  check_stored_size(value.object->size());
-  const Buffer bytes = value.object->read(0, value.object->size());
-  return value.gzipped ? make_gzip(-1)->decode(bytes.view(), 16 * array.block.bytes + (1 << 20))
-                       : bytes;
-}
-
-Buffer ChunkStore::decode(const Buffer& stored, std::span<const Index> cell) const {
-  std::array<Index, max_rank> extent;
-  for (std::size_t i = 0; i < cell.size(); ++i) {
-    const Index begin = array.grid_origin[i] + cell[i] * array.block.shape[i];
-    extent[i] = std::min(array.block.shape[i], array.domain[i].bounds.end() - begin);
-  }
-  return array.codec->decode(stored, std::span(extent).first(cell.size()));
-}
-
-ChunkStore ChunkStore::through(StorePtr view) const {
-  ChunkStore seen = *this;
-  seen.is_view = is_view || view != folder.store;
-  seen.folder.store = std::move(view);
-  seen.cache = nullptr;
-  return seen;
-}
-
-void ChunkStore::read(std::span<const DriverRead> reads, const FutureState* task) const {
-  if (is_remote && !is_view) return read_remote_chunks(*this, reads, task);
-  GridReader(*this, reads, task).read();
-}
-
-StorageQuery ChunkStore::query(const IndexTransform& transform, StorageQuery asked) const {
-  const Selection selection(transform, Indices(transform.rank()));
-  StorageQuery answer;
-  answer.fully_stored = asked.fully_stored && !any_chunk_is(false, *this, selection);
-  if (!asked.not_stored) return answer;
-  if (Partition(selection, array.grid_origin, array.block.shape).size() <= most_probed_chunks) {
-    answer.not_stored = !any_chunk_is(true, *this, selection);
-    return answer;
-  }
-  std::optional<Box> probed;
-  for (const std::string& key : folder.list("", "")) {
-    const std::optional<Box> box = array.box_of(key);
-    if (!box || box == probed) continue;
-    probed = box;
-    const std::optional<Selection> part = selection.within(*box);
-    if (part && any_chunk_is(true, *this, *part)) return answer;
-  }
-  answer.not_stored = true;
-  return answer;
+void read_chunks(const ChunkStore& store, std::span<const DriverRead> reads,
+                 const FutureState* task) {
+  GridReader(store, reads, task).read();
 }
 
 }  // namespace einkorn::arrays

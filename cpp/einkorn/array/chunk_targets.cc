@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <unordered_map>
 
 namespace einkorn::arrays {
 namespace {
@@ -42,6 +43,17 @@ ChunkTargets::Target ChunkTargets::operator[](std::size_t number) const {
     target.pieces.emplace_back(grids_[read]->chunks.piece(piece, target.cell), read);
   }
   return target;
+}
+
+std::vector<std::vector<std::size_t>> ChunkTargets::by_value() const {
+  std::vector<std::vector<std::size_t>> values;
+  std::unordered_map<std::string, std::size_t> by_key;
+  for (std::size_t i = 0; i < size(); ++i) {
+    const auto [at, is_new] = by_key.try_emplace(array_.key_of((*this)[i].cell), values.size());
+    if (is_new) values.emplace_back();
+    values[at->second].push_back(i);
+  }
+  return values;
 }
 
 void ChunkTargets::deliver(const Target& target, const std::optional<Buffer>& block) const {

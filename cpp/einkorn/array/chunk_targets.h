@@ -23,6 +23,9 @@ class ChunkTargets {
     std::vector<std::pair<Selection, std::size_t>> pieces;
   };
   Target operator[](std::size_t number) const;
+  // The numbers of each stored value's chunks.
+  std::vector<std::vector<std::size_t>> by_value() const;
+  const NdArray& result(std::size_t read) const { return grids_[read]->out; }
   // With no block, the fill value.
   void deliver(const Target& target, const std::optional<Buffer>& block) const;
 

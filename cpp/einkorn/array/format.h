@@ -48,6 +48,8 @@ class ChunkCodec {
   // each may return it. A block of strings keeps their text alive.
   virtual Buffer decode(const Buffer& stored, std::span<const Index> extent) const = 0;
   virtual Buffer encode(const Buffer& block, std::span<const Index> extent) const = 0;
+  // Whether a stored chunk that has the size of the block is the block, byte for byte.
+  virtual bool stores_block() const { return false; }
 };
 using ChunkCodecPtr = std::shared_ptr<const ChunkCodec>;
 

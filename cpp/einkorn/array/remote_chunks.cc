@@ -1,7 +1,6 @@
 #include "einkorn/array/remote_chunks.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "einkorn/array/chunk_targets.h"
 #include "einkorn/array/value_reader.h"
@@ -234,19 +233,6 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
   std::atomic<bool> is_gone_{false};
 };
 
-// The numbers of each shard's chunks.
-std::vector<std::vector<std::size_t>> chunks_by_shard(const StoredArray& array,
-                                                      const ChunkTargets& chunks) {
-  std::vector<std::vector<std::size_t>> shards;
-  std::unordered_map<std::string, std::size_t> by_key;
-  for (std::size_t i = 0; i < chunks.size(); ++i) {
-    const auto [at, is_new] = by_key.try_emplace(array.key_of(chunks[i].cell), shards.size());
-    if (is_new) shards.emplace_back();
-    shards[at->second].push_back(i);
-  }
-  return shards;
-}
-
 }  // namespace
 
 void read_remote_chunks(const ChunkStore& store, std::span<const DriverRead> reads,
@@ -254,7 +240,7 @@ void read_remote_chunks(const ChunkStore& store, std::span<const DriverRead> rea
   const StoredArray& array = store.array;
   const ChunkTargets chunks(array, reads);
   std::vector<std::vector<std::size_t>> shards;
-  if (array.sharding) shards = chunks_by_shard(array, chunks);
+  if (array.sharding) shards = chunks.by_value();
   RequestWindow window;
   const ValueFetch::Read read{store, chunks, window};
   const std::size_t work = std::min<std::size_t>(chunks.size(), 1 << 20) * array.block.bytes;

@@ -161,6 +161,12 @@ Box Selection::bounds() const {
   return box;
 }
 
+Index Selection::listed_points() const {
+  Index count = 0;
+  for (const Axis& axis : axes_) count += axis.points ? axis.count : 0;
+  return count;
+}
+
 bool Selection::covers(const Box& box) const {
   return std::all_of(axes_.begin(), axes_.end(), [&](const Axis& axis) {
     return !axis.points && (!axis.dim || axis.count == box[*axis.dim].size());

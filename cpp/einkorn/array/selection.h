@@ -27,6 +27,8 @@ class Selection {
   Selection(const IndexTransform& transform, std::span<const Index> strides);
 
   Box bounds() const;
+  // How many rows its index arrays have.
+  Index listed_points() const;
   // True only if it has every point of `box`, in which it lies.
   bool covers(const Box& box) const;
   // Whether it is all of `box`, and its memory has these strides there.

@@ -41,6 +41,12 @@ bool ValueReader::is_stored(const Indices& cell) {
                                : value().object != nullptr;
 }
 
+std::optional<ByteRange> ValueReader::find_chunk(const Indices& cell) {
+  if (store_.array.sharding) return locate(store_.array.sharding->chunk_number(cell));
+  if (!value().object || value().gzipped) return std::nullopt;
+  return ByteRange{0, value().object->size()};
+}
+
 void ValueReader::close() {
   value_.object = nullptr;
   index_parts_.clear();
@@ -138,11 +144,10 @@ void ValueReader::read_sharded(std::span<const Indices> cells, const Use& use) {
     total += range.size;
   }
   const bool together = wanted.size() > 1 && end - begin <= 2 * total + 4096 * wanted.size();
-  const Buffer joined = together ? value().object->read(begin, end - begin) : Buffer();
+  const Buffer joined = together ? read_bytes({begin, end - begin}) : Buffer();
   for (const auto& [i, range] : wanted) {
     use(i, together ? decode_part(joined, begin, range, cells[i])
-                    : decode_part(value().object->read(range.offset, range.size), range.offset,
-                                  range, cells[i]));
+                    : decode_part(read_bytes(range), range.offset, range, cells[i]));
   }
 }
 

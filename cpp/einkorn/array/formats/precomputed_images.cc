@@ -56,6 +56,8 @@ class RawVoxels final : public CutChunkCodec {
  public:
   explicit RawVoxels(const BlockLayout& layout) : CutChunkCodec(layout, {3, 2, 1, 0}) {}
 
+  bool stores_block() const override { return true; }
+
  private:
   Buffer decode_elements(const Buffer& stored, std::span<const Index> extent) const override {
     return ByteChain().decode(stored, bytes_in(extent));

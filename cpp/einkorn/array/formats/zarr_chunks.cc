@@ -28,6 +28,8 @@ class FixedSizeCodec final : public ChunkCodec {
     return chain_.encode(plain);
   }
 
+  bool stores_block() const override { return chain_.codecs.empty() && !field_.big_endian; }
+
  private:
   std::size_t bytes_;
   Field field_;
