@@ -35,7 +35,8 @@ bool Chunks::is_in_one_value(const IndexTransform& transform) const {
 
 void Chunks::read(std::span<const DriverRead> reads, const FutureState* task) const {
   const auto read_once = [&] {
-    if (transaction_) return held().read(reads, task, settled());
+    // A transaction's view reads a large remote value in several requests.
+    if (transaction_) return until_not_replaced([&] { held().read(reads, task, settled()); });
     const StorePtr view = scope_ ? scope_->settle() : nullptr;
     view ? store_->through(view).read(reads, task) : store_->read(reads, task);
   };

@@ -62,4 +62,17 @@ struct KvStore {
   TransactionPtr transaction = nullptr;
 };
 
+// Calls `read`, and again if a remote value was replaced between two of its requests.
+template <typename Read>
+auto until_not_replaced(Read read) {
+  constexpr int most_attempts = 32;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return read();
+    } catch (const VersionGoneError&) {
+      if (attempt == most_attempts) throw;
+    }
+  }
+}
+
 }  // namespace einkorn::arrays

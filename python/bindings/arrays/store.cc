@@ -52,13 +52,7 @@ std::pair<nb::bytes, std::optional<nb::bytes>> read_version(
 std::pair<nb::bytes, std::optional<nb::bytes>> read_value(
     const KvStore& kvstore, const nb::bytes& key, const std::optional<nb::bytes>& if_not_equal,
     std::optional<Index> start, std::optional<Index> stop) {
-  for (int attempt = 0;; ++attempt) {
-    try {
-      return read_version(kvstore, key, if_not_equal, start, stop);
-    } catch (const VersionGoneError&) {
-      if (attempt == 32 || kvstore.transaction) throw;
-    }
-  }
+  return until_not_replaced([&] { return read_version(kvstore, key, if_not_equal, start, stop); });
 }
 
 std::optional<nb::bytes> write_value(const KvStore& kvstore, const nb::bytes& key,

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.servers import proxy
 from support.servers.http import ResetConnection
 from support.stored_arrays import create, values
 
@@ -56,6 +57,52 @@ def test_a_transaction_that_is_not_atomic_takes_many_objects(bucket):
         array[1] = 2
         assert np.sum(array) == 16
     assert values(array[:, 7]) == [1, 2, 1, 0, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("read_chunk", [[4, 4], [2, 2]])
+@pytest.mark.parametrize("fills", [True, False])
+def test_a_transaction_reads_its_own_writes_over_what_is_stored(bucket, read_chunk, fills):
+    layout = ts.ChunkLayout(read_chunk_shape=read_chunk, write_chunk_shape=[4, 4])
+    expected = np.arange(1, 65).reshape(8, 8)
+    create(bucket.url, chunk_layout=layout).write(expected).result()
+    spec = {"driver": "zarr3", "kvstore": bucket.url, "fill_missing_data_reads": fills}
+    array, txn = ts.open(spec).result(), ts.Transaction()
+    held = array.with_transaction(txn)
+    held[3:5, 1] = expected[3:5, 1] = -1
+    held[4:, 4:] = expected[4:, 4:] = -2
+    array[0, 0] = expected[0, 0] = -3
+    assert values(held) == expected.tolist()
+    assert values(held[[7, 3], ::-3]) == expected[[7, 3], ::-3].tolist()
+    assert held.storage_statistics(query_fully_stored=True).result().fully_stored
+    assert (values(array[3, 1]), values(array[7, 7])) == (26, 64)
+    txn.commit_sync()
+    assert values(array) == expected.tolist()
+
+
+@pytest.mark.parametrize("read_chunk", [[4, 4], [2, 2]])
+def test_a_repeatable_read_of_a_bucket_notices_another_writer(bucket, read_chunk):
+    layout = ts.ChunkLayout(read_chunk_shape=read_chunk, write_chunk_shape=[4, 4])
+    array = create(bucket.url, chunk_layout=layout)
+    array[0, 0] = 1
+    txn = ts.Transaction(repeatable_read=True)
+    held = array.with_transaction(txn)
+    assert values(held[0, 0]) == 1
+    held[0, 1] = 2
+    array[0, 0] = 5
+    with pytest.raises(errors.ConflictError):
+        txn.commit_sync()
+    assert values(array[0, :2]) == [5, 0]
+
+
+def test_a_transaction_reads_a_large_chunk_again_if_it_is_replaced_meanwhile(gcs):
+    size = 17 << 20
+    array = create(gcs.url, [2 * size], [size], dtype="uint8")
+    gcs.put("c/0", b"\1" * size)
+    held = array.with_transaction(ts.Transaction())
+    held[size] = 3
+    replace = proxy.before(lambda: gcs.put("c/0", b"\2" * size))
+    rule = gcs.proxy.inject(replace, lambda request: "range" in request.headers, times=1)
+    assert values(held[size - 1 : size + 1]) == [2, 3] and rule.hits == 1
 
 
 def test_counters_end_exact(bucket):
