@@ -36,7 +36,7 @@ std::pair<arrays::KvStore, std::string> stored_node(const arrays::Array& view) {
   if (const auto base = view.driver->base(view.transform)) return stored_node(*base);
   const std::optional<arrays::KvStore> folder = view.driver->kvstore();
   if (!folder) throw UnsupportedError("only a stored array has attributes");
-  return {*folder, arrays::string_member(view.spec(true), "driver", "")};
+  return {*folder, arrays::string_member(view.spec(arrays::SpecDetail::minimal), "driver", "")};
 }
 
 }  // namespace

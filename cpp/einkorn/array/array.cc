@@ -109,6 +109,10 @@ std::optional<Array> Driver::base(const IndexTransform& /*transform*/) const {
   return std::nullopt;
 }
 
+std::optional<Array> Driver::cropped(const IndexTransform& /*transform*/) const {
+  return std::nullopt;
+}
+
 bool Driver::may_alias(const Driver& other) const {
   const auto ours = kvstore();
   const auto theirs = other.kvstore();
@@ -120,18 +124,19 @@ Array Array::of(DriverPtr driver, bool readable, bool writable) {
   return {std::move(driver), std::move(transform), readable, writable};
 }
 
-Json Array::spec(bool minimal) const {
-  Json json = driver->spec(minimal);
-  json["dtype"] = dtype().name;
-  IndexTransform current = transform;
+Json Array::spec(SpecDetail detail) const {
+  Array shown = *this;
   try {
-    propagate_bounds(current, driver->domain());
-    simplify_arrays(current);
+    propagate_bounds(shown.transform, driver->domain());
+    simplify_arrays(shown.transform);
+    shown = driver->cropped(shown.transform).value_or(shown);
   } catch (const OutOfRangeError&) {
     // A view that lies outside the array for now still has a spec.
-    current = transform;
+    shown = *this;
   }
-  json["transform"] = transform_to_json(current);
+  Json json = shown.driver->spec(detail);
+  json["dtype"] = dtype().name;
+  json["transform"] = transform_to_json(shown.transform);
   return json;
 }
 

@@ -18,7 +18,7 @@ struct Array {
   const DataType& dtype() const { return driver->dtype(); }
   const IndexDomain& domain() const { return transform.domain; }
   Schema schema() const { return driver->schema().through(transform); }
-  Json spec(bool minimal = false) const;
+  Json spec(SpecDetail detail = SpecDetail::full) const;
   Array with(IndexTransform other) const { return {driver, std::move(other), readable, writable}; }
   // The view that `inner` makes of this one.
   Array operator[](IndexTransform inner) const {

@@ -145,7 +145,8 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
 
   Schema schema() const override { return full_schema(chunks()->array()); }
 
-  Json spec(bool minimal) const override {
+  Json spec(SpecDetail detail) const override {
+    const bool minimal = detail == SpecDetail::minimal;
     Json json = *chunks()->array().spec;
     for (const std::string_view name : format_.spec_members()) {
       if (minimal && !assumed_ && name.ends_with("metadata")) json.erase(std::string(name));
@@ -395,18 +396,34 @@ DriverPtr open_chunked(const ArrayFormat& format, const KvStore& folder, const J
   }
 }
 
-Schema describe_chunked(const ArrayFormat& format, const Json& spec, const Schema& schema) {
-  Schema known = schema;
+std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Json& spec,
+                                             const Schema& schema) {
   try {
-    const StoredArray array = format.parse(format.create(nullptr, spec, schema), spec);
-    // Where the spec is not complete, the rest was only chosen by default.
-    if (satisfies(spec, *array.spec)) return full_schema(array);
-    known.set_domain(schema.domain ? merge_domains(array.domain, *schema.domain) : array.domain);
-    known.dtype = array.block.dtype;
+    StoredArray array = format.parse(format.create(nullptr, spec, schema), spec);
+    // Otherwise a part of it was only chosen by default.
+    if (satisfies(spec, *array.spec)) return array;
   } catch (const Error&) {
-    return schema;
+    return std::nullopt;
+  } catch (const Json::exception&) {
+    return std::nullopt;
   }
-  return known;
+  return std::nullopt;
+}
+
+Schema describe_chunked(const ArrayFormat& format, const Json& spec, const Schema& schema) {
+  if (const auto array = complete_array_of(format, spec, schema)) return full_schema(*array);
+  try {
+    Schema known = Schema::from_json(format.describe(spec, schema));
+    // The format has taken these in, and knows better which bounds can move.
+    Schema rest = schema;
+    if (known.domain) rest.domain.reset();
+    rest.codec = nullptr;
+    known.merge(rest);
+    return known;
+  } catch (const Json::exception& error) {
+    throw InvalidArgumentError(
+        fmt::format("a member of the spec's metadata has the wrong type: {}", error.what()));
+  }
 }
 
 }  // namespace einkorn::arrays

@@ -28,6 +28,12 @@ struct ResizeOptions {
   bool shrink_only = false;
 };
 
+enum class SpecDetail : std::uint8_t {
+  full,
+  minimal,  // Without what the stored metadata says.
+  printed,  // Without most of the elements of a large array in memory, so it cannot be opened.
+};
+
 struct DriverRead {
   const IndexTransform* transform;
   const NdArray* out;
@@ -45,7 +51,9 @@ class Driver {
   virtual IndexDomain domain() const = 0;
   virtual Schema schema() const = 0;
   // The members of a spec that opens it again, but for "dtype" and "transform".
-  virtual Json spec(bool minimal) const = 0;
+  virtual Json spec(SpecDetail detail) const = 0;
+  // For one whose spec lists its elements: the same view, of only those that `transform` shows.
+  virtual std::optional<Array> cropped(const IndexTransform& transform) const;
 
   // Blocks until `out`, which has the shape of the transform's domain, is filled. It may stop with
   // a CancelledError once `task`, if there is one, is done.

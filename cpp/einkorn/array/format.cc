@@ -147,6 +147,28 @@ IndexDomain resizable_domain(const Indices& shape, const Json& labels) {
   return domain;
 }
 
+std::optional<std::size_t> describe_zero_based(const Json& shape, const Json& labels,
+                                               const Json& chunk_shape, const Schema& schema,
+                                               Json& described) {
+  std::optional<std::size_t> rank = schema.rank;
+  for (const Json* list : {&shape, &labels, &chunk_shape}) {
+    if (list->is_array()) merge_rank(rank, list->size());
+  }
+  if (!rank) return rank;
+  described["chunk_layout"]["grid_origin"] = Indices(*rank);
+  if (!chunk_shape.is_null()) described["chunk_layout"]["write_chunk"]["shape"] = chunk_shape;
+  if (shape.is_null() && labels.is_null() && !schema.domain) return rank;
+  IndexDomain domain = resizable_domain(
+      shape.is_null() ? Indices(*rank) : as_integers(shape, "the shape", 0), labels);
+  for (Dim& dim : domain) {
+    if (shape.is_null()) dim.bounds.max = infinity;
+  }
+  if (schema.domain) domain = merge_domains(domain, *schema.domain);
+  for (Dim& dim : domain) dim.implicit_upper = true;
+  described["domain"] = domain_to_json(domain);
+  return rank;
+}
+
 Json metadata_constraints(const Json& spec, std::string_view name, const Schema& schema,
                           std::string_view driver) {
   Json metadata = member(spec, name).is_null() ? Json::object() : member(spec, name);

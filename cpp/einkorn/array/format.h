@@ -126,6 +126,8 @@ class ArrayFormat {
 
   // Adds to the spec whatever in the schema helps to pick one of several arrays.
   virtual void refine_spec(Json& /*spec*/, const Schema& /*schema*/) const {}
+  // The JSON of the schema that a spec's metadata implies, however little of that there is.
+  virtual Json describe(const Json& spec, const Schema& schema) const = 0;
   // Whether the document holds the array that `spec` asks for, and not only others or a group.
   virtual bool holds_array(const Json& document, const Json& spec) const = 0;
   // The document for a new array. `existing` is null, or a document that does not hold it.
@@ -149,6 +151,11 @@ Buffer pad_block(const BlockLayout& layout, const Buffer& elements, std::span<co
 IndexDomain zero_based_domain(const Json& shape, const Json& labels, const Schema& schema);
 // The domain of a stored array that can grow. Labels that repeat are left out.
 IndexDomain resizable_domain(const Indices& shape, const Json& labels);
+// Adds to a schema's JSON a chunk grid that begins at 0 and, if the shape, the labels or `schema`
+// say anything of it, such a domain. The first three may be null. Returns the rank, if it is known.
+std::optional<std::size_t> describe_zero_based(const Json& shape, const Json& labels,
+                                               const Json& chunk_shape, const Schema& schema,
+                                               Json& described);
 // The spec's constraints under `name`, with those of the schema's codec.
 Json metadata_constraints(const Json& spec, std::string_view name, const Schema& schema,
                           std::string_view driver);

@@ -129,6 +129,32 @@ Json kvstore_spec_without_context(const Json& normalized) {
   return json;
 }
 
+Json kvstore_spec_with_defaults(Json normalized) {
+  const std::string driver = string_member(normalized, "driver", "");
+  Json defaults = {{"context", Json::object()}, {"path", ""}};
+  const auto name_resources = [&](std::initializer_list<std::string> names) {
+    for (const std::string& name : names) defaults[name] = name;
+  };
+  if (driver == "memory") {
+    defaults["atomic"] = true;
+    name_resources({"memory_key_value_store"});
+  } else if (driver == "file") {
+    name_resources({"file_io_concurrency", "file_io_locking", "file_io_mode", "file_io_retries",
+                    "file_io_sync"});
+  } else {
+    name_resources(
+        {"data_copy_concurrency", driver + "_request_concurrency", driver + "_request_retries"});
+  }
+  if (driver == "http") defaults["headers"] = Json::array();
+  if (driver == "gcs") name_resources({"gcs_user_project"});
+  if (driver == "s3") {
+    defaults.update({{"aws_region", ""}, {"requester_pays", false}});
+    name_resources({"aws_credentials"});
+  }
+  for (const auto& [name, value] : defaults.items()) normalized.emplace(name, value);
+  return normalized;
+}
+
 std::string kvstore_url(const Json& normalized) {
   const std::string driver = string_member(normalized, "driver", "");
   return format_url({driver == "gcs" ? "gs" : driver, string_member(normalized, "path", ""),

@@ -277,8 +277,7 @@ std::optional<IndexTransform> spec_transform(const Json& given) {
   const Json spec = normalize_spec(given);
   if (spec.contains("transform")) return transform_from_json(spec["transform"]);
   const Schema schema = known_driver_schema(spec);
-  if (!schema.rank) return std::nullopt;
-  return IndexTransform::identity(schema.domain.value_or(unbounded_domain(*schema.rank)));
+  return schema.domain ? std::optional(IndexTransform::identity(*schema.domain)) : std::nullopt;
 }
 
 Schema spec_schema(const Json& given) {
@@ -286,6 +285,34 @@ Schema spec_schema(const Json& given) {
   const Schema schema = known_driver_schema(spec);
   return spec.contains("transform") ? schema.through(transform_from_json(spec["transform"]))
                                     : schema;
+}
+
+Json spec_with_defaults(const Json& given) {
+  Json spec = normalize_spec(given);
+  const Schema schema = driver_schema(spec);
+  spec["schema"] = schema.to_json();
+  spec.emplace("context", Json::object());
+  if (spec.contains("base")) spec["base"] = spec_with_defaults(spec["base"]);
+  if (spec.contains("layers")) {
+    for (Json& layer : spec["layers"]) layer = spec_with_defaults(layer);
+  }
+  if (!spec.contains("base")) spec.emplace("data_copy_concurrency", "data_copy_concurrency");
+  const ArrayFormat* format = find_format(spec["driver"].get<std::string>());
+  if (format == nullptr) return spec;
+  if (const auto array = complete_array_of(*format, spec, schema)) {
+    spec.update(*array->spec_with_defaults);
+  }
+  if (format->spec_members()[0] == "metadata") spec.emplace("metadata", Json::object());
+  if (spec.contains("kvstore")) spec["kvstore"] = kvstore_spec_with_defaults(spec["kvstore"]);
+  spec.emplace("cache_pool", "cache_pool");
+  spec.emplace("recheck_cached_data", spec.value("recheck_cached", Json(true)));
+  spec.emplace("recheck_cached_metadata", spec.value("recheck_cached", Json("open")));
+  spec.emplace("fill_missing_data_reads", true);
+  for (const char* name : {"delete_existing", "assume_metadata", "assume_cached_metadata",
+                           "store_data_equal_to_fill_value"}) {
+    spec.emplace(name, false);
+  }
+  return spec;
 }
 
 std::string spec_url(const Json& spec) {

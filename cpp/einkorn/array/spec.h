@@ -16,6 +16,8 @@ Json update_spec(const Json& spec, const Json& options);
 // What the spec says of the array that it would open, and its transform if that is known.
 Schema spec_schema(const Json& spec);
 std::optional<IndexTransform> spec_transform(const Json& spec);
+// With the members that were left to their defaults.
+Json spec_with_defaults(const Json& spec);
 std::string spec_url(const Json& spec);
 
 struct OpenOptions {

@@ -19,7 +19,7 @@ std::optional<Dict> describe_array(const arrays::Array& array) {
   const arrays::Array whole = arrays::Array::of(array.driver, true, false);
   Dict description;
   try {
-    description = make_dict({{"url", arrays::spec_url(whole.spec(true))}});
+    description = make_dict({{"url", arrays::spec_url(whole.spec(arrays::SpecDetail::minimal))}});
   } catch (const UnsupportedError&) {
     return std::nullopt;
   }

@@ -131,7 +131,11 @@ void bind_array(nb::module_& module) {
           },
           nb::arg("key").none())
       .def("schema", [](Self self) { return from_json(self.schema().to_json()); })
-      .def("spec", [](Self self, bool minimal) { return from_json(self.spec(minimal)); })
+      .def("spec",
+           [](Self self, bool minimal) {
+             return from_json(self.spec(minimal ? SpecDetail::minimal : SpecDetail::full));
+           })
+      .def("printed_spec", [](Self self) { return from_json(self.spec(SpecDetail::printed)); })
       .def("kvstore", [](Self self) { return self.driver->kvstore(); })
       .def("base", [](Self self) { return self.driver->base(self.transform); })
       .def("metadata_changed",

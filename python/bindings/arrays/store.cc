@@ -123,6 +123,8 @@ void bind_kvstore(nb::module_& module) {
       });
   module.def("normalize_kvstore_spec",
              [](nb::handle spec) { return from_json(normalize_kvstore_spec(to_json(spec))); });
+  module.def("kvstore_spec_with_defaults",
+             [](nb::handle spec) { return from_json(kvstore_spec_with_defaults(to_json(spec))); });
   module.def("kvstore_url", [](nb::handle spec) { return kvstore_url(to_json(spec)); });
   module.def("join_path", [](const std::string& path, const std::string& more) {
     return join_path(path, more);
@@ -180,6 +182,8 @@ void bind_specs(nb::module_& module) {
   module.def("spec_schema",
              [](nb::handle spec) { return from_json(spec_schema(to_json(spec)).to_json()); });
   module.def("spec_transform", [](nb::handle spec) { return spec_transform(to_json(spec)); });
+  module.def("spec_with_defaults",
+             [](nb::handle spec) { return from_json(spec_with_defaults(to_json(spec))); });
   module.def("spec_url", [](nb::handle spec) { return spec_url(to_json(spec)); });
   module.def("merge_schemas", [](nb::handle a, nb::handle b) {
     Schema schema = Schema::from_json(to_json(a));

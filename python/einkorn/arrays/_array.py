@@ -157,7 +157,10 @@ class TensorStore(HasSchema):
         **options: Any,
     ) -> Spec:
         """The spec that opens this view again. It takes the keywords of `Spec.update` too."""
-        spec = Spec(self._native.spec(bool(minimal_spec)))
+        return self._spec_from(self._native.spec(bool(minimal_spec)), retain_context, **options)
+
+    def _spec_from(self, json: Any, retain_context: bool | None = None, **options: Any) -> Spec:
+        spec = Spec(json)
         kvstore = self._native.kvstore()
         if kvstore is not None and (retain_context or options.get("unbind_context")):
             spec._context = Context._of(kvstore.context())
@@ -269,7 +272,7 @@ class TensorStore(HasSchema):
 
     def __repr__(self) -> str:
         try:
-            json = self.spec(unbind_context=True)._json
+            json = self._spec_from(self._native.printed_spec(), unbind_context=True)._json
         except errors.UnsupportedError:
             json = {"driver": "virtual_chunked", "schema": self._schema_json()}
         return pretty("TensorStore", json)

@@ -117,6 +117,8 @@ class KvStore(_HasPath):
             self._json = _core.normalize_kvstore_spec({**self._json, "path": path})
 
         def to_json(self, include_defaults: bool = False) -> Any:
+            if include_defaults:
+                return _core.kvstore_spec_with_defaults(self._json)
             return copy.deepcopy(self._json)
 
         def __eq__(self, other: object) -> bool:

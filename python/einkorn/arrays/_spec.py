@@ -95,11 +95,15 @@ class Spec(Unopened):
     def _schema_json(self) -> Any:
         return _core.spec_schema(self._json)
 
+    def to_json(self, include_defaults: bool = False) -> Any:
+        return _core.spec_with_defaults(self._json) if include_defaults else super().to_json()
+
     def _transform(self) -> _core.IndexTransform:
-        transform = _core.spec_transform(self._json)
-        if transform is None:
+        if (transform := _core.spec_transform(self._json)) is not None:
+            return transform
+        if (rank := self.rank) is None:
             raise errors.InvalidArgumentError("a spec of unknown rank cannot be indexed")
-        return transform
+        return IndexTransform(rank)._native
 
     def _with_transform(self, transform: _core.IndexTransform) -> Self:
         indexed = self.copy()

@@ -135,6 +135,25 @@ DataType n5_dtype(const Json& name) {
   return DataType::of(*dtype);
 }
 
+// Null unless it has `rank` items of the right kind: other tools keep other things under the names.
+Json n5_list(const Json& document, std::string_view name, std::size_t rank) {
+  const Json& list = member(document, name);
+  const auto fits = [&](const Json& item) {
+    return name == "resolution" ? item.is_number() : item.is_string();
+  };
+  return list.is_array() && list.size() == rank && std::ranges::all_of(list, fits) ? list : Json();
+}
+
+std::vector<Unit> n5_units(const Json& document, std::size_t rank) {
+  const Json resolution = n5_list(document, "resolution", rank);
+  std::vector<Unit> units;
+  for (const Json& base : n5_list(document, "units", rank)) {
+    units.push_back({resolution.is_null() ? 1 : resolution[units.size()].get<double>(),
+                     base.get<std::string>()});
+  }
+  return units;
+}
+
 class N5Format final : public ArrayFormat {
  public:
   std::string_view name() const override { return "n5"; }
@@ -143,6 +162,28 @@ class N5Format final : public ArrayFormat {
   std::string_view shape_member() const override { return "dimensions"; }
   bool holds_array(const Json& document, const Json& /*spec*/) const override {
     return document.contains("dimensions") || document.contains("dataType");
+  }
+
+  Json describe(const Json& spec, const Schema& schema) const override {
+    const Json document = metadata_constraints(spec, "metadata", schema, name());
+    Json described = {{"codec", {{"driver", name()}}}};
+    std::optional<DataType> dtype = schema.dtype;
+    if (document.contains("dataType")) dtype = n5_dtype(document["dataType"]);
+    if (dtype) described["dtype"] = dtype->name;
+    if (document.contains("compression")) {
+      n5_chain(described["codec"]["compression"] = document["compression"],
+               dtype ? dtype->swap_size() : 1);
+    }
+    const Json& chunks = member(document, "blockSize");
+    const auto rank = describe_zero_based(member(document, "dimensions"), member(document, "axes"),
+                                          chunks, schema, described);
+    if (!rank) return described;
+    if (!chunks.is_null()) described["chunk_layout"]["read_chunk"]["shape"] = chunks;
+    described["chunk_layout"]["inner_order"] = dims_in_order(*rank, Order::fortran);
+    for (const Unit& unit : n5_units(document, *rank)) {
+      described["dimension_units"].push_back(unit.to_json());
+    }
+    return described;
   }
 
   Json create(const Json& existing, const Json& spec, const Schema& schema) const override {
@@ -183,16 +224,7 @@ class N5Format final : public ArrayFormat {
     const Indices shape = as_integers(member(document, "dimensions"), "dimensions", 0);
     const Dims order = dims_in_order(shape.size(), Order::fortran);
     StoredArray array;
-    // Other tools keep other things under these names.
-    const auto is_list_of = [&](const char* name, Json::value_t type) {
-      const Json& list = member(document, name);
-      return list.is_array() && list.size() == shape.size() &&
-             std::all_of(list.begin(), list.end(), [&](const Json& item) {
-               return type == Json::value_t::string ? item.is_string() : item.is_number();
-             });
-    };
-    array.domain = resizable_domain(
-        shape, is_list_of("axes", Json::value_t::string) ? document["axes"] : Json());
+    array.domain = resizable_domain(shape, n5_list(document, "axes", shape.size()));
     array.value_shape = as_integers(member(document, "blockSize"), "blockSize", 1, shape.size());
     array.grid_origin.resize(shape.size());
     array.block = BlockLayout::dense(dtype, array.value_shape, order,
@@ -207,12 +239,7 @@ class N5Format final : public ArrayFormat {
     array.schema.layout =
         ChunkLayout::exactly(array.grid_origin, order, array.value_shape, array.value_shape);
     array.schema.codec = share_json({{"driver", name()}, {"compression", document["compression"]}});
-    const bool has_resolution = is_list_of("resolution", Json::value_t::number_float);
-    for (std::size_t i = 0; i < shape.size() && is_list_of("units", Json::value_t::string); ++i) {
-      array.schema.units.emplace_back(
-          Unit{has_resolution ? document["resolution"][i].get<double>() : 1,
-               document["units"][i].get<std::string>()});
-    }
+    for (const Unit& unit : n5_units(document, shape.size())) array.schema.units.emplace_back(unit);
     array.spec = array.spec_with_defaults = share_json({{"metadata", document}});
     return array;
   }

@@ -128,8 +128,10 @@ void use_bounds_as_keys(StoredArray& array) {
   array.may_be_gzipped = true;
 }
 
-IndexDomain new_volume_domain(const Json& volume, const Json& scale, const Schema& schema) {
+IndexDomain stated_volume_domain(const Json& volume, const Json& scale, const Schema& schema) {
   IndexDomain domain = labelled_volume();
+  domain[3].bounds.min = 0;
+  domain[3].implicit_lower = false;
   if (volume.contains("num_channels")) {
     domain[3] = {Interval::sized(0, as_integer(volume["num_channels"], "num_channels", 1)), false,
                  false, "channel"};
@@ -141,12 +143,13 @@ IndexDomain new_volume_domain(const Json& volume, const Json& scale, const Schem
     for (std::size_t i = 0; i < 3; ++i)
       domain[i] = {Interval::sized(offset[i], size[i]), false, false, domain[i].label};
   }
-  if (schema.domain) domain = merge_domains(domain, *schema.domain);
-  if (domain[3].bounds.min != 0 || !std::all_of(domain.begin(), domain.end(), [](const Dim& dim) {
-        return dim.bounds.finite();
-      })) {
-    throw InvalidArgumentError(
-        "a new volume needs a finite domain of rank 4, whose channels begin at 0");
+  return schema.domain ? merge_domains(domain, *schema.domain) : domain;
+}
+
+IndexDomain new_volume_domain(const Json& volume, const Json& scale, const Schema& schema) {
+  IndexDomain domain = stated_volume_domain(volume, scale, schema);
+  if (!std::ranges::all_of(domain, [](const Dim& dim) { return dim.bounds.finite(); })) {
+    throw InvalidArgumentError("a new volume needs a finite domain of rank 4");
   }
   return domain;
 }
@@ -215,6 +218,35 @@ class PrecomputedFormat final : public ArrayFormat {
     if (resolution.size() == 3 && member(member(spec, "scale_metadata"), "resolution").is_null()) {
       spec["scale_metadata"]["resolution"] = resolution;
     }
+  }
+
+  Json describe(const Json& spec, const Schema& schema) const override {
+    const Json volume = metadata_constraints(spec, "multiscale_metadata", {}, name());
+    const Json scale = metadata_constraints(spec, "scale_metadata", schema, name());
+    const IndexDomain domain = stated_volume_domain(volume, scale, schema);
+    Json described = {{"codec", {{"driver", name()}}}, {"domain", domain_to_json(domain)}};
+    if (volume.contains("data_type")) described["dtype"] = lower_case_member(volume, "data_type");
+    for (const char* option : {"encoding", "jpeg_quality", "png_level"}) {
+      if (scale.contains(option)) described["codec"][option] = scale[option];
+    }
+    Json& layout = described["chunk_layout"];
+    layout["inner_order"] = dims_in_order(4, Order::fortran);
+    for (const Dim& dim : domain) {
+      layout["grid_origin"].push_back(is_finite(dim.bounds.min) ? Json(dim.bounds.min) : Json());
+    }
+    const Json unknown = Json::array_t(3);
+    const bool is_unsharded = scale.contains("sharding") && scale["sharding"].is_null();
+    layout["read_chunk"]["shape"] = scale.value("chunk_size", unknown);
+    layout["write_chunk"]["shape"] = is_unsharded ? layout["read_chunk"]["shape"] : unknown;
+    for (const char* grid : {"read_chunk", "write_chunk"}) {
+      layout[grid]["shape"].push_back(domain[3].bounds.finite() ? Json(domain[3].bounds.size())
+                                                                : Json());
+    }
+    for (const Json& size : member(scale, "resolution")) {
+      described["dimension_units"].push_back(Json::array({size, "nm"}));
+    }
+    if (described.contains("dimension_units")) described["dimension_units"].push_back(nullptr);
+    return described;
   }
 
   bool holds_array(const Json& document, const Json& spec) const override {

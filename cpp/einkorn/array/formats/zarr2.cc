@@ -96,6 +96,16 @@ ByteChain zarr2_chain(Json& document, const Field& field) {
   return chain;
 }
 
+// With the filter that an array of strings needs.
+Json zarr2_constraints(const Json& spec, const Schema& wanted) {
+  Json document = metadata_constraints(spec, "metadata", wanted, "zarr");
+  if (wanted.dtype && wanted.dtype->is_variable() && member(document, "filters").is_null()) {
+    const bool is_text = wanted.dtype->kind == DataType::Kind::text;
+    document["filters"] = Json::array({{{"id", is_text ? "vlen-utf8" : "vlen-bytes"}}});
+  }
+  return document;
+}
+
 class Zarr2Format final : public ArrayFormat {
  public:
   std::string_view name() const override { return "zarr"; }
@@ -106,15 +116,44 @@ class Zarr2Format final : public ArrayFormat {
   std::string_view shape_member() const override { return "shape"; }
   bool holds_array(const Json& /*document*/, const Json& /*spec*/) const override { return true; }
 
+  Json describe(const Json& spec, const Schema& wanted) const override {
+    Json document = zarr2_constraints(spec, wanted);
+    Json described = {{"codec", {{"driver", name()}, {"filters", member(document, "filters")}}}};
+    if (document.contains("compressor")) {
+      Json& compressor = described["codec"]["compressor"] = document["compressor"];
+      std::size_t element_size = 1;
+      if (!compressor.is_null()) {
+        make_numcodec(as_string(member(compressor, "id"), "a codec's id"), compressor,
+                      element_size);
+      }
+    }
+    // Without the dtype, which may add dimensions, the metadata says nothing of the view's.
+    if (!document.contains("dtype")) {
+      describe_zero_based(nullptr, nullptr, nullptr, wanted, described);
+      return described;
+    }
+    const Field field = choose_zarr2_field(document, spec);
+    const Json& chunks = member(document, "chunks");
+    const auto rank =
+        describe_zero_based(member(document, "shape"), nullptr, chunks,
+                            schema_of_records(wanted, field.inner_shape.size()), described);
+    if (!chunks.is_null()) described["chunk_layout"]["read_chunk"]["shape"] = chunks;
+    if (rank && document.contains("order")) {
+      described["chunk_layout"]["inner_order"] =
+          dims_in_order(*rank, document["order"] == "F" ? Order::fortran : Order::c);
+    }
+    if (field.dtype.is_number() && !has_base64_fill(document["dtype"])) {
+      described["fill_value"] = member(document, "fill_value");
+    }
+    describe_field(field, described);
+    return described;
+  }
+
   Json create(const Json& /*existing*/, const Json& spec, const Schema& wanted) const override {
-    Json document = metadata_constraints(spec, "metadata", wanted, name());
+    Json document = zarr2_constraints(spec, wanted);
     if (!document.contains("dtype")) {
       if (!wanted.dtype) throw InvalidArgumentError("a new array needs a dtype");
       document["dtype"] = NumpyType::text_of(*wanted.dtype);
-    }
-    if (wanted.dtype && wanted.dtype->is_variable() && member(document, "filters").is_null()) {
-      const bool is_text = wanted.dtype->kind == DataType::Kind::text;
-      document["filters"] = Json::array({{{"id", is_text ? "vlen-utf8" : "vlen-bytes"}}});
     }
     const Field field = choose_zarr2_field(document, spec);
     const Schema schema = schema_of_records(wanted, field.inner_shape.size());

@@ -90,6 +90,20 @@ void lay_out_zarr3(Json& document, const IndexDomain& domain, ChunkLayout layout
   }
 }
 
+// Empty unless there is one for each dimension. Other tools may keep other things under the name.
+std::vector<std::optional<Unit>> zarr3_units(const Json& document, std::size_t rank) {
+  std::vector<std::optional<Unit>> units;
+  const Json& stated = member(member(document, "attributes"), "dimension_units");
+  if (!stated.is_array() || stated.size() != rank) return units;
+  for (const Json& unit : stated) {
+    const bool is_unit =
+        unit.is_string() || unit.is_number() ||
+        (unit.is_array() && unit.size() == 2 && unit[0].is_number() && unit[1].is_string());
+    units.push_back(is_unit ? std::optional(Unit::from_json(unit)) : std::nullopt);
+  }
+  return units;
+}
+
 void require_understood(const Json& document) {
   as_integer(member(document, "zarr_format"), "zarr_format", 3, 3);
   if (member(document, "node_type") != "array") {
@@ -118,6 +132,31 @@ class Zarr3Format final : public ArrayFormat {
   }
   std::string_view shape_member() const override { return "shape"; }
   bool holds_array(const Json& /*document*/, const Json& /*spec*/) const override { return true; }
+
+  Json describe(const Json& spec, const Schema& wanted) const override {
+    const Json document = metadata_constraints(spec, "metadata", wanted, name());
+    Json described = {{"codec", {{"driver", name()}}}};
+    for (const Json& codec : member(document, "codecs")) {
+      described["codec"]["codecs"].push_back(codec.is_string() ? Json{{"name", codec}} : codec);
+    }
+    std::optional<Field> field;
+    if (document.contains("data_type"))
+      field = parse_zarr3_type(document["data_type"]).choose(spec);
+    const std::size_t inner_rank = field ? field->inner_shape.size() : 0;
+    const auto rank = describe_zero_based(
+        member(document, "shape"), member(document, "dimension_names"),
+        member(member(member(document, "chunk_grid"), "configuration"), "chunk_shape"),
+        schema_of_records(wanted, inner_rank), described);
+    for (const auto& unit : zarr3_units(document, rank.value_or(0) + inner_rank)) {
+      described["dimension_units"].push_back(unit ? unit->to_json() : Json());
+    }
+    if (!field) return described;
+    if (field->dtype.is_number() && document["data_type"].is_string()) {
+      described["fill_value"] = member(document, "fill_value");
+    }
+    describe_field(*field, described);
+    return described;
+  }
 
   Json create(const Json& /*existing*/, const Json& spec, const Schema& wanted) const override {
     Json document = metadata_constraints(spec, "metadata", wanted, name());
@@ -195,15 +234,7 @@ class Zarr3Format final : public ArrayFormat {
     if (separator != "." && separator != "/") refuse_json("separator", separator, R"("." or "/")");
     use_numbered_keys(array, shape.size(), encoding == "v2" ? "" : "c", separator[0]);
 
-    const Json& units = member(member(document, "attributes"), "dimension_units");
-    if (units.is_array() && units.size() == array.domain.size()) {
-      for (const Json& unit : units) {
-        const bool is_unit =
-            unit.is_string() || unit.is_number() ||
-            (unit.is_array() && unit.size() == 2 && unit[0].is_number() && unit[1].is_string());
-        array.schema.units.push_back(is_unit ? std::optional(Unit::from_json(unit)) : std::nullopt);
-      }
-    }
+    array.schema.units = zarr3_units(document, array.domain.size());
     array.schema.codec = share_json({{"driver", name()}, {"codecs", document["codecs"]}});
     document["chunk_key_encoding"] = {{"name", encoding},
                                       {"configuration", {{"separator", separator}}}};

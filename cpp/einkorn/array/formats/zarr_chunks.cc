@@ -131,6 +131,26 @@ void show_field(StoredArray& array, const Field& field, Dims order, bool has_fil
   }
 }
 
+void describe_field(const Field& field, Json& described) {
+  described["dtype"] = field.dtype.name;
+  if (field.inner_shape.empty() || !described.contains("chunk_layout")) return;
+  Json& layout = described["chunk_layout"];
+  const std::size_t outer_rank = layout["grid_origin"].size();
+  for (const char* grid : {"read_chunk", "write_chunk"}) {
+    Json& shape = layout[grid]["shape"];
+    if (shape.is_null()) shape = Json::array_t(outer_rank);
+    for (const Index size : field.inner_shape) shape.push_back(size);
+  }
+  for (std::size_t i = 0; i < field.inner_shape.size(); ++i) {
+    layout["grid_origin"].push_back(0);
+    if (layout.contains("inner_order")) layout["inner_order"].push_back(outer_rank + i);
+  }
+  if (!described.contains("domain")) return;
+  IndexDomain domain = domain_from_json(described["domain"]);
+  for (const Index size : field.inner_shape) domain.push_back({Interval::sized(0, size)});
+  described["domain"] = domain_to_json(domain);
+}
+
 Schema schema_of_records(Schema schema, std::size_t inner_rank) {
   if (inner_rank == 0 || !schema.rank) return schema;
   if (*schema.rank < inner_rank) throw InvalidArgumentError("the rank is too low for the dtype");

@@ -31,6 +31,9 @@ ChunkCodecPtr make_plain_codec(const BlockLayout& block, const Field& field, Byt
 // field's dtype and dimensions, its grid's origin, its chunk layout and, if wanted, its fill value.
 void show_field(StoredArray& array, const Field& field, Dims order, bool has_fill_value);
 
+// Adds the field's dtype and dimensions to the JSON of its records' schema.
+void describe_field(const Field& field, Json& described);
+
 // The schema without the dimensions that a field adds.
 Schema schema_of_records(Schema schema, std::size_t inner_rank);
 

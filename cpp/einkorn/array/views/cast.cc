@@ -26,8 +26,8 @@ class CastDriver final : public Driver {
     return schema;
   }
 
-  Json spec(bool minimal) const override {
-    Json base = base_->spec(minimal);
+  Json spec(SpecDetail detail) const override {
+    Json base = base_->spec(detail);
     base["dtype"] = base_->dtype().name;
     return {{"driver", "cast"}, {"base", base}};
   }

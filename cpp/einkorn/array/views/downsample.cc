@@ -40,8 +40,8 @@ class DownsampleDriver final : public Driver {
 
   Schema schema() const override { return base_.schema().through(strided(domain())); }
 
-  Json spec(bool minimal) const override {
-    Json base = base_.spec(minimal);
+  Json spec(SpecDetail detail) const override {
+    Json base = base_.spec(detail);
     base.erase("dtype");
     return {{"driver", "downsample"},
             {"base", base},

@@ -48,11 +48,11 @@ class OverlayDriver final : public Driver {
   IndexDomain domain() const override { return schema_.domain.value_or(IndexDomain()); }
   Schema schema() const override { return schema_; }
 
-  Json spec(bool minimal) const override {
+  Json spec(SpecDetail detail) const override {
     Json json = {{"driver", "stack"}, {"schema", schema_.to_json()}};
     json["schema"].erase("rank");
     json["schema"].erase("dtype");
-    for (const Array& layer : layers_) json["layers"].push_back(layer.spec(minimal));
+    for (const Array& layer : layers_) json["layers"].push_back(layer.spec(detail));
     return json;
   }
 

@@ -147,7 +147,7 @@ class VirtualDriver final : public Driver, public std::enable_shared_from_this<V
   const DataType& dtype() const override { return chunks_.array().block.dtype; }
   IndexDomain domain() const override { return chunks_.array().domain; }
   Schema schema() const override { return chunks_.array().schema; }
-  Json spec(bool /*minimal*/) const override {
+  Json spec(SpecDetail /*detail*/) const override {
     throw UnsupportedError("an array made of functions has no spec");
   }
 
