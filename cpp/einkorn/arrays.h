@@ -1,10 +1,11 @@
-// Chunked N-dimensional arrays of numbers, in Zarr, N5 or Neuroglancer precomputed.
+// Chunked N-dimensional arrays, in Zarr, N5 or Neuroglancer precomputed.
 //
 //   Array volume = Array::create("volume.zarr", {.dtype = DType::uint16, .shape = {4096, 4096}});
 //   volume(Range{0, 64}, 7).write(1).get();
 //   Tensor corner = volume(Range{0, 8}, Range{0, 8}).read().get();
 //
-// Arrays, futures and transactions are handles: copies share one thing, and any thread may use it.
+// Arrays, groups, futures and transactions are handles: copies share one thing, and any thread may
+// use it.
 #pragma once
 
 #include <functional>
@@ -16,7 +17,8 @@ namespace einkorn {
 
 namespace arrays {
 struct Array;
-}
+class Group;
+}  // namespace arrays
 class FutureState;
 class Transaction;
 
@@ -41,6 +43,8 @@ class ReadFuture : private WriteFuture {
  public:
   // Waits, and throws the read's error if it had one.
   Tensor get() const;
+  // The same for an array of strings, or of JSON as its text. They are in C order.
+  std::vector<std::string> get_strings() const;
   // Returns whether it came in time; `get` then throws a CancelledError.
   bool cancel() const;
   using WriteFuture::done;
@@ -72,6 +76,7 @@ class ArrayTransaction {
 
  private:
   friend class Array;
+  friend class ArrayGroup;
   explicit ArrayTransaction(std::shared_ptr<Transaction> held) : held_(std::move(held)) {}
   std::shared_ptr<Transaction> held_;
 };
@@ -84,7 +89,7 @@ struct Range {
 };
 
 struct CreateOptions {
-  DType dtype;
+  DType dtype = {};
   std::vector<std::int64_t> shape;
   // Those that are left empty are chosen.
   std::vector<std::int64_t> chunks = {};
@@ -93,6 +98,8 @@ struct CreateOptions {
   std::string format = "zarr3";  // Or "zarr", "n5" or "neuroglancer_precomputed".
   std::string codec = {};        // A CodecSpec as JSON: {"driver": "zarr3", "codecs": ["zstd"]}.
   bool delete_existing = false;
+  // In place of `dtype`, one that no tensor has: "ustring", "string", "U5", "datetime64[ns]"...
+  std::string dtype_name = {};
 };
 
 // A view of a stored array. Indexing gives another view, and reads nothing.
@@ -106,7 +113,10 @@ class Array {
   static Array open(const std::string& spec, Access access = Access::read_write);
   static Array create(const std::string& url, const CreateOptions& options);
 
+  // That of its tensors: int64 for times, and uint8 for raw bytes. Throws for strings.
   DType dtype() const;
+  // As in Python, for any array.
+  std::string dtype_name() const;
   std::vector<std::int64_t> shape() const;
   std::vector<std::int64_t> origin() const;
   // The shape that is best written at once.
@@ -134,6 +144,8 @@ class Array {
   // A tensor or a number, broadcast to the view and converted to its dtype. The future is done when
   // the data is stored, or held by the view's transaction; until then it must not change.
   WriteFuture write(Element source) const;
+  // For an array of strings or JSON: one for each element in C order, or one for them all.
+  WriteFuture write_strings(const std::vector<std::string>& strings) const;
   // Copies a part at a time.
   WriteFuture write(const Array& source) const;
 
@@ -145,8 +157,41 @@ class Array {
 
  private:
   friend struct ApiAccess;
+  friend class ArrayGroup;
   explicit Array(arrays::Array view);
   std::shared_ptr<const arrays::Array> view_;
+};
+
+// A Zarr or N5 folder of arrays and other groups. Calls block. A name may be a path, such as "a/b".
+// What is changed through a group keeps its consolidated metadata true.
+class ArrayGroup {
+ public:
+  // `url` may be a path. `create` opens a group that is there already.
+  static ArrayGroup open(const std::string& url);
+  static ArrayGroup create(const std::string& url, const std::string& format = "zarr3");
+
+  // The arrays and groups directly in this one, sorted.
+  std::vector<std::string> members() const;
+  bool has_array(const std::string& name) const;
+  bool has_group(const std::string& name) const;
+
+  Array open_array(const std::string& name, Array::Access access = Array::Access::read_write) const;
+  ArrayGroup open_group(const std::string& name) const;
+  // These make the groups on the way. The format is the group's, whatever the options say.
+  Array create_array(const std::string& name, const CreateOptions& options) const;
+  ArrayGroup create_group(const std::string& name) const;
+
+  // As those of an array.
+  std::string attributes() const;
+  void set_attributes(const std::string& json) const;
+  // Gathers the metadata of everything below into one document, which xarray reads.
+  void consolidate() const;
+  // What is opened through the result is in the transaction too.
+  ArrayGroup with_transaction(const ArrayTransaction& transaction) const;
+
+ private:
+  explicit ArrayGroup(arrays::Group group);
+  std::shared_ptr<const arrays::Group> group_;
 };
 
 }  // namespace einkorn

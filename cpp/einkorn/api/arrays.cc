@@ -1,8 +1,12 @@
+#include <fmt/core.h>
+
 #include <cstdlib>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "einkorn/api/access.h"
 #include "einkorn/array/group.h"
+#include "einkorn/array/text_conversion.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/array/write_queue.h"
 #include "einkorn/index/dim_expression.h"
@@ -39,6 +43,45 @@ std::pair<arrays::KvStore, std::string> stored_node(const arrays::Array& view) {
   return {*folder, arrays::string_member(view.spec(arrays::SpecDetail::minimal), "driver", "")};
 }
 
+// A spec without its driver and its store.
+Json creating_spec(const CreateOptions& options) {
+  Json schema = {{"dtype", options.dtype_name}, {"domain", {{"shape", options.shape}}}};
+  if (options.dtype_name.empty()) schema["dtype"] = dtype_name(options.dtype);
+  if (!options.labels.empty()) schema["domain"]["labels"] = options.labels;
+  if (!options.chunks.empty()) {
+    schema["chunk_layout"][options.shards.empty() ? "chunk" : "read_chunk"]["shape"] =
+        options.chunks;
+  }
+  if (!options.shards.empty()) schema["chunk_layout"]["write_chunk"]["shape"] = options.shards;
+  if (!options.codec.empty()) schema["codec"] = arrays::parse_json(options.codec);
+  return {{"schema", schema}, {"create", true}, {"delete_existing", options.delete_existing}};
+}
+
+Json parse_attributes(const std::string& json) {
+  Json values = arrays::parse_json(json);
+  arrays::require_object(values, "the attributes");
+  return values;
+}
+
+bool holds_strings(const arrays::DataType& dtype) {
+  return dtype.is_variable() || dtype.kind == arrays::DataType::Kind::utf32;
+}
+
+void require_strings(const arrays::DataType& dtype) {
+  if (!holds_strings(dtype)) throw WrongTypeError("an array of " + dtype.name + " has no strings");
+}
+
+DType tensor_dtype(const arrays::DataType& dtype) {
+  if (!holds_strings(dtype)) return dtype.number;
+  throw WrongTypeError("an array of " + dtype.name +
+                       " is no tensor; use get_strings and write_strings");
+}
+
+const arrays::NdArray& wait_for_elements(FutureState& read) {
+  read.wait();
+  return std::any_cast<const arrays::NdArray&>(read.value());
+}
+
 }  // namespace
 
 void WriteFuture::get() const {
@@ -55,10 +98,22 @@ void WriteFuture::when_done(std::function<void()> callback) const {
 }
 
 Tensor ReadFuture::get() const {
-  state_->wait();
-  const auto& data = std::any_cast<const arrays::NdArray&>(state_->value());
+  const arrays::NdArray& data = wait_for_elements(*state_);
   return {data.buffer.slice(0, data.count() * data.dtype.size), Shape(data.shape),
-          data.dtype.number};
+          tensor_dtype(data.dtype)};
+}
+
+std::vector<std::string> ReadFuture::get_strings() const {
+  const arrays::NdArray& data = wait_for_elements(*state_);
+  require_strings(data.dtype);
+  std::vector<std::string> strings(data.count());
+  for (std::size_t i = 0; i < strings.size(); ++i) {
+    const std::uint8_t* element = data.data() + i * data.dtype.size;
+    strings[i] = data.dtype.is_variable()
+                     ? std::string(arrays::text_in(element))
+                     : arrays::element_to_json(data.dtype, element).get<std::string>();
+  }
+  return strings;
 }
 
 bool ReadFuture::cancel() const { return state_->cancel(); }
@@ -80,10 +135,7 @@ WriteFuture ArrayTransaction::commit() const {
 
 void ArrayTransaction::abort() const { held_->abort(); }
 
-Array::Array(arrays::Array view) : view_(std::make_shared<arrays::Array>(std::move(view))) {
-  if (view_->dtype().is_number()) return;
-  throw UnsupportedError("the C++ API takes arrays of numbers, and not of " + view_->dtype().name);
-}
+Array::Array(arrays::Array view) : view_(std::make_shared<arrays::Array>(std::move(view))) {}
 
 Array Array::open(const std::string& spec, Access access) {
   const std::size_t first = spec.find_first_not_of(" \t\r\n");
@@ -93,23 +145,15 @@ Array Array::open(const std::string& spec, Access access) {
 }
 
 Array Array::create(const std::string& url, const CreateOptions& options) {
-  Json schema = {{"dtype", dtype_name(options.dtype)}, {"domain", {{"shape", options.shape}}}};
-  if (!options.labels.empty()) schema["domain"]["labels"] = options.labels;
-  if (!options.chunks.empty()) {
-    schema["chunk_layout"][options.shards.empty() ? "chunk" : "read_chunk"]["shape"] =
-        options.chunks;
-  }
-  if (!options.shards.empty()) schema["chunk_layout"]["write_chunk"]["shape"] = options.shards;
-  if (!options.codec.empty()) schema["codec"] = arrays::parse_json(options.codec);
   Json spec = arrays::normalize_spec(Json(url));
   if (spec["driver"] == "auto") spec["driver"] = options.format;
-  spec["schema"] = schema;
-  spec["create"] = true;
-  spec["delete_existing"] = options.delete_existing;
+  spec.update(creating_spec(options));
   return Array(arrays::open(spec));
 }
 
-DType Array::dtype() const { return view_->dtype().number; }
+DType Array::dtype() const { return tensor_dtype(view_->dtype()); }
+
+std::string Array::dtype_name() const { return view_->dtype().name; }
 
 std::vector<std::int64_t> Array::shape() const { return arrays::shape_of(view_->domain()); }
 
@@ -151,7 +195,7 @@ Array Array::translated() const {
 }
 
 Array Array::astype(DType dtype) const {
-  return dtype == this->dtype() ? *this : Array(arrays::cast(*view_, arrays::DataType::of(dtype)));
+  return Array(arrays::cast(*view_, arrays::DataType::of(dtype)));
 }
 
 Array Array::with_transaction(const ArrayTransaction& transaction) const {
@@ -159,7 +203,7 @@ Array Array::with_transaction(const ArrayTransaction& transaction) const {
 }
 
 ReadFuture Array::read() const {
-  if (view_->domain().size() > Shape::max_rank) {
+  if (!holds_strings(view_->dtype()) && view_->domain().size() > Shape::max_rank) {
     throw LimitExceededError("a tensor has at most 8 dimensions; index the array first");
   }
   return ApiAccess::future<ReadFuture>(view_->read().state());
@@ -168,10 +212,33 @@ ReadFuture Array::read() const {
 WriteFuture Array::write(Element source) const {
   const Tensor& tensor = source.as_tensor();
   const arrays::Indices sizes(tensor.shape.begin(), tensor.shape.end());
-  const arrays::NdArray data{arrays::DataType::of(tensor.dtype), sizes,
-                             arrays::dense_strides(sizes, dtype_size(tensor.dtype)), tensor.buffer};
-  return track_until_exit(
-      view_->write(tensor.dtype == dtype() ? data : data.copy_as(view_->dtype())).commit);
+  arrays::NdArray data{arrays::DataType::of(tensor.dtype), sizes,
+                       arrays::dense_strides(sizes, dtype_size(tensor.dtype)), tensor.buffer};
+  if (tensor.dtype != dtype()) data = data.copy_as(arrays::DataType::of(dtype()));
+  data.dtype = view_->dtype();
+  return track_until_exit(view_->write(data).commit);
+}
+
+WriteFuture Array::write_strings(const std::vector<std::string>& strings) const {
+  const arrays::DataType& dtype = view_->dtype();
+  require_strings(dtype);
+  const arrays::Indices sizes = strings.size() == 1 ? arrays::Indices() : shape();
+  if (std::ssize(strings) != arrays::checked_product(sizes)) {
+    throw InvalidArgumentError(fmt::format("write_strings: {} strings do not fill the shape {}",
+                                           strings.size(), arrays::list_text(sizes)));
+  }
+  arrays::NdArray data = arrays::NdArray::allocate(arrays::DataType::named("string"), sizes);
+  arrays::fill_with_texts(data, [&](std::size_t i) {
+    const bool is_json = dtype.kind == arrays::DataType::Kind::json;
+    return is_json ? arrays::dump_json(arrays::parse_json(strings[i])) : strings[i];
+  });
+  // This checks that they are UTF-8.
+  if (dtype.kind == arrays::DataType::Kind::text) data = data.copy_as(dtype);
+  if (dtype.kind == arrays::DataType::Kind::utf32) {
+    data = arrays::NdArray::from_json(dtype, data.to_json());
+  }
+  data.dtype = dtype;
+  return track_until_exit(view_->write(data).commit);
 }
 
 WriteFuture Array::write(const Array& source) const {
@@ -198,11 +265,62 @@ std::string Array::attributes() const {
 
 void Array::set_attributes(const std::string& json) const {
   if (!view_->writable) throw InvalidArgumentError("the array was not opened for writing");
-  const Json values = arrays::parse_json(json);
-  arrays::require_object(values, "the attributes");
   const auto [folder, format] = stored_node(*view_);
-  arrays::change_attributes(folder, format, values, {});
+  arrays::change_attributes(folder, format, parse_attributes(json), {});
   view_->driver->metadata_changed();
+}
+
+ArrayGroup::ArrayGroup(arrays::Group group)
+    : group_(std::make_shared<arrays::Group>(std::move(group))) {}
+
+ArrayGroup ArrayGroup::open(const std::string& url) {
+  return ArrayGroup(arrays::Group::open(arrays::KvStore::open(url, nullptr), "auto", false));
+}
+
+ArrayGroup ArrayGroup::create(const std::string& url, const std::string& format) {
+  return ArrayGroup(arrays::Group::open(arrays::KvStore::open(url, nullptr), format, true));
+}
+
+std::vector<std::string> ArrayGroup::members() const { return group_->members(); }
+
+bool ArrayGroup::has_array(const std::string& name) const {
+  return group_->kind_of(name) == arrays::Group::Kind::array;
+}
+
+bool ArrayGroup::has_group(const std::string& name) const {
+  return group_->kind_of(name) == arrays::Group::Kind::group;
+}
+
+Array ArrayGroup::open_array(const std::string& name, Array::Access access) const {
+  return Array(group_->open_array(name, Json::object(),
+                                  {.read = true, .write = access == Array::Access::read_write}));
+}
+
+ArrayGroup ArrayGroup::open_group(const std::string& name) const {
+  return ArrayGroup(group_->open_group(name, false));
+}
+
+Array ArrayGroup::create_array(const std::string& name, const CreateOptions& options) const {
+  return Array(group_->open_array(name, creating_spec(options), {}));
+}
+
+ArrayGroup ArrayGroup::create_group(const std::string& name) const {
+  return ArrayGroup(group_->open_group(name, true));
+}
+
+std::string ArrayGroup::attributes() const {
+  return arrays::dump_json(arrays::read_attributes(group_->folder(), group_->driver()));
+}
+
+void ArrayGroup::set_attributes(const std::string& json) const {
+  group_->change_attributes(parse_attributes(json), {});
+}
+
+void ArrayGroup::consolidate() const { group_->consolidate(); }
+
+ArrayGroup ArrayGroup::with_transaction(const ArrayTransaction& transaction) const {
+  check_rebinding(group_->folder().transaction);
+  return ArrayGroup(group_->with_transaction(transaction.held_));
 }
 
 }  // namespace einkorn

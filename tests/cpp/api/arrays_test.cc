@@ -78,6 +78,44 @@ TEST_CASE("a transaction runs again if what it read has changed") {
   CHECK(values_in(cell) == Values{42});
 }
 
+TEST_CASE("an array holds strings or times") {
+  using Strings = std::vector<std::string>;
+  for (const char* name : {"ustring", "string", "U2"}) {
+    const Array words = Array::create("memory://", {.shape = {2, 2}, .dtype_name = name});
+    words.write_strings({"a", "", "\u00e9b", "c"}).get();
+    words[0].write_strings({"z"}).get();
+    CHECK(words.dtype_name() == name);
+    CHECK(words.transposed({1, 0}).read().get_strings() == Strings{"z", "\u00e9b", "z", "c"});
+    CHECK_THROWS_AS(words.write_strings({"a", "b", "c"}), InvalidArgumentError);
+    CHECK_THROWS_AS(words.read().get(), WrongTypeError);
+    CHECK_THROWS_AS(words.write(1), WrongTypeError);
+    CHECK_THROWS_AS(MapDataset::source(sources::rows(words))[0], Error);
+  }
+  const Array times = Array::create("memory://", {.shape = {2}, .dtype_name = "datetime64[s]"});
+  times.write(make_tensor({2}, Values{5, 6})).get();
+  CHECK(values_of<std::int64_t>(times.read().get())[1] == 6);
+  CHECK_THROWS_AS(times.read().get_strings(), WrongTypeError);
+}
+
+TEST_CASE("a group holds arrays, groups and attributes") {
+  for (const char* format : {"zarr3", "zarr", "n5"}) {
+    const ArrayGroup root = ArrayGroup::create("memory://", format);
+    root.create_array("raw/a", {.dtype = DType::int32, .shape = {2}}).write(3).get();
+    root.create_group("more").set_attributes(R"({"unit": "K"})");
+    const ArrayTransaction transaction({.atomic = true});
+    root.with_transaction(transaction).open_array("raw/a")[0].write(4).get();
+    CHECK(values_in(root.open_group("raw").open_array("a")) == Values{3, 3});
+    transaction.commit().get();
+    CHECK(values_in(root.open_array("raw/a")) == Values{4, 3});
+    CHECK(root.members() == std::vector<std::string>{"more", "raw"});
+    CHECK((root.has_array("raw/a") && root.has_group("raw") && !root.has_array("raw")));
+    CHECK(root.open_group("more").attributes().find(R"("unit":"K")") != std::string::npos);
+    CHECK_THROWS_AS(root.open_array("raw/a", Array::Access::read).write(1).get(), Error);
+    CHECK_THROWS_AS(root.open_array("absent"), NotFoundError);
+  }
+  CHECK_THROWS_AS(ArrayGroup::open("memory://"), NotFoundError);
+}
+
 TEST_CASE("an array feeds a pipeline") {
   const Array grid = make_grid();
   Element row = MapDataset::source(sources::rows(grid))[1];
