@@ -12,10 +12,15 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core
+from einkorn._checkpoint import distributed_tensors
+from einkorn.arrays._dtype import numpy_dtype
 from einkorn.errors import InvalidArgumentError, UnsupportedError
 
 # The start and the stop along each dimension.
 Box = tuple[tuple[int, int], ...]
+
+# Each of their elements takes a byte in memory, and is stored as that uint8.
+_NARROW_DTYPES = ("int2", "uint2", "int4", "uint4", "float4_e2m1fn", "float4_e2m1fn_x2")
 
 
 def whole(shape: tuple[int, ...]) -> Box:
@@ -50,6 +55,15 @@ def dtype_name(dtype: Any) -> str:
     return f"U{dtype.itemsize // 4}" if dtype.kind == "U" else str(dtype.name)
 
 
+def memory_dtype(name: str) -> np.dtype[Any]:
+    """NumPy's dtype for one that a checkpoint names. PyTorch's packed pairs stay bytes."""
+    if name not in _NARROW_DTYPES:
+        return numpy_dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name, np.uint8))
+
+
 # Saving.
 
 
@@ -65,13 +79,17 @@ class Source:
     begin_fetch: Callable[[int], Callable[[], np.ndarray]]
     may_change: bool
 
+    def __post_init__(self) -> None:
+        if self.dtype in _NARROW_DTYPES:
+            self.notes["dtype"], self.dtype = self.dtype, "uint8"
 
-def find_source(value: Any, host: int) -> Source | None:
+
+def find_source(value: Any, host: int, hosts: int) -> Source | None:
     """None if it is no array."""
     if isinstance(value, np.ndarray | np.generic):
         return _numpy_source(value)
     if _is_torch(value):
-        return _torch_source(value)
+        return _torch_source(value, host, hosts)
     return _jax_source(value, host) if _is_jax(value) else None
 
 
@@ -96,19 +114,37 @@ def _numpy_source(value: Any) -> Source:
     return Source(notes, dtype_name(array.dtype), array.shape, shards, lambda _: fetch, True)
 
 
-def _check_plain_tensor(tensor: Any) -> None:
-    torch = sys.modules["torch"]
-    if tensor.layout != torch.strided or tensor.is_quantized or hasattr(tensor, "device_mesh"):
-        raise UnsupportedError(
-            "a sparse, quantized or distributed tensor is not supported; use a dense, whole one"
+def _check_dense(tensor: Any) -> None:
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_quantized:
+        raise UnsupportedError("a sparse or quantized tensor is not supported; use a dense one")
+
+
+def _shard_list(holders: dict[Box, set[int]]) -> _core.ShardList:
+    """In an order that is the same on every host."""
+    return _core.ShardList.of([(box, sorted(holders[box])) for box in sorted(holders)])
+
+
+def _torch_shards(tensor: Any, host: int, hosts: int) -> _core.ShardList:
+    boxes = distributed_tensors.boxes_by_writer(tensor)
+    if host != distributed_tensors.own_rank() or max(boxes) >= hosts:
+        raise InvalidArgumentError(
+            "it spans PyTorch's ranks, so pass hosts=einkorn.sharding.ShardByTorchRank()"
         )
+    holders: dict[Box, set[int]] = {}
+    for rank, box in boxes.items():
+        holders.setdefault(box, set()).add(rank)
+    return _shard_list(holders)
 
 
-def _torch_source(tensor: Any) -> Source:
-    _check_plain_tensor(tensor)
+def _torch_source(tensor: Any, host: int, hosts: int) -> Source:
+    _check_dense(tensor)
     if tensor.is_meta:
         raise InvalidArgumentError("a tensor on the meta device has no values")
     torch, shape = sys.modules["torch"], tuple(tensor.shape)
+    if distributed_tensors.is_distributed(tensor):
+        shards, tensor = _torch_shards(tensor, host, hosts), tensor.detach().to_local()
+    else:
+        shards = _on_host_0(shape)
 
     def fetch() -> np.ndarray:
         on_host = tensor.detach().cpu().resolve_conj().resolve_neg()
@@ -118,21 +154,20 @@ def _torch_source(tensor: Any) -> Source:
         return array
 
     dtype, is_shared = dtype_name(tensor.dtype), tensor.device.type == "cpu"
-    return Source({"origin": "torch"}, dtype, shape, _on_host_0(shape), lambda _: fetch, is_shared)
+    return Source({"origin": "torch"}, dtype, shape, shards, lambda _: fetch, is_shared)
 
 
 @functools.lru_cache(1024)
 def _jax_shards(
     sharding: Any, shape: tuple[int, ...], is_local: bool
 ) -> tuple[list[Box], _core.ShardList]:
-    """The distinct shards, in an order that is the same on every host."""
+    """The distinct shards."""
     holders: dict[Box, set[int]] = {}
     for device, index in sharding.devices_indices_map(shape).items():
         holders.setdefault(_box_of(index, shape), set()).add(
             0 if is_local else device.process_index
         )
-    boxes = sorted(holders)
-    return boxes, _core.ShardList.of([(box, sorted(holders[box])) for box in boxes])
+    return sorted(holders), _shard_list(holders)
 
 
 def _jax_source(array: Any, host: int) -> Source:
@@ -185,7 +220,7 @@ def find_target(notes: dict[str, Any], dtype: str, shape: tuple[int, ...], like:
     if like is None and origin in ("jax", "torch") and importlib.util.find_spec(origin) is None:
         origin = "numpy"
     if origin == "torch":
-        return Target([whole(shape)], lambda parts: _to_torch(parts[0], dtype, like))
+        return Target([_torch_box(shape, like)], lambda parts: _to_torch(parts[0], dtype, like))
     if origin == "jax" and _jax_has(dtype):
         return _jax_target(notes, shape, like)
     if origin == "jax" and like is not None:
@@ -195,12 +230,21 @@ def find_target(notes: dict[str, Any], dtype: str, shape: tuple[int, ...], like:
 
 def _origin_of(like: Any) -> str:
     if _is_torch(like):
-        _check_plain_tensor(like)
+        _check_dense(like)
         return "torch"
     jax = sys.modules.get("jax")
     if jax is not None and isinstance(like, jax.Array | jax.ShapeDtypeStruct):
         return "jax"
     return "numpy scalar" if isinstance(like, np.generic) else "numpy"
+
+
+def _torch_box(shape: tuple[int, ...], like: Any) -> Box:
+    if not distributed_tensors.is_distributed(like):
+        return whole(shape)
+    box = distributed_tensors.boxes_by_rank(like).get(distributed_tensors.own_rank())
+    if box is None:
+        raise InvalidArgumentError("this rank is not in its mesh in `like`; leave it out here")
+    return box
 
 
 def _to_torch(array: np.ndarray, dtype: str, like: Any) -> Any:
@@ -211,6 +255,8 @@ def _to_torch(array: np.ndarray, dtype: str, like: Any) -> Any:
     if like is None:
         return tensor
     tensor = tensor if like.is_meta else tensor.to(like.device)
+    if distributed_tensors.is_distributed(like):
+        tensor = distributed_tensors.from_local(tensor, like)
     if isinstance(like, torch.nn.Parameter):
         return torch.nn.Parameter(tensor, like.requires_grad)
     return tensor.requires_grad_(like.requires_grad)

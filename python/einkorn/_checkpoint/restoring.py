@@ -57,6 +57,7 @@ class Stored:
         entry = self.arrays[node["number"]]
         shape, dtype = tuple(entry["shape"]), entry["dtype"]
         size = numpy_dtype(dtype).itemsize * math.prod(shape)
+        dtype = node.get("dtype", dtype)
         if key := node.get("key"):
             shape, dtype = shape[: key["rank"]], key["dtype"]
         path = self.native.array_folder(node["number"])
@@ -184,8 +185,9 @@ class _Plan:
             raise self._mismatch(node, like)
         entry = self._stored.arrays[number]
         like = None if isinstance(like, ArrayInfo) else like
-        target = frameworks.find_target(node, entry["dtype"], tuple(entry["shape"]), like)
-        first, dtype = len(self._regions), numpy_dtype(entry["dtype"])
+        name = node.get("dtype", entry["dtype"])
+        target = frameworks.find_target(node, name, tuple(entry["shape"]), like)
+        first, dtype = len(self._regions), frameworks.memory_dtype(name)
         self._regions += [(number, box) for box in target.boxes]
 
         def take(place: int, box: frameworks.Box) -> np.ndarray:

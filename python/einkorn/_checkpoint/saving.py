@@ -44,7 +44,7 @@ class _Collector:
     def __init__(self, host: int, hosts: int) -> None:
         self.snapshot = _core.Snapshot(host, hosts)
         self.states: dict[str, iterators.Saved] = {}
-        self._host = host
+        self._host, self._hosts = host, hosts
         self._arrays = 0
         self._fetches: list[tuple[int, int, frameworks.Source, Callable[[], np.ndarray]]] = []
 
@@ -56,7 +56,7 @@ class _Collector:
                     f"it lies more than {structure.DEEPEST} levels deep, or in a cycle"
                 )
             is_text = isinstance(value, str | bytes)
-            if not is_text and (source := frameworks.find_source(value, self._host)):
+            if not is_text and (source := frameworks.find_source(value, self._host, self._hosts)):
                 return self._add_array(source, path)
             if structure.is_plain(value):
                 return structure.encode_plain(value)

@@ -296,7 +296,7 @@ def test_what_cannot_be_stored_is_refused_by_name_and_nothing_is_written(path):
     donated.delete()
     leaves = [object(), {1, 2}, {(1, 2): 3}, iter([]), cycle, donated, np.array([None])]
     leaves += [np.ma.array([1]), np.zeros(2, "i4,f4"), torch.eye(2).to_sparse()]
-    for leaf in [*leaves, np.zeros(2, ml_dtypes.int4)]:
+    for leaf in leaves:
         with pytest.raises(errors.Error, match=r"cannot save tree\['bad'\]"):
             save(path, {"good": np.ones(2), "bad": leaf})
     assert not path.exists()
@@ -369,3 +369,19 @@ def test_a_checkpoint_of_version_1_still_loads(path):
     got = restore(path, {"data": iterator, "w": ..., "key": ..., 7: Point(0, ...)})
     assert (next(iterator), got["w"].tolist(), got[7]) == (1, [0, 1, 2, 3], Point(0.5, [b"x"]))
     assert_same(got["key"], jax.random.key(3))
+
+
+@pytest.mark.parametrize("name", ["int4", "uint4", "float4_e2m1fn"])
+def test_4_bit_arrays_come_back_as_they_were(path, name):
+    values = np.array([[0, 1, 6], [2, 3 if name == "uint4" else -3, 4]], getattr(ml_dtypes, name))
+    pairs = torch.tensor([0x12, 0xF7], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    save(path, {"numpy": values, "jax": jnp.asarray(values), "torch": pairs}).result()
+    got, swapped = restore(path), restore(path, {"numpy": jnp.asarray(values), "jax": values})
+    for array in (got["numpy"], got["jax"], *swapped.values()):
+        assert array.dtype == values.dtype and np.asarray(array).tolist() == values.tolist()
+    assert isinstance(got["jax"], jax.Array) and isinstance(swapped["numpy"], jax.Array)
+    assert got["torch"].dtype == pairs.dtype
+    assert got["torch"].view(torch.uint8).tolist() == [0x12, 0xF7]
+    assert describe(path)["jax"].dtype == name
+    with pytest.raises(errors.InvalidArgumentError, match=f"{name}.*uint8"):
+        restore(path, {"numpy": np.zeros((2, 3), np.uint8)})
