@@ -97,7 +97,8 @@ Group Group::open(const KvStore& location, std::string driver, bool create) {
     throw InvalidArgumentError(fmt::format("{} is an array, and not a group", folder.describe("")));
   if (kind == Kind::nothing && !create)
     throw NotFoundError(fmt::format("there is no group at {}", folder.describe("")));
-  if (kind == Kind::nothing) {
+  // In N5 a folder with anything in it is a group, but may still lack the file with the version.
+  if (kind == Kind::nothing || (create && driver == "n5")) {
     folder.update_json(driver == "zarr" ? ".zgroup" : attributes_key(driver), [&](Json& document) {
       if (!document.is_null()) return;
       if (driver == "zarr3")

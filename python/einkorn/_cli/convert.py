@@ -1,4 +1,4 @@
-"""Convert an array to another format, chunking, codec or store, or records to ArrayRecord.
+"""Convert arrays to another format, chunking, codec or store, or records to ArrayRecord.
 
 The records may be TFRecord, ArrayRecord, Parquet, JSON Lines, or a folder of images with a folder
 for each class. After a kill, run the same command again and it goes on from where it was.
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="SOURCE", help="a path, URL, glob or name@N")
     parser.add_argument("target", metavar="TARGET", help="a path or URL; for records also name@N")
     parser.add_argument(
-        "--overwrite", action="store_true", help="replace the array or the files that are there"
+        "--overwrite", action="store_true", help="replace the array, group or files that are there"
     )
     parser.add_argument(
         "--shards", type=_sizes, help="an array's shard shape, or the number of record files"
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME[:LEVEL]",
         help="none, zstd, gzip, blosc-lz4... (default: zstd, or an array's own in its own format)",
     )
-    arrays = parser.add_argument_group("for arrays")
+    arrays = parser.add_argument_group("for arrays, and those of a group")
     arrays.add_argument(
         "--format",
         choices=FORMATS,
@@ -56,19 +56,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--memory",
         type=byte_count,
         metavar="SIZE",
-        help="the most to hold (default: 128M, or what the chunks need)",
+        help="the most to hold (default: 128M, or more if the chunks and codec need it)",
     )
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     import einkorn.arrays as ts
-    from einkorn._cli import convert_array, convert_records, finding, records
+    from einkorn._cli import convert_array, convert_group, convert_records, finding, records
 
     found = finding.find(arguments.inputs)
     if isinstance(found, ts.TensorStore):
         report = convert_array.convert(found, arguments)
         summary = f"Wrote {arguments.target} as {report['format']}"
+    elif isinstance(found, ts.Group):
+        report = convert_group.convert(found, arguments)
+        summary = (
+            f"Wrote {len(report['arrays']):,} arrays to {report['target']} as {report['format']}"
+        )
     elif isinstance(found, records.Records):
         if arguments.format or arguments.chunks or arguments.memory is not None:
             raise UsageError("--format, --chunks and --memory are for arrays")
@@ -79,10 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
                 f", and left out {report['other_files']:,} files that are not images of a class"
             )
     else:
-        members = f"; its members are {', '.join(found)}" if isinstance(found, ts.Group) else ""
-        raise errors.WrongTypeError(
-            f"{arguments.inputs[0]} is neither an array nor records{members}"
-        )
+        raise errors.WrongTypeError(f"{arguments.inputs[0]} is no array, group or records")
     if arguments.json:
         say_json(report)
     else:

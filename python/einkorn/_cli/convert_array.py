@@ -2,7 +2,6 @@
 
 import argparse
 import collections
-import contextlib
 import math
 import os
 import time
@@ -13,9 +12,10 @@ import numpy as np
 import einkorn.arrays as ts
 from einkorn import errors
 from einkorn._array_facts import array_facts, size_text
-from einkorn._cli import boxes, finding
+from einkorn._cli import boxes, codec_memory, finding
 from einkorn._cli.convert import FORMATS
 from einkorn._cli.info import attributes_of
+from einkorn._cli.target_folder import check_apart, prepare_folder
 from einkorn._cli.terminal import UsageError, progress
 from einkorn._cli.unfinished import MARKER, Marker
 
@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_NOTES = 0.25
 _PRECOMPUTED = FORMATS["precomputed"]
 
 
-def _choose_format(source_format: str, arguments: argparse.Namespace) -> tuple[str, str]:
+def choose_format(source_format: str, arguments: argparse.Namespace) -> tuple[str, str]:
     """Returns the target's URL without a driver, and the driver."""
     url, driver = arguments.target, "auto"
     if "://" in url and "|" in url:
@@ -138,14 +138,17 @@ def _share_memory(source: Any, target: Any, memory: int | None) -> tuple[int, in
     and each of those may have a rearranged and an encoded copy too."""
     size = boxes.element_bytes(source)
     read, written = boxes.chunk_of(source, "read_chunk"), boxes.chunk_of(target, "write_chunk")
-    decoding = 2 * math.prod(read) * size * len(os.sched_getaffinity(0))
-    needed = 4 * math.prod(written) * size + decoding
+    encoded = math.prod(boxes.chunk_of(target, "read_chunk")) * size
+    cores = len(os.sched_getaffinity(0))
+    encoders = codec_memory.encoder_bytes(target.codec.to_json(), encoded) * cores
+    coding = 2 * math.prod(read) * size * cores + encoders
+    needed = 4 * math.prod(written) * size + coding
     if memory is not None and memory < needed:
         raise errors.LimitExceededError(
-            f"chunks and shards of these shapes need --memory {math.ceil(needed / 2**20)}M, "
+            f"these chunks, shards and codecs need --memory {math.ceil(needed / 2**20)}M, "
             f"which is more than {size_text(memory)}"
         )
-    total = max(needed, (memory or _DEFAULT_MEMORY) - _THREADS_MEMORY) - decoding
+    total = max(needed, (memory or _DEFAULT_MEMORY + encoders) - _THREADS_MEMORY) - coding
     # Small parts keep the cores busy while one waits for the disk, and large ones save decoding a
     # chunk of the source again.
     spanning = math.prod(map(max, read, written)) * size
@@ -162,42 +165,6 @@ def _has_same_gaps(source: Any, target: Any) -> bool:
         return value.tolist() if value.dtype.hasobject else value.tobytes()
 
     return bool(fill(source) == fill(target))
-
-
-def _check_apart(source: Any, folder: Any) -> None:
-    def place(store: Any) -> str:
-        is_file = store.url.startswith("file://")
-        return os.path.join(os.path.realpath(store.path), "") if is_file else str(store.url)
-
-    if source.kvstore is not None:
-        shorter, longer = sorted(map(place, (source.kvstore, folder)), key=len)
-        if longer.startswith(shorter):
-            raise errors.InvalidArgumentError("the target must lie apart from the source")
-
-
-def _prepare(folder: Any, marker: Marker, arguments: argparse.Namespace) -> None:
-    url = arguments.target
-    is_ours = marker.exists or isinstance(finding.open_node(folder), ts.TensorStore)
-    if not is_ours and folder.list().result():
-        raise errors.AlreadyExistsError(
-            f"{url} holds something other than an array, and is left alone"
-        )
-    if is_ours and not arguments.overwrite:
-        marker.refuse_other_job(url)
-        raise errors.AlreadyExistsError(f"{url} exists; pass --overwrite to replace it")
-    if is_ours:
-        marker.record(None)
-        # The old array stops being one before it loses any chunks.
-        for key in ("zarr.json", ".zarray", "attributes.json", "info"):
-            del folder[key]
-        folder.delete_range(ts.KvStore.KeyRange("", MARKER)).result()
-        folder.delete_range(ts.KvStore.KeyRange(MARKER + "\0", "")).result()
-        if folder.url.startswith("file://"):
-            # An empty folder may have the name of one of the new chunks.
-            for inner, _, _ in os.walk(folder.path, topdown=False):
-                with contextlib.suppress(OSError):
-                    os.rmdir(inner)
-    marker.record(0)
 
 
 def _copy(source: Any, target: Any, plan: boxes.Plan, marker: Marker, memory: int) -> None:
@@ -223,36 +190,45 @@ def _copy(source: Any, target: Any, plan: boxes.Plan, marker: Marker, memory: in
             write.result()
 
 
+class ArrayConversion:
+    """Whatever is wrong with the options shows when one is made, before anything is written."""
+
+    def __init__(self, source: Any, driver: str, arguments: argparse.Namespace) -> None:
+        if driver == _PRECOMPUTED and source.rank not in (3, 4):
+            raise errors.InvalidArgumentError(
+                "precomputed needs the dimensions x, y, z and perhaps channel"
+            )
+        self._source, self._driver = source, driver
+        self._adds_channel = driver == _PRECOMPUTED and source.rank == 3
+        view = source[..., None][..., :1] if self._adds_channel else source
+        self._spec = _make_spec(view, driver, arguments)
+        self._model = ts.open(self._spec, kvstore="memory://", create=True).result()
+        self._memory, self._part_bytes = _share_memory(source, self._model, arguments.memory)
+
+    def job(self) -> dict[str, Any]:
+        return {"source": self._source.spec().to_json(), "target": self._model.schema.to_json()}
+
+    def run(self, folder: Any, name: str, overwrite: bool) -> dict[str, Any]:
+        """`name` is the target's, for the report and for messages."""
+        source, spec = self._source, self._spec
+        attributes = attributes_of(source).get("attributes", {})
+        unit = boxes.chunk_of(self._model, "write_chunk")[: source.rank]
+        plan = boxes.Plan(source, unit, self._part_bytes, _has_same_gaps(source, self._model))
+        marker = Marker(folder, MARKER, self.job() | {"part": plan.part, "elements": plan.elements})
+        if marker.done is None:
+            prepare_folder(folder, marker, name, overwrite, ts.TensorStore)
+
+        target = ts.open(spec, kvstore=folder, open=True, assume_metadata=True).result()
+        _copy(source, target[..., 0] if self._adds_channel else target, plan, marker, self._memory)
+        target = ts.open(spec, kvstore=folder, open=True, create=True).result()
+        if attributes and self._driver != _PRECOMPUTED:
+            target.attrs.update(attributes)
+        marker.remove()
+        return {"target": name, **array_facts(target), "resumed": marker.done is not None}
+
+
 def convert(source: Any, arguments: argparse.Namespace) -> dict[str, Any]:
-    attributes = attributes_of(source).get("attributes", {})
-    url, driver = _choose_format(array_facts(source).get("format", ""), arguments)
-    if driver == _PRECOMPUTED and source.rank not in (3, 4):
-        raise errors.InvalidArgumentError(
-            "precomputed needs the dimensions x, y, z and perhaps channel"
-        )
-    view = source[..., None][..., :1] if driver == _PRECOMPUTED and source.rank == 3 else source
-    folder, spec = finding.open_folder(url), _make_spec(view, driver, arguments)
-    _check_apart(source, folder)
-
-    # Whatever is wrong with the spec shows here, before anything is written or removed.
-    model = ts.open(spec, kvstore="memory://", create=True).result()
-    unit = boxes.chunk_of(model, "write_chunk")[: source.rank]
-    memory, part_bytes = _share_memory(source, model, arguments.memory)
-    plan = boxes.Plan(source, unit, part_bytes, _has_same_gaps(source, model))
-    job = {
-        "source": source.spec().to_json(),
-        "target": model.schema.to_json(),
-        "part": plan.part,
-        "elements": plan.elements,
-    }
-    marker = Marker(folder, MARKER, job)
-    if marker.done is None:
-        _prepare(folder, marker, arguments)
-
-    target = ts.open(spec, kvstore=folder, open=True, assume_metadata=True).result()
-    _copy(source, target if view is source else target[..., 0], plan, marker, memory)
-    target = ts.open(spec, kvstore=folder, open=True, create=True).result()
-    if attributes and driver != _PRECOMPUTED:
-        target.attrs.update(attributes)
-    marker.remove()
-    return {"target": arguments.target, **array_facts(target), "resumed": marker.done is not None}
+    url, driver = choose_format(array_facts(source).get("format", ""), arguments)
+    conversion, folder = ArrayConversion(source, driver, arguments), finding.open_folder(url)
+    check_apart(source, folder)
+    return conversion.run(folder, arguments.target, arguments.overwrite)

@@ -244,6 +244,23 @@ def test_convert_stays_within_its_memory(tmp_path):
     assert np.all(stored(tmp_path / "b")[::97].read().result() == 1)
 
 
+def test_the_memory_that_convert_asks_for_covers_a_strong_codec(einkorn):
+    create("a", np.ones((8, 2048, 1024), np.uint8), chunks=(1, 2048, 1024))
+    script = """
+        import contextlib, io, re, einkorn.arrays, einkorn._cli.convert_array
+        peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        before, words = peak(), ["convert", "a", "b", "--codec=zstd:19", "--memory"]
+        with contextlib.redirect_stderr(io.StringIO()) as refusal:
+            assert einkorn._cli.main([*words, "24M"]) == 1
+        asked = re.search(r"need --memory (\\d+)M", refusal.getvalue())[1]
+        assert einkorn._cli.main([*words, asked + "M"]) == 0
+        print((peak() - before) >> 10, asked)
+    """
+    used, asked = map(int, run_script(script).split()[-2:])
+    assert 24 < used < asked
+
+
 def test_every_store_is_taken(einkorn, gcs_url, s3_url, http_folder):
     folder, web = http_folder.path, http_folder.url
     create("a", shards=(8, 8, 16))
@@ -269,3 +286,56 @@ def test_convert_keeps_fixed_length_bytes(einkorn, zarr_format):
     copy = zarr.open_array("b")
     assert copy[:].tolist() == [b"rye", b"ab", b"ab", b"ab"]
     assert np.array(copy.fill_value, "S3").tobytes() == b"ab\0"
+
+
+def make_group(driver):
+    group = ts.open_group("g", driver, create=True)
+    group.attrs["title"] = "é"
+    group.create_group("empty").attrs["note"] = [1]
+    layout = ts.ChunkLayout(chunk_shape=[3, 20, 30])
+    for name in ("raw/a", "raw/b"):
+        group.create_array(name, dtype=DATA.dtype, shape=DATA.shape, chunk_layout=layout)[:] = DATA
+    group.create_array("time", dtype=ts.int64, shape=[9])[:] = np.arange(9)
+    group["time"].attrs["units"] = "days"
+    return group
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize(("driver", "version"), [("zarr3", 2), ("zarr", 3), ("n5", 3)])
+def test_convert_takes_a_group(einkorn, driver, version):
+    group = make_group(driver)
+    if driver != "n5":
+        group.consolidate()
+    words = ["convert", "g", "h", f"--format=zarr{version}", "--chunks=2,5,5"]
+    assert einkorn(*words, "--json").json()["arrays"] == ["raw/a", "raw/b", "time"]
+    copy = zarr.open_group("h", use_consolidated=driver != "n5")
+    assert (copy.metadata.zarr_format, dict(copy.attrs)) == (version, {"title": "é"})
+    assert (copy["empty"].attrs["note"], copy["time"].attrs["units"]) == ([1], "days")
+    assert (copy["raw/b"].chunks, copy["time"][:].tolist()) == ((2, 5, 5), list(range(9)))
+    np.testing.assert_array_equal(stored("h/raw/b"), DATA)
+    assert not list(pathlib.Path().rglob("*convert*"))
+
+    before = files_in("h")
+    assert "pass --overwrite" in einkorn(*words, code=1).err
+    assert "raw/a: " in einkorn(*words, "--overwrite", "--codec=rot13", code=1).err
+    assert "is left alone" in einkorn("convert", "g/time", "h", "--overwrite", code=1).err
+    assert "no groups" in einkorn("convert", "g", "h", "--format=precomputed", code=2).err
+    assert files_in("h") == before
+    einkorn("convert", "g", "h", "--format=n5", "--overwrite")
+    assert dict(ts.open_group("h").attrs) == {"n5": "4.0.0", "title": "é"}
+    assert list(ts.open_group("h")) == ["empty", "raw", "time"]
+    np.testing.assert_array_equal(stored("h/raw/a"), DATA)
+
+
+def test_a_stopped_conversion_of_a_group_goes_on_after_its_last_whole_array(einkorn):
+    make_group("zarr3")
+    chunk = pathlib.Path("g/raw/b/c/1/0/0")
+    whole = chunk.read_bytes()
+    chunk.write_bytes(b"cut")
+    assert "raw/b/c/1/0/0" in einkorn("convert", "g", "h", code=1).err
+    assert "conversion that was stopped" in einkorn("info", "h", code=1).err
+    chunk.write_bytes(whole)
+    pathlib.Path("g/raw/a/c/0/0/0").write_bytes(b"never read again")
+    assert "going on from an earlier run" in einkorn("convert", "g", "h").out
+    for name in ("raw/a", "raw/b"):
+        np.testing.assert_array_equal(stored(f"h/{name}"), DATA)
