@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "einkorn/api/access.h"
@@ -33,14 +32,6 @@ arrays::IndexSpec index_spec_of(const std::vector<Array::Term>& terms) {
     }
   }
   return spec;
-}
-
-// The array's folder, and its format.
-std::pair<arrays::KvStore, std::string> stored_node(const arrays::Array& view) {
-  if (const auto base = view.driver->base(view.transform)) return stored_node(*base);
-  const std::optional<arrays::KvStore> folder = view.driver->kvstore();
-  if (!folder) throw UnsupportedError("only a stored array has attributes");
-  return {*folder, arrays::string_member(view.spec(arrays::SpecDetail::minimal), "driver", "")};
 }
 
 // A spec without its driver and its store.
@@ -258,16 +249,10 @@ Array Array::resize(const std::vector<std::int64_t>& shape) const {
   return Array(view_->resize(decltype(ends)(ends.size()), ends, {}));
 }
 
-std::string Array::attributes() const {
-  const auto [folder, format] = stored_node(*view_);
-  return arrays::dump_json(arrays::read_attributes(folder, format));
-}
+std::string Array::attributes() const { return arrays::dump_json(arrays::read_attributes(*view_)); }
 
 void Array::set_attributes(const std::string& json) const {
-  if (!view_->writable) throw InvalidArgumentError("the array was not opened for writing");
-  const auto [folder, format] = stored_node(*view_);
-  arrays::change_attributes(folder, format, parse_attributes(json), {});
-  view_->driver->metadata_changed();
+  arrays::change_attributes(*view_, parse_attributes(json), {});
 }
 
 ArrayGroup::ArrayGroup(arrays::Group group)
@@ -308,9 +293,7 @@ ArrayGroup ArrayGroup::create_group(const std::string& name) const {
   return ArrayGroup(group_->open_group(name, true));
 }
 
-std::string ArrayGroup::attributes() const {
-  return arrays::dump_json(arrays::read_attributes(group_->folder(), group_->driver()));
-}
+std::string ArrayGroup::attributes() const { return arrays::dump_json(group_->attributes()); }
 
 void ArrayGroup::set_attributes(const std::string& json) const {
   group_->change_attributes(parse_attributes(json), {});

@@ -54,9 +54,7 @@ void copy_node_metadata(Json& entries, const KvStore& node, const std::string& p
   }
 }
 
-}  // namespace
-
-Json read_attributes(const KvStore& node, std::string_view driver) {
+Json read_node_attributes(const KvStore& node, std::string_view driver) {
   Json attributes = node.read_json(attributes_key(driver));
   if (driver == "zarr3") attributes = Json(member(attributes, "attributes"));
   if (!attributes.is_object()) return Json::object();
@@ -66,8 +64,8 @@ Json read_attributes(const KvStore& node, std::string_view driver) {
   return attributes;
 }
 
-void change_attributes(const KvStore& node, std::string_view driver, const Json& set,
-                       const std::vector<std::string>& removed) {
+void change_node_attributes(const KvStore& node, std::string_view driver, const Json& set,
+                            const std::vector<std::string>& removed) {
   for (const char* name : n5_array_members) {
     if (driver == "n5" && (set.contains(name) || std::ranges::count(removed, name) > 0)) {
       throw InvalidArgumentError(fmt::format("N5 keeps the attribute {} for itself", name));
@@ -81,6 +79,35 @@ void change_attributes(const KvStore& node, std::string_view driver, const Json&
     attributes.update(set);
     for (const std::string& name : removed) attributes.erase(name);
   });
+}
+
+struct StoredNode {
+  DriverPtr driver;
+  KvStore folder;
+  std::string format;
+};
+
+StoredNode stored_node(const Array& view) {
+  if (const auto base = view.driver->base(view.transform)) return stored_node(*base);
+  const std::optional<KvStore> folder = view.driver->kvstore();
+  if (!folder) throw UnsupportedError("only a stored array has attributes");
+  return {view.driver, *folder,
+          string_member(view.driver->spec(SpecDetail::minimal), "driver", "")};
+}
+
+}  // namespace
+
+Json read_attributes(const Array& view) {
+  const StoredNode node = stored_node(view);
+  return read_node_attributes(node.folder, node.format);
+}
+
+void change_attributes(const Array& view, const Json& set,
+                       const std::vector<std::string>& removed) {
+  if (!view.writable) throw InvalidArgumentError("the array was not opened for writing");
+  const StoredNode node = stored_node(view);
+  change_node_attributes(node.folder, node.format, set, removed);
+  node.driver->metadata_changed();
 }
 
 Group Group::open(const KvStore& location, std::string driver, bool create) {
@@ -175,8 +202,10 @@ Array Group::open_array(const std::string& name, const Json& spec, OpenOptions o
   return arrays::open(full, options);
 }
 
+Json Group::attributes() const { return read_node_attributes(folder_, driver_); }
+
 void Group::change_attributes(const Json& set, const std::vector<std::string>& removed) const {
-  arrays::change_attributes(folder_, driver_, set, removed);
+  change_node_attributes(folder_, driver_, set, removed);
   refresh_consolidated(folder_);
 }
 

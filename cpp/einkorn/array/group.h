@@ -8,10 +8,9 @@
 
 namespace einkorn::arrays {
 
-// `driver` is "zarr3", "zarr" or "n5".
-Json read_attributes(const KvStore& node, std::string_view driver);
-void change_attributes(const KvStore& node, std::string_view driver, const Json& set,
-                       const std::vector<std::string>& removed);
+// Those of the stored array that the view shows, or that it casts or downsamples.
+Json read_attributes(const Array& view);
+void change_attributes(const Array& view, const Json& set, const std::vector<std::string>& removed);
 
 class Group {
  public:
@@ -35,6 +34,7 @@ class Group {
   // `spec` needs no driver and no kvstore.
   Array open_array(const std::string& name, const Json& spec, OpenOptions options) const;
 
+  Json attributes() const;
   void change_attributes(const Json& set, const std::vector<std::string>& removed) const;
   // Writes the metadata of everything below into one document, for readers that want just one.
   void consolidate() const;

@@ -8,7 +8,7 @@
 #include "bindings/errors.h"
 #include "bindings/numpy.h"
 #include "einkorn/array/batch.h"
-#include "einkorn/array/spec.h"
+#include "einkorn/array/group.h"
 #include "einkorn/array/text_conversion.h"
 #include "einkorn/array/views/views.h"
 
@@ -138,8 +138,12 @@ void bind_array(nb::module_& module) {
       .def("printed_spec", [](Self self) { return from_json(self.spec(SpecDetail::printed)); })
       .def("kvstore", [](Self self) { return self.driver->kvstore(); })
       .def("base", [](Self self) { return self.driver->base(self.transform); })
-      .def("metadata_changed",
-           [](Self self) { without_gil([&] { self.driver->metadata_changed(); }); })
+      .def("attributes",
+           [](Self self) { return from_json(without_gil([&] { return read_attributes(self); })); })
+      .def("change_attributes",
+           [](Self self, nb::handle set, const std::vector<std::string>& removed) {
+             without_gil([&, values = to_json(set)] { change_attributes(self, values, removed); });
+           })
       .def("transaction",
            [](Self self) { return optional_transaction(self.driver->transaction()); })
       .def(

@@ -107,19 +107,8 @@ void bind_kvstore(nb::module_& module) {
              }
              return keys;
            })
-      .def("delete_range",
-           [](Self self, const nb::bytes& begin, const nb::bytes& end) {
-             without_gil(
-                 [&, from = text_of(begin), to = text_of(end)] { self.delete_range(from, to); });
-           })
-      .def("attributes",
-           [](Self self, const std::string& driver) {
-             return from_json(without_gil([&] { return read_attributes(self, driver); }));
-           })
-      .def("change_attributes", [](Self self, const std::string& driver, nb::handle set,
-                                   const std::vector<std::string>& removed) {
-        without_gil(
-            [&, values = to_json(set)] { change_attributes(self, driver, values, removed); });
+      .def("delete_range", [](Self self, const nb::bytes& begin, const nb::bytes& end) {
+        without_gil([&, from = text_of(begin), to = text_of(end)] { self.delete_range(from, to); });
       });
   module.def("normalize_kvstore_spec",
              [](nb::handle spec) { return from_json(normalize_kvstore_spec(to_json(spec))); });
@@ -168,6 +157,8 @@ void bind_group(nb::module_& module) {
                 [&, json = to_json(spec)] { return self.open_array(name, json, {read, write}); });
           },
           nb::arg("name"), nb::arg("spec"), nb::arg("read").none(), nb::arg("write").none())
+      .def("attributes",
+           [](Self self) { return from_json(without_gil([&] { return self.attributes(); })); })
       .def("change_attributes",
            [](Self self, nb::handle set, const std::vector<std::string>& removed) {
              without_gil([&, values = to_json(set)] { self.change_attributes(values, removed); });

@@ -226,20 +226,9 @@ class TensorStore(HasSchema):
     @property
     def attrs(self) -> Attributes:
         """The stored array's attributes, as a mutable mapping."""
-        kvstore = self._native.kvstore()
-        if kvstore is None:
+        if self._native.kvstore() is None:
             raise errors.UnsupportedError("only a stored array has attributes")
-        if (base := self.base) is not None:
-            return base.attrs
-        driver = self._native.spec(True)["driver"]
-
-        def change(values: dict[str, Any], removed: list[str]) -> None:
-            if not self.writable:
-                raise errors.InvalidArgumentError("the array was not opened for writing")
-            kvstore.change_attributes(driver, values, removed)
-            self._native.metadata_changed()
-
-        return Attributes(lambda: kvstore.attributes(driver), change)
+        return Attributes(self._native)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
         if copy is False:

@@ -1,39 +1,36 @@
 """The JSON attributes of an array or a group."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from typing import Any
+
+from einkorn import _core
 
 
 class Attributes(MutableMapping[str, Any]):
     """Each access reads the store, and each change is written at once and merged with others'."""
 
-    def __init__(
-        self,
-        read: Callable[[], dict[str, Any]],
-        change: Callable[[dict[str, Any], list[str]], None],
-    ) -> None:
-        self._read = read
-        self._change = change
+    def __init__(self, node: _core.Array | _core.Group) -> None:
+        self._node = node
 
     def __getitem__(self, name: str) -> Any:
-        return self._read()[name]
+        return self._node.attributes()[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._change({name: value}, [])
+        self._node.change_attributes({name: value}, [])
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
             raise KeyError(name)
-        self._change({}, [name])
+        self._node.change_attributes({}, [name])
 
     def update(self, other: Any = (), /, **more: Any) -> None:
-        self._change(dict(other, **more), [])
+        self._node.change_attributes(dict(other, **more), [])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._read())
+        return iter(self._node.attributes())
 
     def __len__(self) -> int:
-        return len(self._read())
+        return len(self._node.attributes())
 
     def __repr__(self) -> str:
-        return repr(self._read())
+        return repr(self._node.attributes())

@@ -34,10 +34,7 @@ class Group(Mapping[str, "TensorStore | Group"]):
     @property
     def attrs(self) -> Attributes:
         """The group's attributes, as a mutable mapping."""
-        native = self._native
-        return Attributes(
-            lambda: native.folder().attributes(native.driver()), native.change_attributes
-        )
+        return Attributes(self._native)
 
     @property
     def transaction(self) -> Transaction | None:

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <filesystem>
+#include <fstream>
 #include <future>
 
 #include "einkorn/einkorn.h"
@@ -114,6 +116,19 @@ TEST_CASE("a group holds arrays, groups and attributes") {
     CHECK_THROWS_AS(root.open_array("absent"), NotFoundError);
   }
   CHECK_THROWS_AS(ArrayGroup::open("memory://"), NotFoundError);
+}
+
+TEST_CASE("attributes that are set through a cast reach the consolidated metadata") {
+  std::string folder = std::filesystem::temp_directory_path() / "ekXXXXXX";
+  REQUIRE(mkdtemp(folder.data()) != nullptr);
+  const ArrayGroup root = ArrayGroup::create(folder, "zarr");
+  const Array array = root.create_array("a", {.dtype = DType::int32, .shape = {2}});
+  root.consolidate();
+  array.astype(DType::int64).set_attributes(R"({"unit": "kelvin"})");
+  std::string text;
+  std::getline(std::ifstream(folder + "/.zmetadata"), text, '\0');
+  CHECK(text.find("kelvin") != std::string::npos);
+  std::filesystem::remove_all(folder);
 }
 
 TEST_CASE("an array feeds a pipeline") {
