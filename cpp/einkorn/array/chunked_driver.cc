@@ -28,13 +28,6 @@ std::mutex& chunk_stores_mutex() {
   return *mutex;
 }
 
-Schema full_schema(const StoredArray& array) {
-  Schema schema = array.schema;
-  schema.set_domain(array.domain);
-  schema.dtype = array.block.dtype;
-  return schema;
-}
-
 // The time since which something cached must have been seen to be current.
 double recheck_bound(const Json& spec, const char* name, const Json& fallback) {
   const Json* option = &member(spec, name);
@@ -74,7 +67,7 @@ void cut_overhang(const StoredArray& array, ChunkGrid& wanted) {
 // The array's schema, with what `wanted` adds, such as labels that the format does not store.
 Schema check_schema(const StoredArray& array, Schema wanted) {
   cut_overhang(array, wanted.layout.write_chunk);
-  Schema schema = full_schema(array);
+  Schema schema = array.full_schema();
   if (wanted.fill_value && !schema.fill_value) {
     throw InvalidArgumentError("it has no fill value, and the spec asks for one");
   }
@@ -143,7 +136,7 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     return chunks()->array().domain;
   }
 
-  Schema schema() const override { return full_schema(chunks()->array()); }
+  Schema schema() const override { return chunks()->array().full_schema(); }
 
   Json spec(SpecDetail detail) const override {
     const bool minimal = detail == SpecDetail::minimal;
@@ -393,36 +386,6 @@ DriverPtr open_chunked(const ArrayFormat& format, const KvStore& folder, const J
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("cannot open the {} array at {}: {}", format.name(),
                                           folder.describe(""), error.what()));
-  }
-}
-
-std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Json& spec,
-                                             const Schema& schema) {
-  try {
-    StoredArray array = format.parse(format.create(nullptr, spec, schema), spec);
-    // Otherwise a part of it was only chosen by default.
-    if (satisfies(spec, *array.spec)) return array;
-  } catch (const Error&) {
-    return std::nullopt;
-  } catch (const Json::exception&) {
-    return std::nullopt;
-  }
-  return std::nullopt;
-}
-
-Schema describe_chunked(const ArrayFormat& format, const Json& spec, const Schema& schema) {
-  if (const auto array = complete_array_of(format, spec, schema)) return full_schema(*array);
-  try {
-    Schema known = Schema::from_json(format.describe(spec, schema));
-    // The format has taken these in, and knows better which bounds can move.
-    Schema rest = schema;
-    if (known.domain) rest.domain.reset();
-    rest.codec = nullptr;
-    known.merge(rest);
-    return known;
-  } catch (const Json::exception& error) {
-    throw InvalidArgumentError(
-        fmt::format("a member of the spec's metadata has the wrong type: {}", error.what()));
   }
 }
 

@@ -23,10 +23,4 @@ using MetadataListener = std::function<void(const TransactionPtr&)>;
 DriverPtr open_chunked(const ArrayFormat& format, const KvStore& folder, const Json& spec,
                        const Schema& schema, OpenMode mode, MetadataListener on_change);
 
-// Nothing unless the spec has all of the metadata.
-std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Json& spec,
-                                             const Schema& schema);
-// What the spec alone says of the array.
-Schema describe_chunked(const ArrayFormat& format, const Json& spec, const Schema& schema);
-
 }  // namespace einkorn::arrays

@@ -67,6 +67,13 @@ Box StoredArray::clip(Box box) const {
   return box;
 }
 
+Schema StoredArray::full_schema() const {
+  Schema full = schema;
+  full.set_domain(domain);
+  full.dtype = block.dtype;
+  return full;
+}
+
 std::string numbered_key(std::string_view prefix, std::span<const Index> cell, char separator) {
   std::string key(prefix);
   for (const Index number : cell) {

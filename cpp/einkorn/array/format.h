@@ -89,6 +89,7 @@ struct StoredArray {
   // The chunk's place in the array, and the part of that inside the array.
   Box chunk_box(std::span<const Index> cell) const;
   Box clip(Box box) const;
+  Schema full_schema() const;
 
   IndexDomain domain;
   Schema schema;  // Without the domain, the rank and the dtype.

@@ -4,7 +4,7 @@
 // that it was reached from, up to date.
 #pragma once
 
-#include "einkorn/array/spec.h"
+#include "einkorn/array/open.h"
 
 namespace einkorn::arrays {
 

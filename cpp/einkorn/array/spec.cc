@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "einkorn/array/context.h"
 #include "einkorn/array/formats/formats.h"
-#include "einkorn/array/views/views.h"
+#include "einkorn/array/kvstore.h"
+#include "einkorn/array/kvstore_spec.h"
 #include "einkorn/store/url.h"
 
 namespace einkorn::arrays {
@@ -26,10 +28,6 @@ constexpr std::string_view stored_members[] = {"kvstore",
                                                "recheck_cached_metadata",
                                                "fill_missing_data_reads",
                                                "store_data_equal_to_fill_value"};
-
-std::array<const ArrayFormat*, 4> stored_formats() {
-  return {&zarr3_format(), &zarr2_format(), &n5_format(), &precomputed_format()};
-}
 
 std::string url_name(std::string driver) {
   std::replace(driver.begin(), driver.end(), '_', '-');
@@ -74,20 +72,6 @@ std::vector<std::string_view> own_members(const std::string& driver) {
   return members;
 }
 
-// The constraints on the driver's own coordinates, before the spec's transform.
-Schema driver_schema(const Json& spec) {
-  Schema schema = spec.contains("schema") ? Schema::from_json(spec["schema"]) : Schema();
-  Json beside = Json::object();
-  if (spec.contains("dtype")) beside["dtype"] = spec["dtype"];
-  if (spec.contains("transform")) {
-    beside["rank"] = transform_from_json(spec["transform"]).outputs.size();
-  } else if (spec.contains("rank")) {
-    beside["rank"] = spec["rank"];
-  }
-  schema.merge(Schema::from_json(beside));
-  return schema;
-}
-
 void put_driver_schema(Json& spec, const Schema& schema) {
   Json json = schema.to_json();
   if (schema.dtype) spec["dtype"] = schema.dtype->name;
@@ -99,11 +83,43 @@ void put_driver_schema(Json& spec, const Schema& schema) {
   if (json.empty()) spec.erase("schema");
 }
 
+// Nothing unless the spec has all of the metadata.
+std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Json& spec,
+                                             const Schema& schema) {
+  try {
+    StoredArray array = format.parse(format.create(nullptr, spec, schema), spec);
+    // Otherwise a part of it was only chosen by default.
+    if (satisfies(spec, *array.spec)) return array;
+  } catch (const Error&) {
+    return std::nullopt;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+// What the spec alone says of the array.
+Schema describe_stored(const ArrayFormat& format, const Json& spec, const Schema& schema) {
+  if (const auto array = complete_array_of(format, spec, schema)) return array->full_schema();
+  try {
+    Schema known = Schema::from_json(format.describe(spec, schema));
+    // The format has taken these in, and knows better which bounds can move.
+    Schema rest = schema;
+    if (known.domain) rest.domain.reset();
+    rest.codec = nullptr;
+    known.merge(rest);
+    return known;
+  } catch (const Json::exception& error) {
+    throw InvalidArgumentError(
+        fmt::format("a member of the spec's metadata has the wrong type: {}", error.what()));
+  }
+}
+
 // With what the format's own metadata adds.
 Schema known_driver_schema(const Json& spec) {
   Schema schema = driver_schema(spec);
   if (const ArrayFormat* format = find_format(spec["driver"].get<std::string>()))
-    return describe_chunked(*format, spec, schema);
+    return describe_stored(*format, spec, schema);
   Schema more;
   if (spec["driver"] == "cast") {
     more = spec_schema(member(spec, "base"));
@@ -135,76 +151,11 @@ IndexTransform invert_for_constraints(const IndexTransform& view) {
   return inverse;
 }
 
-const ArrayFormat& detect_format(const KvStore& folder) {
-  for (const ArrayFormat* format : stored_formats()) {
-    if (folder.open_value(format->metadata_key())) return *format;
-  }
-  const bool is_group = folder.open_value(".zgroup") != nullptr;
-  throw NotFoundError(fmt::format("there is no array at {}{}", folder.describe(""),
-                                  is_group ? "; it is a group, so use open_group" : ""));
-}
-
-OpenMode parse_open_mode(const Json& spec, bool writable) {
-  OpenMode mode;
-  mode.create = bool_member(spec, "create", false);
-  mode.open = bool_member(spec, "open", !mode.create);
-  mode.delete_existing = bool_member(spec, "delete_existing", false);
-  mode.assume_metadata = bool_member(spec, "assume_metadata", false) ||
-                         bool_member(spec, "assume_cached_metadata", false);
-  if (mode.delete_existing && (!mode.create || mode.open || mode.assume_metadata)) {
-    throw InvalidArgumentError(
-        "delete_existing needs create, and cannot go with open or assume_metadata");
-  }
-  if (!mode.open && !mode.create) throw InvalidArgumentError("either open or create must be true");
-  if (mode.create && !writable)
-    throw InvalidArgumentError("an array that is created must be writable");
-  return mode;
-}
-
-Array open_stored(Json spec, const Schema& schema, const OpenOptions& options, bool readable,
-                  bool writable) {
-  if (!spec.contains("kvstore")) throw InvalidArgumentError("the spec has no kvstore");
-  const KvStore folder = KvStore::open(spec["kvstore"], options.context)
-                             .subfolder("")
-                             .with_transaction(options.transaction);
-  const OpenMode mode = parse_open_mode(spec, writable);
-  const ArrayFormat* format = find_format(spec["driver"].get<std::string>());
-  if (format == nullptr && (!mode.open || mode.assume_metadata)) {
-    throw InvalidArgumentError(R"(a new array needs a driver, as in "file:///data/|zarr3:")");
-  }
-  if (format == nullptr) format = &detect_format(folder);
-  format->refine_spec(spec, schema);
-  return Array::of(open_chunked(*format, folder, spec, schema, mode, options.on_metadata_change),
-                   readable, writable);
-}
-
-Array open_view(const Json& spec, const Schema& schema, const OpenOptions& options) {
-  Array array;
-  if (spec["driver"] == "stack") {
-    std::vector<Array> layers;
-    for (const Json& layer : member(spec, "layers")) layers.push_back(open(layer, options));
-    return overlay(std::move(layers), schema);
-  }
-  if (spec["driver"] == "downsample") {
-    Json base = member(spec, "base");
-    if (schema.dtype) base = update_spec(base, {{"schema", {{"dtype", schema.dtype->name}}}});
-    array = downsample(open(base, options),
-                       as_integers(member(spec, "downsample_factors"), "downsample_factors", 1),
-                       as_string(member(spec, "downsample_method"), "downsample_method"));
-  } else if (!schema.dtype) {
-    throw InvalidArgumentError(fmt::format("the {} driver needs a dtype", spec["driver"].dump()));
-  } else if (spec["driver"] == "cast") {
-    array = cast(open(member(spec, "base"), options), *schema.dtype);
-  } else {
-    array =
-        array_in_memory(NdArray::from_json(*schema.dtype, member(spec, "array"), schema.rank), true)
-            .with_transaction(options.transaction);
-  }
-  array.schema().merge(schema);
-  return array;
-}
-
 }  // namespace
+
+std::array<const ArrayFormat*, 4> stored_formats() {
+  return {&zarr3_format(), &zarr2_format(), &n5_format(), &precomputed_format()};
+}
 
 const ArrayFormat* find_format(std::string_view driver) {
   for (const ArrayFormat* format : stored_formats()) {
@@ -239,6 +190,19 @@ Json normalize_spec(const Json& given) {
     spec["transform"] = transform_to_json(transform_from_json(spec["transform"]));
   put_driver_schema(spec, driver_schema(spec));
   return spec;
+}
+
+Schema driver_schema(const Json& spec) {
+  Schema schema = spec.contains("schema") ? Schema::from_json(spec["schema"]) : Schema();
+  Json beside = Json::object();
+  if (spec.contains("dtype")) beside["dtype"] = spec["dtype"];
+  if (spec.contains("transform")) {
+    beside["rank"] = transform_from_json(spec["transform"]).outputs.size();
+  } else if (spec.contains("rank")) {
+    beside["rank"] = spec["rank"];
+  }
+  schema.merge(Schema::from_json(beside));
+  return schema;
 }
 
 Json update_spec(const Json& given, const Json& options) {
@@ -324,33 +288,6 @@ std::string spec_url(const Json& spec) {
   }
   return fmt::format("{}|{}:", kvstore_url(spec["kvstore"]),
                      url_name(spec["driver"].get<std::string>()));
-}
-
-Array open(const Json& given, const OpenOptions& given_options) {
-  try {
-    const Json spec = normalize_spec(given);
-    OpenOptions options = given_options;
-    if (options.store_context) {
-      options.context = Context::with_stores_of(
-          options.store_context, options.context ? options.context : options.store_context);
-      options.store_context = nullptr;
-    }
-    options.context = Context::for_spec(spec, options.context);
-    const bool readable = options.read.value_or(options.write != true);
-    const bool writable = options.write.value_or(options.read != true);
-    if (!readable && !writable) throw InvalidArgumentError("either read or write must be true");
-    const Schema schema = driver_schema(spec);
-    const bool is_stored =
-        spec["driver"] == "auto" || find_format(spec["driver"].get<std::string>()) != nullptr;
-    Array array = is_stored ? open_stored(spec, schema, options, readable, writable)
-                            : open_view(spec, schema, options);
-    array.readable = array.readable && readable;
-    array.writable = array.writable && writable;
-    return spec.contains("transform") ? array[transform_from_json(spec["transform"])] : array;
-  } catch (const Json::exception& error) {
-    throw InvalidArgumentError(
-        fmt::format("a member of the spec or the metadata has the wrong type: {}", error.what()));
-  }
 }
 
 }  // namespace einkorn::arrays

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "einkorn/array/spec.h"
+#include "einkorn/array/open.h"
 #include "einkorn/pipeline/parameters.h"
 #include "einkorn/registry/json_text.h"
 
