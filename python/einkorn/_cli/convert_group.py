@@ -40,7 +40,7 @@ def _plan_array(
 
 
 def _copy_group(source: ts.Group, folder: Any, driver: str) -> None:
-    attributes = dict(source.attrs)
+    attributes = dict(source.attrs.items())
     if source._native.driver() == "n5":
         attributes.pop("n5", None)  # The format's version.
     target = ts.open_group(folder, driver, create=True)

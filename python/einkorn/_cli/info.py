@@ -49,7 +49,7 @@ def attributes_of(node: Any) -> dict[str, Any]:
     from einkorn import errors
 
     try:
-        attributes = dict(node.attrs)
+        attributes = dict(node.attrs.items())
     except errors.UnsupportedError:
         return {}
     return {"attributes": attributes} if attributes else {}

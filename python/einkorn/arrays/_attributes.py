@@ -1,6 +1,6 @@
 """The JSON attributes of an array or a group."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import ItemsView, Iterator, MutableMapping
 from typing import Any
 
 from einkorn import _core
@@ -25,6 +25,11 @@ class Attributes(MutableMapping[str, Any]):
 
     def update(self, other: Any = (), /, **more: Any) -> None:
         self._node.change_attributes(dict(other, **more), [])
+
+    def items(self) -> ItemsView[str, Any]:
+        """All of them as they are now, from one read."""
+        attributes: dict[str, Any] = self._node.attributes()
+        return attributes.items()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._node.attributes())

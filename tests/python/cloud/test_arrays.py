@@ -288,6 +288,13 @@ def test_s3_keeps_a_chunk_that_a_partial_write_has_emptied(s3):
     assert "DELETE" not in [request.method for request in s3.proxy.requests]
 
 
+def test_attributes_are_listed_with_one_request(gcs):
+    attributes = ts.open_group(gcs.url, create=True).attrs
+    attributes.update(a=1, b=2)
+    gcs.proxy.clear()
+    assert dict(attributes.items()) == {"a": 1, "b": 2} and len(gcs.proxy.requests) == 1
+
+
 def test_a_group_is_created_resized_listed_and_replaced(bucket):
     group = ts.open_group(bucket.url + "a b+%25é/", create=True)
     heat = group.create_array("heat", dtype=ts.uint8, shape=[6], **layout([2]))
