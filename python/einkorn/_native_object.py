@@ -4,11 +4,18 @@ from typing import Any
 
 
 class NativeObject:
-    """Pickles and prints by its attributes. The native object is made again where it is needed."""
+    """Pickles and prints by its attributes. The native object is made again where it is needed.
+
+    Attributes whose names begin with `_found` are no arguments, and are not printed.
+    """
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_native"}
 
     def __repr__(self) -> str:
-        fields = (f"{name.lstrip('_')}={value!r}" for name, value in self.__getstate__().items())
+        fields = (
+            f"{name.lstrip('_')}={value!r}"
+            for name, value in self.__getstate__().items()
+            if not name.startswith("_found")
+        )
         return f"{type(self).__name__}({', '.join(fields)})"

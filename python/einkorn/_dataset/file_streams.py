@@ -12,9 +12,9 @@ from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.stream_source import StreamSource
 from einkorn._dataset.stream_stages import lower_stream
 from einkorn._extras import import_extra
-from einkorn._paths import Path, list_paths
+from einkorn._paths import Path, list_paths, pin_paths
 from einkorn.sources._parquet import ParquetDataSource
-from einkorn.sources._parquet_file import find_paths
+from einkorn.sources._parquet_file import find_each_path
 
 _INTERLEAVED_FILES = 16
 _READ_AHEAD_BYTES = 256 << 20
@@ -34,8 +34,9 @@ class TFRecordIterDataset(StreamSource[bytes]):
 
     def __init__(self, path: Path | Iterable[Path]) -> None:
         super().__init__()
-        self._paths = [os.fsencode(name) for name in list_paths(path, "TFRecordIterDataset")]
-        self._chosen = range(sum(len(_core.find_stored_files(name)) for name in self._paths))
+        self._paths = list_paths(path, "TFRecordIterDataset")
+        self._found = [os.fsencode(name) for name in pin_paths(self._paths, "TFRecordIterDataset")]
+        self._chosen = range(sum(len(_core.find_stored_files(name)) for name in self._found))
 
     def _keep_parts(self, index: int, count: int) -> bool:
         if has_enough := len(self._chosen) >= count:
@@ -43,7 +44,7 @@ class TFRecordIterDataset(StreamSource[bytes]):
         return has_enough
 
     def _make_stream(self, kept: list[Any]) -> _core.StreamStage:
-        return _core.tfrecord_stream(self._paths, self._chosen)
+        return _core.tfrecord_stream(self._found, self._chosen)
 
 
 class _ParquetRows(ParquetDataSource):
@@ -80,7 +81,7 @@ class ParquetIterDataset(StreamSource[dict[str, Any]]):
         self._columns = read_kwargs.pop("columns", None)
         self._options = read_kwargs
         self._given_paths = list_paths(path, name)
-        self._paths = find_paths(name, self._given_paths, self._filesystem)
+        self._paths = find_each_path(name, self._given_paths, self._filesystem)
 
     def _keep_parts(self, index: int, count: int) -> bool:
         if has_enough := len(self._paths) >= count:

@@ -73,7 +73,7 @@ class SourceMapDataset(NativeMapDataset[T]):
         self._source = source
 
     def _make_stage(self, kept: list[Any]) -> _core.MapStage:
-        return _core.source_stage(lower_source(self._source, kept))
+        return _core.source_stage(lower_source(self, kept))
 
     def _arguments(self) -> str:
         return f"source={type(self._source).__name__}"

@@ -83,14 +83,18 @@ def check_source(source: Any) -> None:
         )
 
 
-def lower_source(source: Any, kept: list[Any]) -> _core.Source:
+def lower_source(dataset: Any, kept: list[Any]) -> _core.Source:
+    """The dataset keeps its source's length, so that its copy in a worker has the same order."""
+    source = dataset._source
     if isinstance(source, NativeSource) and _reads_natively(type(source)):
         return source._native
     if isinstance(source, range) and all(
         abs(n) < 2**63 for n in (source.start, source.stop, source.step)
     ):
         return _core.range_source(source.start, source.step, len(source))
-    kept.append(reader := Reader(source, len(source), "__getitems__"))
+    if "_source_length" not in vars(dataset):
+        dataset._source_length = len(source)
+    kept.append(reader := Reader(source, dataset._source_length, "__getitems__"))
     return _core.python_source(reader)
 
 

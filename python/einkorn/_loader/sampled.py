@@ -34,7 +34,7 @@ class SampledMapDataset(NativeMapDataset[Any]):
             # A repr with an address in it would differ from one run to the next.
             chooser.order = "custom sampler" if " at 0x" in repr(sampler) else repr(sampler)
         return _core.sampled_stage(
-            lower_source(self._source, kept), chooser, positions, _native_shard(self._shard_options)
+            lower_source(self, kept), chooser, positions, _native_shard(self._shard_options)
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol, Self
 
 from einkorn import _core, errors
-from einkorn._paths import without_range
+from einkorn._paths import absolute, pin_paths, without_range
 from einkorn.sources._native import NativeSource
 
 
@@ -20,6 +20,7 @@ class _FileInstruction(Protocol):
 
 
 _Path = str | os.PathLike[str] | _FileInstruction
+_Range = tuple[int, int] | None
 _ITERATION_RUN = 64
 
 
@@ -44,6 +45,7 @@ class ArrayRecordDataSource(NativeSource):
     ) -> None:
         items = list(paths) if isinstance(paths, Iterable) and not _is_path(paths) else [paths]
         self._files = [_describe_files(item) for item in items]
+        self._found_files = [found for item in self._files for found in _pin_files(*item)]
         self._reader_options = ",".join(f"{k}:{v}" for k, v in (reader_options or {}).items())
         # A missing or broken file is reported here, and not at the first read.
         len(self)
@@ -54,7 +56,7 @@ class ArrayRecordDataSource(NativeSource):
         return [without_range(path) for path, _ in self._files]
 
     def _make_source(self) -> _core.Source:
-        files = [(os.fsencode(path), records) for path, records in self._files]
+        files = [(os.fsencode(path), records) for path, records in self._found_files]
         return _core.array_record_source(files, self._reader_options)
 
     def __iter__(self) -> Iterator[bytes]:
@@ -85,7 +87,13 @@ def _is_path(item: object) -> bool:
     return isinstance(item, str | bytes | os.PathLike) or hasattr(item, "filename")
 
 
-def _describe_files(item: object) -> tuple[str, tuple[int, int] | None]:
+def _pin_files(path: str, records: _Range) -> list[tuple[str, _Range]]:
+    if records is not None or without_range(path) != path:
+        return [(absolute(path), records)]
+    return [(found, None) for found in pin_paths([path], "ArrayRecordDataSource")]
+
+
+def _describe_files(item: object) -> tuple[str, _Range]:
     if isinstance(item, str | bytes | os.PathLike):
         return os.fsdecode(item), None
     if hasattr(item, "filename") and hasattr(item, "skip") and hasattr(item, "take"):

@@ -8,6 +8,7 @@ from typing import Any
 
 from einkorn import _core
 from einkorn._native_object import NativeObject
+from einkorn.errors import ConflictError
 
 
 class NativeSource(NativeObject, abc.ABC):
@@ -18,7 +19,14 @@ class NativeSource(NativeObject, abc.ABC):
 
     @functools.cached_property
     def _native(self) -> _core.Source:
-        return self._make_source()
+        native = self._make_source()
+        # A copy, such as a worker's, would shuffle another length into other data.
+        if (known := vars(self).setdefault("_found_length", len(native))) != len(native):
+            raise ConflictError(
+                f"{type(self).__name__}: its data has changed since the source was made, from "
+                f"{known} records to {len(native)}"
+            )
+        return native
 
     def __len__(self) -> int:
         return len(self._native)

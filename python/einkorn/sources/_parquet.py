@@ -12,7 +12,7 @@ from einkorn._extras import import_extra
 from einkorn._paths import Path, list_paths
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._native import NativeSource
-from einkorn.sources._parquet_file import ParquetFile, find_files
+from einkorn.sources._parquet_file import ParquetFile, find_paths, open_found
 
 _KEPT_FOOTER_BYTES = 8 << 20
 _FOOTERS_AT_ONCE = 16
@@ -54,11 +54,12 @@ class ParquetDataSource(NativeSource):
             raise errors.InvalidArgumentError(
                 f"{self._name}: cache_bytes must not be negative, and columns not empty"
             )
+        self._found_paths = find_paths(self._name, self._paths, filesystem)
         # A missing or broken file is reported here, and not at the first read.
         len(self)
 
     def _open_groups(self) -> _RowGroups:
-        files = find_files(self._name, self._paths, self._filesystem)
+        files = open_found(self._name, self._found_paths, self._filesystem)
         return _RowGroups(self._name, files, self._columns, self._read_options, self._like_grain)
 
     def _make_source(self) -> _core.Source:

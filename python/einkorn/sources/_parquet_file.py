@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from einkorn import _core, errors
+from einkorn._paths import is_web_url, pin_paths
 
 _WIDEST_GAP = 1 << 20
 _VALUES_AT_ONCE = 1 << 18
@@ -181,39 +182,47 @@ def _decode_group(file: Any, group: int, columns: list[str]) -> Any:
     return file.read_row_group(group, columns, use_threads=False)
 
 
-def find_files(user: str, paths: Sequence[str], filesystem: Any) -> list[ParquetFile]:
-    """The files that paths and patterns stand for. A folder stands for each *.parquet under it."""
-    import pyarrow.fs
-
-    if filesystem is not None and not isinstance(filesystem, pyarrow.fs.FileSystem):
-        filesystem = pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem))
-    places: list[_core.StoredFile | str] = []
-    for path in paths:
-        try:
-            places += _find_stored(path) if filesystem is None else _find_on(filesystem, path)
-        except errors.Error as error:
-            raise type(error)(f"{user}: {error}") from None
-    return [ParquetFile(user, place, filesystem) for place in places]
-
-
 def find_paths(user: str, paths: Sequence[str], filesystem: Any) -> list[str]:
-    """For each of those files, a path that leads to it, also in another process."""
+    """As `pin_paths`. A folder stands for each *.parquet under it."""
+    if filesystem is None:
+        return pin_paths(paths, user, _find_stored)
+    try:
+        return [name for path in paths for name in _find_on(_as_arrow(filesystem), path)]
+    except errors.Error as error:
+        raise type(error)(f"{user}: {error}") from None
+
+
+def find_each_path(user: str, paths: Sequence[str], filesystem: Any) -> list[str]:
+    """As `find_paths`, with one path for each file also of a web server's "name@N"."""
     found = []
-    for path in paths:
-        names = [file.name for file in find_files(user, [path], filesystem)]
-        if filesystem is None and path.startswith(("gs://", "s3://")):
-            names = [name.replace("%", "%25") for name in names]
-        # A name has stand-ins for the secrets of a URL.
-        found += [path] if len(names) == 1 and path.startswith(("http://", "https://")) else names
+    for path in find_paths(user, paths, filesystem):
+        shards = open_found(user, [path], None) if filesystem is None and is_web_url(path) else []
+        found += [shard.name for shard in shards] if len(shards) > 1 else [path]
     return found
 
 
-def _find_stored(path: str) -> list[_core.StoredFile]:
-    inside = os.fsencode(path.rstrip("/") + "/**/*.parquet")
-    if path.endswith("/") or os.path.isdir(path):
+def open_found(user: str, found: Sequence[str], filesystem: Any) -> list[ParquetFile]:
+    """The files of `find_paths`, with no request to a server."""
+    if filesystem is not None:
+        return [ParquetFile(user, path, _as_arrow(filesystem)) for path in found]
+    stored = (file for path in found for file in _core.find_stored_files(os.fsencode(path)))
+    return [ParquetFile(user, file, None) for file in stored]
+
+
+def _as_arrow(filesystem: Any) -> Any:
+    import pyarrow.fs
+
+    if isinstance(filesystem, pyarrow.fs.FileSystem):
+        return filesystem
+    return pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem))
+
+
+def _find_stored(path: bytes) -> list[_core.StoredFile]:
+    inside = path.rstrip(b"/") + b"/**/*.parquet"
+    if path.endswith(b"/") or os.path.isdir(path):
         return _core.find_stored_files(inside)
-    files = _core.find_stored_files(os.fsencode(path))
-    if len(files) == 1 and "://" in path and not _has_bytes(files[0]):
+    files = _core.find_stored_files(path)
+    if len(files) == 1 and b"://" in path and not _has_bytes(files[0]):
         with contextlib.suppress(errors.NotFoundError, errors.UnsupportedError):
             return _core.find_stored_files(inside)
     return files

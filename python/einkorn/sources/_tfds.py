@@ -3,7 +3,7 @@
 import os
 
 from einkorn import _core
-from einkorn._paths import Path
+from einkorn._paths import Path, absolute
 from einkorn.sources._native import NativeSource
 
 
@@ -36,6 +36,7 @@ class TFDSDataSource(NativeSource):
         index_dir: Path | None = None,
     ) -> None:
         self._directory = os.fsdecode(directory)
+        self._found_directory = absolute(self._directory)
         self._split = str(split)
         self._decode_images = bool(decode_images)
         self._index_dir = os.fsdecode(index_dir or "")
@@ -43,5 +44,5 @@ class TFDSDataSource(NativeSource):
         len(self)
 
     def _make_source(self) -> _core.Source:
-        directory, index_dir = os.fsencode(self._directory), os.fsencode(self._index_dir)
+        directory, index_dir = os.fsencode(self._found_directory), os.fsencode(self._index_dir)
         return _core.tfds_source(directory, self._split, self._decode_images, index_dir)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from einkorn import _core
-from einkorn._paths import Path, list_paths
+from einkorn._paths import Path, list_paths, pin_paths
 from einkorn.sources._native import NativeSource
 
 
@@ -24,10 +24,11 @@ class TFRecordDataSource(NativeSource):
 
     def __init__(self, paths: Path | Iterable[Path], *, index_dir: Path | None = None) -> None:
         self._paths = list_paths(paths, "TFRecordDataSource")
+        self._found_paths = pin_paths(self._paths, "TFRecordDataSource")
         self._index_dir = os.fsdecode(index_dir or "")
         # A missing or broken file is reported here, and not at the first read.
         len(self)
 
     def _make_source(self) -> _core.Source:
-        paths = [os.fsencode(path) for path in self._paths]
+        paths = [os.fsencode(path) for path in self._found_paths]
         return _core.tfrecord_source(paths, os.fsencode(self._index_dir))
