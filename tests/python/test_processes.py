@@ -64,11 +64,11 @@ WAITS = [
 def test_ctrl_c_ends_each_wait_of_an_array(tmp_path):
     create(tmp_path).write(1).result()
     script = f"""
-        import asyncio, fcntl, signal, threading, einkorn.arrays as ts
+        import asyncio, fcntl, signal, struct, threading, einkorn.arrays as ts
         array, may_end = ts.open({str(tmp_path)!r}).result(), threading.Event()
         stuck = ts.virtual_chunked(lambda *_: may_end.wait() and None, dtype=int, shape=[1])
         with open({str(tmp_path / "c/0/0.__lock")!r}, "w") as lock:
-            fcntl.lockf(lock, fcntl.LOCK_EX)
+            fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0))
             for wait in {WAITS!r}:
                 threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
                 try:
