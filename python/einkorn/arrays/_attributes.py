@@ -32,7 +32,7 @@ class Attributes(MutableMapping[str, Any]):
         return attributes.items()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._node.attributes())
+        return (name for name, _ in self.items())
 
     def __len__(self) -> int:
         return len(self._node.attributes())
