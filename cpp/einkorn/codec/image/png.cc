@@ -1,15 +1,18 @@
 #include <fmt/core.h>
 #include <spng.h>
 
+#include <array>
 #include <new>
 
 #include "einkorn/base/error.h"
+#include "einkorn/codec/image/png_chunks.h"
 #include "einkorn/codec/image/reader.h"
 
 namespace einkorn {
 namespace {
 
 constexpr std::size_t max_png_metadata = std::size_t{64} << 20;
+constexpr std::size_t max_inflated_png = std::size_t{64} << 20;
 constexpr std::int64_t best_deflate_ratio = 1032;
 
 void check_png(int status) {
@@ -22,29 +25,26 @@ void check_png(int status) {
   throw CorruptDataError(fmt::format("the PNG is damaged: {}", spng_strerror(status)));
 }
 
-// spng stops reading at the last pixel.
-void check_png_is_whole(std::string_view file) {
-  constexpr std::size_t signature = 8;
-  constexpr std::size_t framing = 12;
-  for (std::size_t at = signature; at + framing <= file.size();) {
-    if (file.substr(at + 4, 4) == "IEND") return;
-    std::size_t length = 0;
-    for (const char byte : file.substr(at, 4))
-      length = length << 8 | static_cast<std::uint8_t>(byte);
-    at += framing + length;
-  }
-  throw CorruptDataError(fmt::format("the PNG is cut short after {} bytes", file.size()));
+using PngContext = std::unique_ptr<spng_ctx, void (*)(spng_ctx*)>;
+
+PngContext open_png_context(std::string_view file, bool checks_sums) {
+  PngContext png(spng_ctx_new(checks_sums ? 0 : SPNG_CTX_IGNORE_ADLER32), spng_ctx_free);
+  if (!png) throw std::bad_alloc();
+  if (!checks_sums) check_png(spng_set_crc_action(png.get(), SPNG_CRC_USE, SPNG_CRC_USE));
+  check_png(spng_set_chunk_limits(png.get(), max_png_metadata, max_png_metadata));
+  check_png(spng_set_png_buffer(png.get(), file.data(), file.size()));
+  return png;
 }
 
 class PngReader final : public ImageReader {
  public:
-  explicit PngReader(std::string_view file) {
-    if (!png_) throw std::bad_alloc();
-    check_png(spng_set_chunk_limits(png_.get(), max_png_metadata, max_png_metadata));
-    check_png(spng_set_png_buffer(png_.get(), file.data(), file.size()));
+  explicit PngReader(std::string_view file) : file_(file), png_(open_png_context(file, true)) {
     check_png(spng_get_ihdr(png_.get(), &header_));
     set_header(header_.height, header_.width, 1);
-    check_png_is_whole(file);
+    // spng stops reading at the last pixel.
+    if (!is_whole_png(file)) {
+      throw CorruptDataError(fmt::format("the PNG is cut short after {} bytes", file.size()));
+    }
     if (height() * width() * header_.bit_depth / 8 / best_deflate_ratio > std::ssize(file)) {
       throw CorruptDataError(fmt::format("the PNG claims {} x {} pixels, but has only {} bytes",
                                          height(), width(), file.size()));
@@ -71,7 +71,18 @@ class PngReader final : public ImageReader {
     return {whole(), PixelFormat::rgb};
   }
 
+  // Where this gives nothing, spng reads the file itself, and says what is wrong with it.
+  std::optional<Buffer> inflate() const {
+    constexpr std::array<std::size_t, 7> samples_by_colour_type{1, 0, 3, 1, 2, 0, 4};
+    const std::size_t bits = samples_by_colour_type.at(header_.color_type) * header_.bit_depth;
+    const std::size_t bytes = header_.height * (1 + (header_.width * bits + 7) / 8);
+    if (header_.interlace_method != 0 || bytes > max_inflated_png) return std::nullopt;
+    return inflate_png(file_, bytes);
+  }
+
   void decode(std::uint8_t* pixels) override {
+    inflated_ = inflate();
+    if (inflated_) png_ = open_png_context(inflated_->view(), false);
     std::size_t size = 0;
     check_png(spng_decoded_image_size(png_.get(), format_, &size));
     const int flags = format_ == SPNG_FMT_RGBA8 ? SPNG_DECODE_TRNS : 0;
@@ -80,7 +91,9 @@ class PngReader final : public ImageReader {
     check_png(spng_decode_chunks(png_.get()));
   }
 
-  std::unique_ptr<spng_ctx, void (*)(spng_ctx*)> png_{spng_ctx_new(0), spng_ctx_free};
+  std::string_view file_;
+  std::optional<Buffer> inflated_;
+  PngContext png_;
   spng_ihdr header_{};
   spng_format format_ = SPNG_FMT_RGB8;
 };
