@@ -70,6 +70,13 @@ def pytorch():
     return each_epoch(DataLoader(ScaledRows(), 256, shuffle=True), "label")
 
 
+def user_code_alone():
+    """The unchanged program's own Python, with nothing stacked or kept."""
+    rows = Rows()
+    order = np.random.default_rng(0).permutation(len(rows)).tolist()
+    return lambda: sum(1 for index in order if scale(rows[index]))
+
+
 def numpy_on_one_thread():
     images, labels = inputs.fashion_mnist()
     scaled = np.empty((256, 28, 28), np.float32)
@@ -95,6 +102,7 @@ WORKLOADS = [
             **contenders_for(in_python, "einkorn", "grain-tuned", "grain"),
             "einkorn-loader": data_loader,
             "pytorch": pytorch,
+            "user-code": user_code_alone,
             "numpy": numpy_on_one_thread,
         },
         [

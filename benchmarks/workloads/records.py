@@ -13,7 +13,7 @@ def shuffled_records(grain):
     return grain.MapDataset.source(grain.sources.ArrayRecordDataSource(path)).shuffle(0)
 
 
-def in_python(grain, options):
+def make_parser():
     from tensorflow.core.example import example_pb2
 
     def parse(record):
@@ -21,8 +21,18 @@ def in_python(grain, options):
         image = np.frombuffer(features["image"].bytes_list.value[0], np.uint8).reshape(28, 28)
         return scale({"image": image, "label": features["label"].int64_list.value[0]})
 
-    examples = shuffled_records(grain).map(parse)
+    return parse
+
+
+def in_python(grain, options):
+    examples = shuffled_records(grain).map(make_parser())
     return each_epoch(examples.to_iter_dataset(options).batch(256), "label")
+
+
+def user_code_alone():
+    """The unchanged program's own Python, on records in memory, with nothing stacked or kept."""
+    parse, records = make_parser(), list(inputs.fashion_mnist_examples())
+    return lambda: sum(1 for record in records if parse(record))
 
 
 def native():
@@ -64,6 +74,7 @@ WORKLOADS = [
         {
             "einkorn-native": native,
             "tf.data": tf_data,
+            "user-code": user_code_alone,
             **contenders_for(in_python, "einkorn", "grain-tuned", "grain"),
         },
         [Target("einkorn-native", 1.5, ["tf.data"]), Target("einkorn", 4, ["grain-tuned"])],

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import multiprocessing
 import os
 import sys
 
@@ -56,8 +57,18 @@ def first_batch(grain, options):
     return run
 
 
+def count_busy(count):
+    return sum(1 for index in range(count) if busy(index))
+
+
 def one_core():
-    return lambda: sum(1 for index in range(32 * BATCHES) if busy(index))
+    return lambda: count_busy(32 * BATCHES)
+
+
+def every_core():
+    """Plain loops that hand nothing over. Cores that share hardware do not add up."""
+    pool = multiprocessing.get_context("fork").Pool(os.cpu_count())
+    return lambda: sum(pool.imap_unordered(count_busy, [32] * BATCHES))
 
 
 class BusySource:
@@ -82,6 +93,7 @@ WORKLOADS = [
         {
             **contenders_for(in_python, "einkorn", "grain-tuned"),
             "one-core": one_core,
+            "every-core": every_core,
             "pytorch": pytorch,
         },
         [Target("einkorn", 1.7, ["one-core"])],
