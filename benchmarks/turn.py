@@ -7,6 +7,8 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+from benchmarks.inputs import SCALE
+
 # Keeps the peers from looking for cloud credentials. Nothing listens on this port.
 NOWHERE = "127.0.0.1:9"
 ENVIRONMENT = {
@@ -33,7 +35,7 @@ class Turn(NamedTuple):
     added_mib: float  # The peak of resident memory, over what there was before the first pass.
 
 
-def take_turn(workload: str, contender: str, seconds: float, scale: int = 1) -> Turn | None:
+def take_turn(workload: str, contender: str, seconds: float, scale: int = SCALE) -> Turn | None:
     """Returns what was measured, or prints why there is nothing."""
     result = subprocess.run(
         [sys.executable, "-m", "benchmarks.measure", workload, contender, str(seconds)],
