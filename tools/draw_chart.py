@@ -8,7 +8,7 @@ from html import escape
 DOCS = pathlib.Path(__file__).resolve().parents[1] / "docs"
 PEERS = re.compile(r"tf\.data|(tuned )?Grain( with \w+)?|DALI|TensorStore|zarrs|Orbax")
 TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
-WIDTH, ROW, ORIGIN, DECADE = 760, 17, 215, 160
+WIDTH, ROW, ORIGIN, DECADE = 790, 17, 215, 160
 
 
 def read_sections(page: str) -> dict[str, list[tuple[str, str, str]]]:
