@@ -62,3 +62,9 @@ def test_the_demo_names_a_cut_file(tmp_path):
     result = run_demo(tmp_path)
     assert result.returncode == 2
     assert "train-images-idx3-ubyte.gz does not hold" in result.stderr
+
+
+def test_the_demo_says_where_to_get_missing_data(tmp_path):
+    result = run_demo(tmp_path / "absent")
+    assert result.returncode == 2
+    assert "absent" in result.stderr and "install dataset-fashion-mnist" in result.stderr

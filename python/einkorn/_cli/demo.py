@@ -44,6 +44,11 @@ def _cache_folder() -> pathlib.Path:
 def run(arguments: argparse.Namespace) -> int:
     from einkorn._demo import idx
 
+    if not arguments.data.exists():
+        raise UsageError(
+            f"there is no folder {arguments.data}. Get the data with "
+            "`apt-get install dataset-fashion-mnist`, or give --data a folder of IDX files"
+        )
     try:
         training, testing = idx.read_splits(arguments.data)
     except (OSError, EOFError, ValueError) as error:
