@@ -12,6 +12,9 @@ einkorn_compile_options(_core)
 target_compile_options(_core PRIVATE -O2)
 target_include_directories(_core PRIVATE python)
 target_link_libraries(_core PRIVATE einkorn einkorn_dependencies Python::NumPy)
+# A RUNPATH would hide the interpreter's own library folder, which conda's has. The module would then
+# load the system's libcrypto, and libcurl or `import ssl` a newer libssl that cannot work with it.
+target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,--disable-new-dtags>)
 
 if(SKBUILD)
   set(module_directory ${PROJECT_BINARY_DIR})
