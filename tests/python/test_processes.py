@@ -1,5 +1,6 @@
 """einkorn in new processes: beside other frameworks, interrupted, and exiting in mid-work."""
 
+import pathlib
 import subprocess
 import sys
 
@@ -97,3 +98,16 @@ def test_writes_that_are_pending_at_exit_land(tmp_path):
     run_script(script)
     assert [np.unique(array).tolist() for array in arrays] == [[1], [2], [3]]
     assert ek.checkpoint.restore(tmp_path / "state")["x"].tolist() == [0, 1, 2, 3]
+
+
+def test_no_static_variable_can_hang_a_child_of_fork():
+    """A function's static variable is made under a lock. base/fork.h has what to use instead."""
+    mapped = pathlib.Path("/proc/self/maps").read_text().split()
+    library = next(path for path in mapped if "/libeinkorn.so" in path)
+    needed = subprocess.check_output(["nm", "--dynamic", "--undefined-only", library], text=True)
+    assert "__cxa_throw" in needed and "__cxa_guard_acquire" not in needed
+
+
+def test_the_module_does_not_hide_the_libraries_of_a_conda_interpreter():
+    tags = subprocess.check_output(["readelf", "--dynamic", ek._core.__file__], text=True)
+    assert "(RPATH)" in tags and "(RUNPATH)" not in tags

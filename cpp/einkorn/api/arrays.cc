@@ -8,6 +8,7 @@
 #include "einkorn/array/text_conversion.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/array/write_queue.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/index/dim_expression.h"
 
 namespace einkorn {
@@ -16,7 +17,7 @@ namespace {
 using arrays::Json;
 
 WriteFuture track_until_exit(const Future<Done>& write) {
-  [[maybe_unused]] static const int registered = std::atexit(arrays::wait_for_tracked_writes);
+  made_once([] { return new int(std::atexit(arrays::wait_for_tracked_writes)); });
   return ApiAccess::future<WriteFuture>(write.state());
 }
 

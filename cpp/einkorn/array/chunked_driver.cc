@@ -7,6 +7,7 @@
 
 #include "einkorn/array/array.h"
 #include "einkorn/array/chunks.h"
+#include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -20,12 +21,7 @@ constexpr const char* xarray_dimensions = "_ARRAY_DIMENSIONS";
 
 // One for all drivers, since fork() has to know it.
 std::mutex& chunk_stores_mutex() {
-  static auto* mutex = [] {
-    auto* made = new std::mutex;
-    hold_across_fork(*made);
-    return made;
-  }();
-  return *mutex;
+  return made_once([] { return new_fork_safe_mutex(); });
 }
 
 // The time since which something cached must have been seen to be current.

@@ -7,13 +7,17 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "einkorn/base/fork.h"
+
 namespace einkorn::arrays {
 namespace {
 
 // "1m30s", "250ms" or "inf".
 std::optional<double> duration_member(const Json& options, const std::string& name) {
-  static const std::map<std::string, double> units{{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3},
-                                                   {"s", 1},     {"m", 60},    {"h", 3600}};
+  const auto& units = made_once([] {
+    return new std::map<std::string, double>{{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3},
+                                             {"s", 1},     {"m", 60},    {"h", 3600}};
+  });
   const Json& value = member(options, name);
   if (value.is_null()) return std::nullopt;
   if (value == "inf") return HUGE_VAL;

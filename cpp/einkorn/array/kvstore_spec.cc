@@ -9,6 +9,7 @@
 #include "einkorn/array/cloud_options.h"
 #include "einkorn/array/kvstore.h"
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/store/gcs/gcs_store.h"
 #include "einkorn/store/network/http_store.h"
 #include "einkorn/store/network/remote_store.h"
@@ -20,16 +21,18 @@ namespace {
 
 // The members that a driver adds to "driver", "path" and the context's.
 const std::vector<std::string>& kvstore_members(const std::string& driver) {
-  static const auto* members = new std::map<std::string, std::vector<std::string>>{
-      {"file", {}},
-      {"memory", {"atomic"}},
-      {"http", {"base_url", "headers"}},
-      {"gcs", {"bucket", "endpoint"}},
-      {"s3",
-       {"bucket", "endpoint", "aws_region", "addressing_style", "host_header", "requester_pays",
-        "use_conditional_write"}}};
-  const auto found = members->find(driver);
-  if (found == members->end()) {
+  const auto& members = made_once([] {
+    return new std::map<std::string, std::vector<std::string>>{
+        {"file", {}},
+        {"memory", {"atomic"}},
+        {"http", {"base_url", "headers"}},
+        {"gcs", {"bucket", "endpoint"}},
+        {"s3",
+         {"bucket", "endpoint", "aws_region", "addressing_style", "host_header", "requester_pays",
+          "use_conditional_write"}}};
+  });
+  const auto found = members.find(driver);
+  if (found == members.end()) {
     throw UnsupportedError(fmt::format(
         R"(the key-value store {} is not supported; use "file", "memory", "http", "gcs" or "s3")",
         quote(driver)));

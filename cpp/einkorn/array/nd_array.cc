@@ -11,6 +11,7 @@
 #include "einkorn/array/strided_copy.h"
 #include "einkorn/array/text_conversion.h"
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn::arrays {
@@ -54,7 +55,8 @@ Indices dense_strides(std::span<const Index> shape, std::size_t element_size, Or
 }
 
 NdArray NdArray::allocate(const DataType& dtype, Indices shape, Order order) {
-  static const Index memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const Index memory =
+      made_once([] { return new Index(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); });
   const Index bytes = checked_product(shape, static_cast<Index>(dtype.size));
   if (memory > 0 && bytes > memory) {
     throw LimitExceededError(

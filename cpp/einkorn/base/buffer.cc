@@ -115,8 +115,7 @@ class BlockPool {
 
 // Never destroyed: buffers are still dropped while the process exits.
 BlockPool& block_pool() {
-  static auto* pool = new BlockPool;
-  return *pool;
+  return made_once([] { return new BlockPool; });
 }
 
 }  // namespace

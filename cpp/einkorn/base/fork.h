@@ -14,6 +14,30 @@ std::uint64_t fork_generation();
 // as long as the process, and its holders must take no other lock.
 void hold_across_fork(std::mutex& mutex);
 
+// A mutex that fork() waits for, as above.
+std::mutex* new_fork_safe_mutex();
+
+// pthread_atfork, with `prepare` run before the mutexes above are taken. Call it only as the
+// library loads: a fork that is already under way would skip the handlers.
+bool on_fork(void (*prepare)(), void (*parent)(), void (*child)());
+
+// Tells leak checkers that `object` is meant to stay.
+void keep_for_ever(const void* object);
+
+// Use this in place of a function's static variable, which a child would wait for without end if
+// another thread was making it at the fork. `make` is a lambda that returns a new object, which is
+// never destroyed. Threads that race may each call it, and all get the first that was finished.
+template <typename Make>
+auto& made_once(Make make) {
+  static constinit std::atomic<decltype(make())> made{nullptr};
+  auto* current = made.load(std::memory_order_acquire);
+  if (current != nullptr) return *current;
+  auto* fresh = make();
+  if (made.compare_exchange_strong(current, fresh)) return *fresh;
+  keep_for_ever(fresh);
+  return *current;
+}
+
 // A T that is made on first use in each process, and never destroyed: a child abandons its
 // parent's, whose locks may be held by threads that it does not have. Declare it `static`.
 template <typename T>

@@ -65,12 +65,7 @@ class LruCache {
 
   // One for all caches of a type, since fork() has to know it.
   static std::mutex& mutex() {
-    static auto* shared = [] {
-      auto* made = new std::mutex;
-      hold_across_fork(*made);
-      return made;
-    }();
-    return *shared;
+    return made_once([] { return new_fork_safe_mutex(); });
   }
 
   void drop(typename Positions::iterator position, Entries& dropped) {

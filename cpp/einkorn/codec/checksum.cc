@@ -6,6 +6,7 @@
 #include <array>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
 
 namespace einkorn {
@@ -33,7 +34,7 @@ constexpr std::size_t lane_bytes = 2048;
 
 // What a checksum becomes after a lane of zeros. That is linear, so its bytes are looked up apart.
 std::uint32_t skip_lane(std::uint64_t crc) {
-  static const auto tables = [] {
+  const auto& tables = made_once([] {
     const std::string zeros(lane_bytes, '\0');
     std::array<std::array<std::uint32_t, 256>, 4> made{};
     for (std::size_t bit = 0; bit < 32; ++bit) {
@@ -41,8 +42,8 @@ std::uint32_t skip_lane(std::uint64_t crc) {
       const std::size_t half = std::size_t{1} << (bit % 8);
       for (std::size_t i = 0; i < half; ++i) made[bit / 8][half + i] = made[bit / 8][i] ^ image;
     }
-    return made;
-  }();
+    return new auto(made);
+  });
   return tables[0][crc & 0xff] ^ tables[1][(crc >> 8) & 0xff] ^ tables[2][(crc >> 16) & 0xff] ^
          tables[3][(crc >> 24) & 0xff];
 }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -259,9 +260,8 @@ void refuse_json(std::string_view name, const Json& value, std::string_view expe
 }
 
 const Json& member(const Json& object, std::string_view name) {
-  static const Json absent;
   const auto found = object.find(name);
-  return found == object.end() ? absent : *found;
+  return found == object.end() ? made_once([] { return new const Json(); }) : *found;
 }
 
 void require_object(const Json& value, std::string_view name) {

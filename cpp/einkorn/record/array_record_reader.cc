@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "einkorn/base/fork.h"
 #include "einkorn/base/lru_cache.h"
 #include "einkorn/record/record_group.h"
 #include "einkorn/store/waiting.h"
@@ -29,8 +30,7 @@ constexpr int most_reopenings = 8;
 using GroupCache = LruCache<std::pair<std::uint64_t, std::size_t>, riegeli::RecordGroup>;
 
 GroupCache& group_cache() {
-  static auto* cache = new GroupCache(group_cache_bytes);
-  return *cache;
+  return made_once([] { return new GroupCache(group_cache_bytes); });
 }
 
 // Whichever thread comes first decides the value. Nobody waits, so a fork cannot strand a lock.

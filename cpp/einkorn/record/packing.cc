@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
 
 namespace einkorn::riegeli {
@@ -14,10 +15,10 @@ const Codec& decoder_for(Compression compression) {
     CodecPtr brotli = make_brotli();
     CodecPtr snappy = make_snappy();
   };
-  static const auto* decoders = new Decoders;
-  if (compression == Compression::zstd) return *decoders->zstd;
-  if (compression == Compression::brotli) return *decoders->brotli;
-  if (compression == Compression::snappy) return *decoders->snappy;
+  const auto& decoders = made_once([] { return new Decoders; });
+  if (compression == Compression::zstd) return *decoders.zstd;
+  if (compression == Compression::brotli) return *decoders.brotli;
+  if (compression == Compression::snappy) return *decoders.snappy;
   throw CorruptDataError(fmt::format("its chunk has the unknown compression {:#04x}",
                                      static_cast<std::uint8_t>(compression)));
 }

@@ -51,8 +51,7 @@ struct UsersOps {
 };
 
 UsersOps& users_ops() {
-  static auto* const all = new UsersOps;
-  return *all;
+  return made_once([] { return new UsersOps; });
 }
 
 OpClass find_users_op(const std::string& name) {

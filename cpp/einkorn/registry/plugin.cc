@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "einkorn/base/fork.h"
 #include "einkorn/store/url.h"
 
 #ifdef __ELF__
@@ -77,15 +78,15 @@ Plugin open_plugin(const std::string& path) {
   auto* fill = reinterpret_cast<void (*)(Plugin&)>(::dlsym(handle, "einkorn_plugin"));
   if (fill == nullptr) throw InvalidArgumentError("it does not export einkorn_plugin");
 
-  static auto* const loaded = new LoadedPlugins;
-  const std::lock_guard lock(loaded->mutex);
-  if (!loaded->by_handle.contains(handle)) {
+  auto& loaded = made_once([] { return new LoadedPlugins; });
+  const std::lock_guard lock(loaded.mutex);
+  if (!loaded.by_handle.contains(handle)) {
     Plugin plugin;
     fill(plugin);
     register_ops(plugin.classes);
-    loaded->by_handle[handle] = std::move(plugin);
+    loaded.by_handle[handle] = std::move(plugin);
   }
-  return loaded->by_handle[handle];
+  return loaded.by_handle[handle];
 }
 
 }  // namespace

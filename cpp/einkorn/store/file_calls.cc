@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "einkorn/base/fork.h"
+
 #ifdef __linux__
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -94,9 +96,9 @@ bool FileCalls::is_on_network(const std::string& folder) {
 }
 
 FileCalls& file_calls() {
-  static auto* system = new FileCalls;
+  auto& system = made_once([] { return new FileCalls; });
   FileCalls* replaced = replaced_calls.load(std::memory_order_acquire);
-  return replaced != nullptr ? *replaced : *system;
+  return replaced != nullptr ? *replaced : system;
 }
 
 void replace_file_calls(FileCalls* calls) { replaced_calls = calls; }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -27,29 +26,29 @@ constexpr std::chrono::seconds lock_file_patience(60);
 // So the child closes them.
 struct OpenLocks {
   static OpenLocks& get() {
-    static auto* locks = [] {
-      auto* made = new OpenLocks;
-      instance = made;
-      pthread_atfork([] { instance->mutex.lock(); },
-                     [] {
-                       ++instance->forks;
-                       instance->mutex.unlock();
-                     },
-                     [] {
-                       for (const int number : instance->numbers) ::close(number);
-                       instance->numbers.clear();
-                       instance->mutex.unlock();
-                     });
-      return made;
-    }();
-    return *locks;
+    return made_once([] { return new OpenLocks; });
   }
 
-  static inline OpenLocks* instance = nullptr;
+  static void before_fork() { get().mutex.lock(); }
+
+  static void in_parent() {
+    ++get().forks;
+    get().mutex.unlock();
+  }
+
+  static void in_child() {
+    for (const int number : get().numbers) ::close(number);
+    get().numbers.clear();
+    get().mutex.unlock();
+  }
+
   std::mutex mutex;
   std::vector<int> numbers;
   std::atomic<std::uint64_t> forks{0};
 };
+
+[[maybe_unused]] const bool closes_locks_in_child =
+    on_fork(OpenLocks::before_fork, OpenLocks::in_parent, OpenLocks::in_child);
 
 // The locks of Locking::none.
 struct NamesInUse {

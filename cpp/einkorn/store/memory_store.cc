@@ -16,12 +16,7 @@ namespace {
 
 // One for all memory stores, since fork() has to know it. Values are dropped outside it.
 std::mutex& memory_mutex() {
-  static auto* mutex = [] {
-    auto* made = new std::mutex;
-    hold_across_fork(*made);
-    return made;
-  }();
-  return *mutex;
+  return made_once([] { return new_fork_safe_mutex(); });
 }
 
 // A commit holds it exclusively, so that what it has checked stays true. Other writers share it,

@@ -24,8 +24,7 @@ namespace {
 class OpenSlots {
  public:
   static OpenSlots& get() {
-    static auto* slots = new OpenSlots;
-    return *slots;
+    return made_once([] { return new OpenSlots; });
   }
 
   // Slots share a few mutexes, since fork() has to know each.

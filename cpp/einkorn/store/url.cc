@@ -7,6 +7,7 @@
 #include <map>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/store/descriptor.h"
 #include "einkorn/store/file_store.h"
 #include "einkorn/store/gcs/gcs_store.h"
@@ -30,18 +31,18 @@ bool is_web_scheme(std::string_view scheme) { return scheme == "http" || scheme 
 // The files of one data set share a store, and so what it learns of its bucket.
 StorePtr shared_remote_store(const Url& url) {
   using Key = std::tuple<network::EnvironmentPtr, std::string, std::string>;
-  static auto* stores = new std::map<Key, std::weak_ptr<Store>>;
+  auto& stores = made_once([] { return new std::map<Key, std::weak_ptr<Store>>; });
   const Key key{network::Environment::current(), url.scheme, url.place};
   {
     const auto lock = network::lock_shared_state();
-    if (StorePtr known = (*stores)[key].lock()) return known;
+    if (StorePtr known = stores[key].lock()) return known;
   }
   StorePtr store = url.scheme == "gs"   ? make_gcs_store({url.place})
                    : url.scheme == "s3" ? make_s3_store({url.place})
                                         : make_http_store({url.place});
   const auto lock = network::lock_shared_state();
-  std::erase_if(*stores, [](const auto& entry) { return entry.second.expired(); });
-  (*stores)[key] = store;
+  std::erase_if(stores, [](const auto& entry) { return entry.second.expired(); });
+  stores[key] = store;
   return store;
 }
 
@@ -94,11 +95,11 @@ std::string absolute_path(const std::string& path) {
 }
 
 Location resolve_url(std::string_view text) {
-  static const auto* files = new StorePtr(make_file_store());
-  static const auto* memory = new StorePtr(make_memory_store());
+  const auto& files = made_once([] { return new StorePtr(make_file_store()); });
+  const auto& memory = made_once([] { return new StorePtr(make_memory_store()); });
   const Url url = parse_url(text);
-  if (url.scheme == "file") return {*files, absolute_path(url.path)};
-  return {url.scheme == "memory" ? *memory : shared_remote_store(url), url.path};
+  if (url.scheme == "file") return {files, absolute_path(url.path)};
+  return {url.scheme == "memory" ? memory : shared_remote_store(url), url.path};
 }
 
 }  // namespace einkorn

@@ -8,6 +8,7 @@
 #include "einkorn/array/formats/formats.h"
 #include "einkorn/array/strided_copy.h"
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
 
 namespace einkorn::arrays {
@@ -113,7 +114,8 @@ ByteChain n5_chain(Json& compression, std::size_t element_size) {
   };
   if (type == "raw") return {};
   if (type == "gzip") {
-    const bool zlib = compression["useZlib"] = bool_member(compression, "useZlib", false);
+    const bool zlib = bool_member(compression, "useZlib", false);
+    compression["useZlib"] = zlib;
     return {{(zlib ? make_zlib : make_gzip)(settle("level", -1, -1, 9))}};
   }
   if (type == "bzip2") return {{make_bzip2(settle("blockSize", 9, 1, 9))}};
@@ -248,8 +250,7 @@ class N5Format final : public ArrayFormat {
 }  // namespace
 
 const ArrayFormat& n5_format() {
-  static const auto* format = new N5Format;
-  return *format;
+  return made_once([] { return new N5Format; });
 }
 
 }  // namespace einkorn::arrays

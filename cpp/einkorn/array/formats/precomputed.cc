@@ -8,6 +8,7 @@
 #include "einkorn/array/formats/formats.h"
 #include "einkorn/array/formats/precomputed_parts.h"
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
@@ -352,8 +353,7 @@ class PrecomputedFormat final : public ArrayFormat {
 }  // namespace
 
 const ArrayFormat& precomputed_format() {
-  static const auto* format = new PrecomputedFormat;
-  return *format;
+  return made_once([] { return new PrecomputedFormat; });
 }
 
 }  // namespace einkorn::arrays

@@ -6,6 +6,7 @@
 #include "einkorn/array/formats/formats.h"
 #include "einkorn/array/formats/records.h"
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
@@ -221,8 +222,7 @@ class Zarr2Format final : public ArrayFormat {
 }  // namespace
 
 const ArrayFormat& zarr2_format() {
-  static const auto* format = new Zarr2Format;
-  return *format;
+  return made_once([] { return new Zarr2Format; });
 }
 
 }  // namespace einkorn::arrays

@@ -7,6 +7,7 @@
 #include "einkorn/array/formats/zarr3_codecs.h"
 #include "einkorn/array/formats/zarr3_types.h"
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
@@ -261,8 +262,7 @@ class Zarr3Format final : public ArrayFormat {
 }  // namespace
 
 const ArrayFormat& zarr3_format() {
-  static const auto* format = new Zarr3Format;
-  return *format;
+  return made_once([] { return new Zarr3Format; });
 }
 
 }  // namespace einkorn::arrays

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string>
 
+#include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
 #include "einkorn/codec/codec.h"
 
@@ -89,9 +90,9 @@ std::optional<Buffer> inflate_png(std::string_view file, std::size_t scanline_by
   out = put(put(out, &length, 4), opening.data(), opening.size());
   // They are decoded further on, and each block then moves back to follow its header.
   std::uint8_t* scanlines = out + blocks * stored_header_bytes;
-  static const auto* zlib = new CodecPtr(make_zlib(-1));
+  const auto& zlib = made_once([] { return new CodecPtr(make_zlib(-1)); });
   try {
-    if ((*zlib)->try_decode(parts->stream, {scanlines, scanline_bytes}) != scanline_bytes) {
+    if (zlib->try_decode(parts->stream, {scanlines, scanline_bytes}) != scanline_bytes) {
       return std::nullopt;
     }
   } catch (const CorruptDataError&) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/pipeline/execution/thread_runner.h"
 #include "einkorn/pipeline/stack.h"
 
@@ -69,8 +70,7 @@ void CloseFlag::throw_if_set() const {
 }
 
 Executor& local_executor() {
-  static auto* executor = new LocalExecutor;
-  return *executor;
+  return made_once([] { return new LocalExecutor; });
 }
 
 }  // namespace einkorn

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 
+#include "einkorn/base/fork.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/store/network/locks.h"
 
@@ -22,12 +23,13 @@ double wall_seconds() {
 }
 
 std::shared_ptr<CredentialCache> CredentialCache::shared(const std::string& settings, Finder find) {
-  static auto* caches = new std::map<std::string, std::shared_ptr<CredentialCache>>;
+  auto& caches =
+      made_once([] { return new std::map<std::string, std::shared_ptr<CredentialCache>>; });
   const auto lock = lock_shared_state();
-  if (caches->size() > 64) {
-    std::erase_if(*caches, [](const auto& entry) { return entry.second.use_count() == 1; });
+  if (caches.size() > 64) {
+    std::erase_if(caches, [](const auto& entry) { return entry.second.use_count() == 1; });
   }
-  std::shared_ptr<CredentialCache>& cache = (*caches)[settings];
+  std::shared_ptr<CredentialCache>& cache = caches[settings];
   if (!cache) cache = std::make_shared<CredentialCache>(std::move(find));
   return cache;
 }

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/locks.h"
 #include "einkorn/store/network/message.h"
@@ -25,12 +26,12 @@ EnvironmentPtr Environment::current() {
       variables.emplace(text.substr(0, equals), text.substr(equals + 1));
     }
   }
-  static auto* last = new EnvironmentPtr;
+  auto& last = made_once([] { return new EnvironmentPtr; });
   const auto lock = lock_shared_state();
-  if (!*last || (*last)->variables_ != variables) {
-    *last = std::make_shared<Environment>(std::move(variables));
+  if (!last || last->variables_ != variables) {
+    last = std::make_shared<Environment>(std::move(variables));
   }
-  return *last;
+  return last;
 }
 
 Environment::Environment(std::map<std::string, std::string, std::less<>> variables)

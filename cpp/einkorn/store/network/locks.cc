@@ -10,33 +10,30 @@
 namespace einkorn::network {
 namespace {
 
-std::shared_mutex* library_mutex = nullptr;
+std::shared_mutex* library_mutex = new std::shared_mutex;
 pthread_once_t libraries_once = PTHREAD_ONCE_INIT;
 
+[[maybe_unused]] const bool fork_waits_for_libraries =
+    on_fork([] { library_mutex->lock(); }, [] { library_mutex->unlock(); },
+            [] { library_mutex = new std::shared_mutex; });
+
 void set_up_libraries() {
-  library_mutex = new std::shared_mutex;
   curl_global_init(CURL_GLOBAL_DEFAULT);
-  // Handlers that are added later run earlier, so the lock's holders can still take other locks,
-  // and have left OpenSSL before it cleans up.
-  pthread_atfork([] { library_mutex->lock(); }, [] { library_mutex->unlock(); },
-                 [] { library_mutex = new std::shared_mutex; });
+  // Handlers that are added later run earlier, so the lock's holders have left OpenSSL before it
+  // cleans up.
   std::atexit([] { library_mutex->lock(); });
 }
 
 }  // namespace
 
 std::shared_lock<std::shared_mutex> lock_libraries() {
+  std::shared_lock lock(*library_mutex);
   pthread_once(&libraries_once, set_up_libraries);
-  return std::shared_lock(*library_mutex);
+  return lock;
 }
 
 std::unique_lock<std::mutex> lock_shared_state() {
-  static auto* mutex = [] {
-    auto* made = new std::mutex;
-    hold_across_fork(*made);
-    return made;
-  }();
-  return std::unique_lock(*mutex);
+  return std::unique_lock(made_once([] { return new_fork_safe_mutex(); }));
 }
 
 }  // namespace einkorn::network

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "einkorn/base/fork.h"
 #include "einkorn/base/lru_cache.h"
 #include "einkorn/store/read_plan.h"
 #include "einkorn/store/waiting.h"
@@ -116,8 +117,7 @@ void ask_for_range(Request& request, std::uint64_t offset, std::uint64_t size) {
 
 // Whole values that came in place of a range, by object. Objects may be many and long-lived.
 LruCache<std::uint64_t, Buffer>& unasked_values() {
-  static auto* values = new LruCache<std::uint64_t, Buffer>(most_unasked_bytes);
-  return *values;
+  return made_once([] { return new LruCache<std::uint64_t, Buffer>(most_unasked_bytes); });
 }
 
 class RemoteObject final : public Object, public std::enable_shared_from_this<RemoteObject> {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/crypto.h"
 #include "einkorn/store/network/locks.h"
@@ -23,8 +24,7 @@ struct SecretTable {
 };
 
 SecretTable& secret_table() {
-  static auto* table = new SecretTable;
-  return *table;
+  return made_once([] { return new SecretTable; });
 }
 
 std::vector<std::string> stand_ins_in(std::string_view text) {

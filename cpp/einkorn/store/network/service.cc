@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/call.h"
 #include "einkorn/store/network/locks.h"
@@ -97,7 +98,7 @@ Response Service::send(Request request, std::vector<int> tolerated) const {
 void Service::send_and_forget(Request request) const {
   // This comes after the libraries' own handler, and so runs before it.
   lock_libraries().unlock();
-  [[maybe_unused]] static const int handler = std::atexit(wait_for_forgotten_requests);
+  made_once([] { return new int(std::atexit(wait_for_forgotten_requests)); });
   const auto accept = [](Request&, const Response& response) {
     return response.status < 500 && response.status != 429 ? std::any(Done()) : std::any();
   };
