@@ -1,5 +1,6 @@
 """Writes docs/reference.md from the docstrings of the public names: write_reference.py [--check]"""
 
+import enum
 import importlib
 import inspect
 import pathlib
@@ -32,6 +33,8 @@ def summary(thing: object) -> str:
 
 
 def parameters(function: object) -> str:
+    if isinstance(function, enum.EnumType):
+        return ""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):

@@ -10,6 +10,7 @@ import os
 import pickle
 import socket
 import struct
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -45,6 +46,14 @@ def cut(block: Any, spans: Sequence[tuple[int, int]]) -> Parts:
 def _create_memory(size: int) -> int:
     if hasattr(os, "memfd_create"):
         descriptor = os.memfd_create("einkorn")
+    elif sys.platform == "linux":
+        # conda's Python lacks the function, and a temporary file would be written to the disk.
+        import ctypes
+
+        close_on_exec = 1
+        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"einkorn", close_on_exec)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     else:
         import tempfile
 

@@ -132,6 +132,8 @@ def test_a_cache_reads_its_parent_once_and_resumes_anywhere():
 
 def stored_pipeline():
     def document(i):
+        if i % 7 == 3:  # In the sample's words, which Python 3.14 no longer uses.
+            raise ZeroDivisionError("integer division or modulo by zero")
         return {"t": np.full(12 // (i % 7 - 3) % 5, i)}
 
     parts = [MapDataset.range(k, k + 20).shuffle(k).map(document) for k in (0, 100)]
