@@ -20,11 +20,11 @@ Index least_factor(Index number) {
 }
 
 void check_shard(const Shard& shard, const Indices& shape) {
-  bool fits = shard.box.size() == shape.size() && !shard.hosts.empty();
+  bool fits = shard.box.size() == shape.size();
   for (std::size_t i = 0; fits && i < shape.size(); ++i) {
     fits = shard.box[i].min >= 0 && shard.box[i].size() >= 0 && shard.box[i].end() <= shape[i];
   }
-  if (!fits) throw InvalidArgumentError("one of its shards lies outside it, or has no host");
+  if (!fits) throw InvalidArgumentError("one of its shards lies outside it");
 }
 
 void check_cover(const Indices& shape, const Indices& tile, const std::vector<Shard>& shards) {

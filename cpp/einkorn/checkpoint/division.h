@@ -7,7 +7,8 @@
 
 namespace einkorn::checkpoint {
 
-// A box of an array, and the hosts that hold it.
+// A box of an array, and the hosts that hold it. With none, each host has its own copy of the
+// array.
 struct Shard {
   Box box;
   std::vector<int> hosts;

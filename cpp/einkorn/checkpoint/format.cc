@@ -9,6 +9,10 @@
 #include "einkorn/array/spec.h"
 #include "einkorn/base/chance.h"
 #include "einkorn/codec/checksum.h"
+#include "einkorn/store/atomic_store.h"
+#include "einkorn/store/file_calls.h"
+#include "einkorn/store/file_lock.h"
+#include "einkorn/store/folder.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
@@ -41,7 +45,53 @@ void check_limits(const ArrayEntry& entry) {
   }
 }
 
-ArrayEntry parse_entry(const Json& json) {
+Manifest parse_manifest(Json json) {
+  Manifest manifest;
+  manifest.data_folder = as_string(member(json, "data"), "data") + "/";
+  if (!is_data_folder(manifest.data_folder)) {
+    arrays::refuse_json("data", json["data"], "the name of a data folder");
+  }
+  manifest.hosts = static_cast<int>(as_integer(member(json, "hosts"), "hosts", 1, 1 << 20));
+  for (const Json& entry : member(json, "arrays")) {
+    manifest.arrays.push_back(ArrayEntry::from_json(entry));
+  }
+  for (const Json& leaf : member(json, "differing")) {
+    manifest.differing.insert(as_string(leaf, "differing"));
+  }
+  manifest.tree = std::move(json["tree"]);
+  return manifest;
+}
+
+Json unseal(const Object* object, const std::string& name) {
+  Json document = arrays::parse_document(object, name);
+  if (document.is_null()) return document;
+  if (member(document, "format") != format_name || !member(document, "version").is_number()) {
+    throw CorruptDataError(fmt::format("{} is no part of an einkorn checkpoint", name));
+  }
+  if (document["version"] != 1 && document["version"] != format_version) {
+    throw UnsupportedError(
+        fmt::format("{} has version {} of the format, and this einkorn reads up to {}; upgrade it",
+                    name, arrays::dump_json(document["version"]), format_version));
+  }
+  Json& contents = document["contents"];
+  if (!contents.is_object() || member(document, "crc32c") != crc32c(arrays::dump_json(contents))) {
+    throw CorruptDataError(fmt::format("cannot read {}: it fails its checksum", name));
+  }
+  return std::move(contents);
+}
+
+// A folder stays if anything is in it but the lock files of dead writers.
+void remove_folder_if_empty(const KvStore& folder) {
+  if (folder.store->scheme() != "file" || !folder.list_prefix("", Listing::shallow).empty()) return;
+  for (const FolderEntry& entry : read_folder(folder.path)) {
+    if (!entry.is_folder && entry.path.ends_with(lock_suffix)) remove_file(entry.path);
+  }
+  file_calls().remove_folder(folder.path);
+}
+
+}  // namespace
+
+ArrayEntry ArrayEntry::from_json(const Json& json) {
   ArrayEntry entry{as_string(member(json, "leaf"), "leaf"),
                    as_string(member(json, "name"), "name"),
                    arrays::DataType::named(as_string(member(json, "dtype"), "dtype")),
@@ -57,19 +107,17 @@ ArrayEntry parse_entry(const Json& json) {
   return entry;
 }
 
-Manifest parse_manifest(Json json) {
-  Manifest manifest;
-  manifest.data_folder = as_string(member(json, "data"), "data") + "/";
-  if (!is_data_folder(manifest.data_folder)) {
-    arrays::refuse_json("data", json["data"], "the name of a data folder");
-  }
-  manifest.hosts = static_cast<int>(as_integer(member(json, "hosts"), "hosts", 1, 1 << 20));
-  for (const Json& entry : member(json, "arrays")) manifest.arrays.push_back(parse_entry(entry));
-  manifest.tree = std::move(json["tree"]);
-  return manifest;
+Json ArrayEntry::to_json() const {
+  return {{"leaf", leaf},
+          {"name", name},
+          {"dtype", dtype.name},
+          {"shape", shape},
+          {"chunk_shape", chunk_shape}};
 }
 
-}  // namespace
+std::string ArrayEntry::folder() const {
+  return fmt::format("{}arrays/{}/", owner == 0 ? "" : fmt::format("own-{}/", owner), name);
+}
 
 Index ArrayEntry::chunk_bytes() const {
   return arrays::checked_product(chunk_shape, static_cast<Index>(dtype.size));
@@ -109,6 +157,10 @@ Json ArrayEntry::zarr_metadata() const {
 
 Manifest Manifest::read(const KvStore& folder) {
   Json json = read_sealed(folder, manifest_key);
+  if (json.is_null() && is_orbax_checkpoint(folder)) {
+    throw UnsupportedError(
+        fmt::format("{} was saved by Orbax, which must restore it too", folder.describe("")));
+  }
   if (json.is_null()) {
     throw NotFoundError(
         fmt::format("there is no checkpoint at {}: it has no {}, so no save to it has finished",
@@ -124,17 +176,24 @@ Manifest Manifest::read(const KvStore& folder) {
 
 Json Manifest::to_json() const {
   Json entries = Json::array();
-  for (const ArrayEntry& entry : arrays) {
-    entries.push_back({{"leaf", entry.leaf},
-                       {"name", entry.name},
-                       {"dtype", entry.dtype.name},
-                       {"shape", entry.shape},
-                       {"chunk_shape", entry.chunk_shape}});
-  }
+  for (const ArrayEntry& entry : arrays) entries.push_back(entry.to_json());
   return {{"data", data_folder.substr(0, data_folder.size() - 1)},
           {"hosts", hosts},
           {"arrays", std::move(entries)},
+          {"differing", differing},
           {"tree", tree}};
+}
+
+bool is_orbax_checkpoint(const KvStore& folder) {
+  constexpr const char* signs[] = {"_CHECKPOINT_METADATA", "commit_success.txt", "_METADATA",
+                                   "default/_METADATA"};
+  return !folder.open_value(manifest_key) &&
+         std::ranges::any_of(signs, [&](const char* key) { return !!folder.open_value(key); });
+}
+
+void refuse_existing(const KvStore& folder) {
+  throw AlreadyExistsError(fmt::format(
+      "there is a checkpoint at {} already; to replace it, set overwrite", folder.describe("")));
 }
 
 std::string new_data_folder() { return fmt::format("{}{}/", data_prefix, random_name()); }
@@ -154,24 +213,15 @@ Buffer seal(const Json& contents) {
 }
 
 Json read_sealed(const KvStore& folder, const std::string& key) {
-  const std::string name = folder.describe(key);
-  const ObjectPtr object = await(folder.store->start_open(
-      folder.full_key(key), {ReadHint::Part::whole, prefetched_document_bytes, 0, 1 << 16}));
-  Json document = arrays::parse_document(object.get(), name);
-  if (document.is_null()) return document;
-  if (member(document, "format") != format_name || !member(document, "version").is_number()) {
-    throw CorruptDataError(fmt::format("{} is no part of an einkorn checkpoint", name));
-  }
-  if (document["version"] != format_version) {
-    throw UnsupportedError(
-        fmt::format("{} has version {} of the format, and this einkorn reads {}; upgrade it", name,
-                    arrays::dump_json(document["version"]), format_version));
-  }
-  Json& contents = document["contents"];
-  if (!contents.is_object() || member(document, "crc32c") != crc32c(arrays::dump_json(contents))) {
-    throw CorruptDataError(fmt::format("cannot read {}: it fails its checksum", name));
-  }
-  return std::move(contents);
+  return read_sealed_version(folder, key).contents;
+}
+
+Sealed read_sealed_version(const KvStore& folder, const std::string& key) {
+  return arrays::until_not_replaced([&] {
+    const ObjectPtr object = await(folder.store->start_open(
+        folder.full_key(key), {ReadHint::Part::whole, prefetched_document_bytes, 0, 1 << 16}));
+    return Sealed{unseal(object.get(), folder.describe(key)), generation_of(object.get())};
+  });
 }
 
 void remove_subfolder(const KvStore& folder, const std::string& subfolder) {
@@ -179,20 +229,31 @@ void remove_subfolder(const KvStore& folder, const std::string& subfolder) {
   if (folder.store->scheme() != "file") return folder.store->remove_prefix(path);
   // The store would spare the locks and the staged files of dead writers.
   path.pop_back();
-  std::error_code error;
-  std::filesystem::remove_all(path, error);
-  if (error && error != std::errc::no_such_file_or_directory) {
-    throw IoError(fmt::format("cannot remove {}: {}", path, error.message()));
+  // A job that is still at work in it gets in the way. In the end, it removes what it wrote.
+  constexpr int most_attempts = 8;
+  for (int attempt = 0; attempt < most_attempts; ++attempt) {
+    std::error_code error;
+    std::filesystem::remove_all(path, error);
+    if (!error) return;
+    if (error != std::errc::no_such_file_or_directory && error != std::errc::directory_not_empty) {
+      throw IoError(fmt::format("cannot remove {}: {}", path, error.message()));
+    }
   }
 }
 
-void remove_checkpoint(const KvStore& folder) {
-  folder.write_value(manifest_key, std::nullopt, std::nullopt);
-  for (const std::string& data : list_data_folders(folder)) remove_subfolder(folder, data);
-  remove_subfolder(folder, joining_folder);
-  if (folder.store->scheme() == "file" && folder.list_prefix("", Listing::shallow).empty()) {
-    remove_subfolder(folder, "");
+Remains Remains::find(const KvStore& folder) {
+  return {generation_of(folder.open_value(manifest_key).get()), list_data_folders(folder)};
+}
+
+void Remains::remove_from(const KvStore& folder) const {
+  try {
+    if (!manifest.empty()) folder.write_value(manifest_key, std::nullopt, manifest);
+  } catch (const UnknownOutcomeError&) {
+    // Either way, that version has gone.
+    give_up_if_asked();
   }
+  for (const std::string& name : data) remove_subfolder(folder, name);
+  remove_folder_if_empty(folder);
 }
 
 }  // namespace einkorn::checkpoint

@@ -2,9 +2,11 @@
 //
 //   checkpoint.json              The manifest. It is written last, and names the data folder.
 //   data-<random>/arrays/NAME/   A Zarr v3 array of raw chunks, each followed by its CRC-32C.
-//   data-<random>/hosts/N.json   Host N's receipt: that its chunks are stored, and its own states.
+//   data-<random>/digests.json   Of the leaves that each host has a copy of (differences.h).
+//   data-<random>/own-N/arrays/  Host N's copies, where they differ from host 0's.
+//   data-<random>/hosts/N.json   Host N's receipt: that its chunks are stored, and what is its own.
 //   data-<random>/failed.json    Why there will be no manifest.
-//   joining-hosts/N-<random>     Where host N asks for the name of the data folder.
+//   joining-hosts/N-...          Where host N asks for the name of the data folder.
 //
 // Each attempt to save has a data folder of its own, so nothing that a manifest names ever changes.
 // Calls block, and any thread may make them.
@@ -12,6 +14,7 @@
 
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,19 +29,23 @@ using arrays::Indices;
 using arrays::Json;
 using arrays::KvStore;
 
-inline constexpr int format_version = 1;
+// In version 1, nothing but the iterators' states differed between hosts.
+inline constexpr int format_version = 2;
 inline constexpr const char* manifest_key = "checkpoint.json";
 inline constexpr const char* joining_folder = "joining-hosts/";
 inline constexpr std::size_t checksum_bytes = 4;
 
 struct ArrayEntry {
+  static ArrayEntry from_json(const Json& json);
+  Json to_json() const;
+
   Index chunk_bytes() const;
   // The number of chunks along each dimension.
   Indices grid() const;
   // The chunk's part of the array.
   Box chunk_box(const Indices& cell) const;
   // These are relative to the data folder.
-  std::string folder() const { return "arrays/" + name + "/"; }
+  std::string folder() const;
   std::string chunk_key(const Indices& cell) const;
   // Throws if Zarr cannot hold such an array, or it is past a limit.
   Json zarr_metadata() const;
@@ -48,6 +55,7 @@ struct ArrayEntry {
   arrays::DataType dtype;
   Indices shape;
   Indices chunk_shape;
+  int owner = 0;  // The host whose copy it is, if that differs from host 0's.
 };
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a Json's destructor may allocate.
@@ -60,7 +68,12 @@ struct Manifest {
   int hosts = 1;
   std::vector<ArrayEntry> arrays;
   Json tree;  // The caller's description, which refers to the arrays by their numbers.
+  std::set<std::string> differing{};  // The leaves that are not the same on every host.
 };
+
+bool is_orbax_checkpoint(const KvStore& folder);
+// Throws the AlreadyExistsError of a save that may not overwrite.
+[[noreturn]] void refuse_existing(const KvStore& folder);
 
 std::string new_data_folder();
 // The data folders of all attempts, finished or not.
@@ -71,11 +84,23 @@ std::string receipt_key(int host);
 Buffer seal(const Json& contents);
 // The contents, or null if the key has no value. Throws a CorruptDataError if they are damaged.
 Json read_sealed(const KvStore& folder, const std::string& key);
+struct Sealed {
+  Json contents;
+  Generation generation;
+};
+Sealed read_sealed_version(const KvStore& folder, const std::string& key);
 
 // Removes `subfolder` with whatever killed writers have left in it.
 void remove_subfolder(const KvStore& folder, const std::string& subfolder);
-// Removes the checkpoint, in one step, and then its data and that of unfinished attempts. Other
-// keys in the folder stay.
-void remove_checkpoint(const KvStore& folder);
+
+// What the attempts so far, finished or not, have put in a folder.
+struct Remains {
+  static Remains find(const KvStore& folder);
+  // The manifest goes first. Whatever has been written since find() stays, as do other keys.
+  void remove_from(const KvStore& folder) const;
+
+  Generation manifest;
+  std::vector<std::string> data;
+};
 
 }  // namespace einkorn::checkpoint

@@ -7,6 +7,7 @@
 
 #include "einkorn/array/strided_copy.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/checkpoint/differences.h"
 #include "einkorn/checkpoint/division.h"
 #include "einkorn/codec/checksum.h"
 #include "einkorn/store/request_window.h"
@@ -145,6 +146,13 @@ class RegionReader {
   std::vector<Chunk> chunks_;
 };
 
+Json read_receipt(const KvStore& folder, const Manifest& manifest, int host) {
+  const std::string key = manifest.data_folder + receipt_key(host);
+  Json receipt = read_sealed(folder, key);
+  if (receipt.is_null()) throw NotFoundError(fmt::format("{} is missing", folder.describe(key)));
+  return receipt;
+}
+
 }  // namespace
 
 std::vector<arrays::NdArray> read_regions(const KvStore& folder, const Manifest& manifest,
@@ -154,15 +162,16 @@ std::vector<arrays::NdArray> read_regions(const KvStore& folder, const Manifest&
 
 std::vector<Json> read_states(const KvStore& folder, const Manifest& manifest,
                               const std::vector<int>& hosts) {
-  const KvStore data = folder.subfolder(manifest.data_folder);
   std::vector<Json> states(hosts.size());
   awaiting_for(hosts.size(), 32, [&](std::size_t i) {
-    const std::string key = receipt_key(hosts[i]);
-    Json receipt = read_sealed(data, key);
-    if (receipt.is_null()) throw NotFoundError(fmt::format("{} is missing", data.describe(key)));
-    states[i] = std::move(receipt["states"]);
+    states[i] = std::move(read_receipt(folder, manifest, hosts[i])["states"]);
   });
   return states;
+}
+
+Json take_view_of_host(const KvStore& folder, Manifest& manifest, int host) {
+  if (host == 0 || manifest.differing.empty()) return Json::object();
+  return apply_differences(read_receipt(folder, manifest, host)["own"], host, manifest);
 }
 
 }  // namespace einkorn::checkpoint

@@ -21,4 +21,8 @@ std::vector<arrays::NdArray> read_regions(const KvStore& folder, const Manifest&
 std::vector<Json> read_states(const KvStore& folder, const Manifest& manifest,
                               const std::vector<int>& hosts);
 
+// Makes the manifest's arrays those of one host, and returns that host's plain values, by leaf,
+// where they differ from host 0's.
+Json take_view_of_host(const KvStore& folder, Manifest& manifest, int host);
+
 }  // namespace einkorn::checkpoint

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 
 #include "einkorn/array/write_queue.h"
-#include "einkorn/base/chance.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/store/waiting.h"
+#include "einkorn/checkpoint/differences.h"
+#include "einkorn/checkpoint/joining.h"
+#include "einkorn/checkpoint/patience.h"
+#include "einkorn/codec/digest.h"
 
 namespace einkorn::checkpoint {
 namespace {
@@ -17,40 +17,17 @@ namespace {
 using arrays::member;
 
 constexpr const char* failure_key = "failed.json";
-
-// Paces the looks at a store, and says when news has been too long in coming.
-class Patience {
- public:
-  Patience(const KvStore& folder, double seconds)
-      : shortest_(folder.store->is_remote() ? 0.02 : 0.002), limit_(seconds) {}
-
-  void renew() { since_ = Clock::now(); }
-
-  // False once the time is up. A wait is overslept by a quarter, and by a second at most.
-  bool pause() const {
-    give_up_if_asked();
-    const Seconds waited = Clock::now() - since_;
-    std::this_thread::sleep_for(std::clamp(waited / 4, shortest_, Seconds(1)));
-    return waited < limit_;
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  using Seconds = std::chrono::duration<double>;
-
-  Seconds shortest_;
-  Seconds limit_;
-  Clock::time_point since_ = Clock::now();
-};
+constexpr const char* digests_key = "digests.json";
+constexpr int most_commit_attempts = 32;
+// Any other kind is one host's own trouble, and reaches the others as an IoError.
+constexpr ErrorKind shared_kinds[] = {ErrorKind::timeout, ErrorKind::conflict,
+                                      ErrorKind::already_exists, ErrorKind::invalid_argument};
 
 // The generation of the manifest that is to be replaced.
 Generation check_free(const KvStore& folder, bool overwrite) {
   const ObjectPtr manifest = folder.open_value(manifest_key);
-  if (manifest && !overwrite) {
-    throw AlreadyExistsError(fmt::format(
-        "there is a checkpoint at {} already; to replace it, set overwrite", folder.describe("")));
-  }
-  return manifest ? manifest->generation() : Generation();
+  if (manifest && !overwrite) refuse_existing(folder);
+  return generation_of(manifest.get());
 }
 
 // Call this in a handler.
@@ -61,13 +38,15 @@ Json describe_failure(int host) {
     const auto* typed = dynamic_cast<const Error*>(&error);
     return {{"failure", error.what()},
             {"host", host},
-            {"timed_out", typed != nullptr && typed->kind() == ErrorKind::timeout}};
+            {"kind", error_name(typed != nullptr ? typed->kind() : ErrorKind::io)}};
   }
 }
 
 void throw_if_failure(const Json& report) {
   if (!report.contains("failure")) return;
-  throw_error(member(report, "timed_out") == true ? ErrorKind::timeout : ErrorKind::io,
+  const auto* kind =
+      std::ranges::find(shared_kinds, arrays::string_member(report, "kind", ""), error_name);
+  throw_error(kind != std::end(shared_kinds) ? *kind : ErrorKind::io,
               fmt::format("host {} reports: {}", arrays::dump_json(member(report, "host")),
                           arrays::string_member(report, "failure", "")));
 }
@@ -84,25 +63,24 @@ void try_to(const std::function<void()>& work) {
 // One host's part in one attempt.
 class Attempt {
  public:
-  Attempt(KvStore folder, std::shared_ptr<Snapshot> snapshot, Json tree, Json states,
+  Attempt(KvStore folder, std::shared_ptr<Snapshot> snapshot, Description description,
           SaveOptions options)
       : folder_(std::move(folder)),
         snapshot_(std::move(snapshot)),
         options_(std::move(options)),
-        manifest_{"", snapshot_->hosts(), snapshot_->arrays(), std::move(tree)},
-        states_(std::move(states)) {}
+        claim_(options_.claim.get()),
+        description_(std::move(description)),
+        manifest_{"", snapshot_->hosts(), snapshot_->arrays(), std::move(description_.tree)} {}
 
   void run() {
     try {
-      const Generation replaced = check_free(folder_, options_.overwrite);
-      snapshot_->host() == 0 ? lead(replaced) : follow();
+      take_part();
     } catch (const Error& error) {
       throw_error(error.kind(), fmt::format("cannot save the checkpoint {}: {}",
                                             folder_.describe(""), error.what()));
     }
     try {
-      for (const std::string& old : superseded_) remove_subfolder(folder_, old);
-      if (options_.after && snapshot_->host() == 0) options_.after();
+      if (snapshot_->host() == 0) remove_older_data();
     } catch (const Error& error) {
       throw_error(error.kind(),
                   fmt::format("the checkpoint {} is saved, but older data could not be removed: {}",
@@ -113,9 +91,41 @@ class Attempt {
  private:
   KvStore data() const { return folder_.subfolder(manifest_.data_folder); }
 
-  void write_share() {
+  std::string plan() const {
+    return content_digest(arrays::dump_json({snapshot_->fingerprint(), description_.outline}));
+  }
+
+  void check_claim() const {
+    if (claim_ != nullptr) claim_->check();
+  }
+
+  void take_part() {
+    try {
+      if (claim_ == nullptr) replaced_ = check_free(folder_, options_.overwrite);
+      snapshot_->host() == 0 ? lead() : follow();
+    } catch (const Error& error) {
+      // A successor removes this job's files under it, which fails in many ways.
+      try {
+        if (error.kind() != ErrorKind::cancelled && !is_outage(error)) check_claim();
+      } catch (const Error& other) {
+        if (other.kind() == ErrorKind::conflict) throw;
+      }
+      throw;
+    }
+    check_claim();
+  }
+
+  // Asking such a server again would only take as long again.
+  bool is_outage(const Error& error) const {
+    return folder_.store->is_remote() && error.kind() == ErrorKind::timeout;
+  }
+
+  void write_share(Json own = nullptr) {
     snapshot_->write(data());
-    const Json receipt = {{"plan", snapshot_->fingerprint()}, {"states", states_}};
+    const Json receipt = {{"plan", plan()},
+                          {"states", description_.states},
+                          {"agreed", description_.agreed},
+                          {"own", std::move(own)}};
     data().write_value(receipt_key(snapshot_->host()), seal(receipt), std::nullopt);
   }
 
@@ -136,30 +146,68 @@ class Attempt {
     return manifest_.data_folder.substr(0, manifest_.data_folder.size() - 1);
   }
 
-  void lead(const Generation& replaced) {
+  void lead() {
     manifest_.data_folder = new_data_folder();
     // Whoever else is writing these began before the commit below, and so can never commit.
     std::vector<std::string> earlier;
     try {
-      earlier = list_data_folders(folder_);
       if (options_.before) options_.before();
+      earlier = list_data_folders(folder_);
+      if (manifest_.hosts > 1) {
+        data().write_value(digests_key, seal(digest_copies(*snapshot_, description_.values)),
+                           std::nullopt);
+      }
+    } catch (const Error& error) {
+      // Hosts that know the token see for themselves that it has changed.
+      const bool is_evident =
+          error.kind() == ErrorKind::conflict && claim_ != nullptr && claim_->is_common_knowledge;
+      if (!is_evident) try_to([this, report = describe_failure(0)] { turn_others_away(report); });
+      throw;
+    }
+    try {
       manifest_.hosts == 1 ? write_share() : write_with_others();
       give_up_if_asked();
+      if (claim_ != nullptr) renew_condition();
     } catch (...) {
       abandon();
       throw;
     }
-    // If this throws, the write may yet land, so the data has to stay.
-    if (!folder_.write_value(manifest_key, seal(manifest_.to_json()), replaced) &&
-        !is_committed()) {
+    commit();
+    superseded_ = std::move(earlier);
+  }
+
+  // While the claim holds, a manifest that has landed meanwhile is a replaced job's.
+  void renew_condition() {
+    replaced_ = generation_of(folder_.open_value(manifest_key).get());
+    claim_->check();
+  }
+
+  void commit() {
+    const Buffer manifest = seal(manifest_.to_json());
+    // If the write throws, it may yet land, so the data has to stay.
+    for (int attempt = 1; !folder_.write_value(manifest_key, manifest, replaced_); ++attempt) {
+      if (is_committed()) return;
       try {
-        throw ConflictError("another job has saved a checkpoint there meanwhile");
+        if (claim_ == nullptr || attempt == most_commit_attempts) {
+          throw ConflictError("another job has saved a checkpoint there meanwhile");
+        }
+        renew_condition();
       } catch (...) {
         abandon();
         throw;
       }
     }
-    superseded_ = std::move(earlier);
+  }
+
+  void remove_older_data() const {
+    if (claim_ != nullptr) {
+      const std::string step = folder_.path.substr(claim_->directory().path.size());
+      std::vector<std::string> names;
+      for (const std::string& old : superseded_) names.push_back(step + old);
+      claim_->abandon(names);
+    }
+    for (const std::string& old : superseded_) remove_subfolder(folder_, old);
+    if (options_.after) options_.after();
   }
 
   // Call this in a handler.
@@ -169,6 +217,14 @@ class Attempt {
     // On a full disk, this makes room for the report.
     try_to([&] { remove_subfolder(folder_, manifest_.data_folder + (is_alone ? "" : "arrays/")); });
     if (!is_alone) try_to([&] { data().write_value(failure_key, report, std::nullopt); });
+  }
+
+  void turn_others_away(const Json& report) const {
+    Reception reception(folder_, claim_, report);
+    const Patience patience(folder_, options_.timeout_seconds);
+    while (std::cmp_less(reception.hosts_answered() + 1, manifest_.hosts) && patience.pause()) {
+      reception.answer_new_questions();
+    }
   }
 
   void write_with_others() {
@@ -192,21 +248,31 @@ class Attempt {
       throw;
     }
     own.get();
+    if (claim_ != nullptr) claim_->is_common_knowledge = true;
     check_receipts();
     remove_subfolder(folder_, joining_folder);
   }
 
   // Even after a failure of its own it goes on, so that every host comes to hear of that.
   void gather_receipts(const FutureState& own) const {
-    std::set<std::string> answered;
+    Reception reception(folder_, claim_,
+                        {{"data", data_name()},
+                         {"hosts", manifest_.hosts},
+                         {"token", claim_ != nullptr ? claim_->token() : ""}});
     std::size_t news = 0;
     for (Patience patience(folder_, options_.timeout_seconds);;) {
       const bool is_idle = own.done();
       const std::vector<std::string> received = data().list_prefix("hosts/", Listing::deep);
       const std::vector<int> missing = hosts_not_in(received);
       if (missing.empty() && is_idle) return;
-      if (!missing.empty()) answer_hosts(answered);
-      const std::size_t known = answered.size() + received.size() + (is_idle ? 1 : 0);
+      if (!missing.empty()) reception.answer_new_questions();
+      // Once every host knows the token, each sees for itself that it has changed.
+      if (claim_ != nullptr &&
+          (claim_->is_common_knowledge ||
+           std::cmp_greater_equal(reception.hosts_answered() + 1, manifest_.hosts))) {
+        claim_->check();
+      }
+      const std::size_t known = reception.hosts_answered() + received.size() + (is_idle ? 1 : 0);
       if (std::exchange(news, known) != known) patience.renew();
       if (patience.pause() || !is_idle) continue;
       if (own.error()) return;
@@ -225,30 +291,39 @@ class Attempt {
     return missing;
   }
 
-  void answer_hosts(std::set<std::string>& answered) const {
-    std::vector<std::string> keys = folder_.list_prefix(joining_folder, Listing::deep);
-    std::erase_if(keys, [&](const std::string& key) { return !answered.insert(key).second; });
-    const Buffer answer = seal({{"data", data_name()}, {"hosts", manifest_.hosts}});
-    awaiting_for(keys.size(), folder_.store->write_concurrency(),
-                 [&](std::size_t i) { folder_.write_value(keys[i], answer, std::nullopt); });
-  }
-
-  void check_receipts() const {
-    awaiting_for(manifest_.hosts - 1, folder_.store->write_concurrency(), [&](std::size_t i) {
-      const Json receipt = read_sealed(data(), receipt_key(static_cast<int>(i) + 1));
+  void check_receipts() {
+    std::vector<Json> receipts(manifest_.hosts);
+    receipts[0]["agreed"] = description_.agreed;
+    awaiting_for(receipts.size() - 1, folder_.store->write_concurrency(), [&](std::size_t i) {
+      Json& receipt = receipts[i + 1] = read_sealed(data(), receipt_key(static_cast<int>(i) + 1));
       throw_if_failure(receipt);
-      if (member(receipt, "plan") != snapshot_->fingerprint() ||
-          member(receipt, "states").size() != states_.size()) {
+      if (member(receipt, "plan") != plan()) {
         throw InvalidArgumentError(
             fmt::format("hosts 0 and {} have trees that differ in their leaves, or in the shapes, "
                         "dtypes or shardings of those",
                         i + 1));
       }
+      receipt.erase("states");
+      receipt["own"] = leaves_in(receipt["own"]);
     });
+    Agreement agreement;
+    for (int host = 0; host < manifest_.hosts; ++host) {
+      agreement.add(host, receipts[host]["agreed"]);
+      for (const Json& leaf : receipts[host]["own"])
+        manifest_.differing.insert(leaf.get<std::string>());
+    }
   }
 
   void follow() {
-    const Json answer = join();
+    const Json answer = ask_host_0(folder_, snapshot_->host(), claim_, options_.timeout_seconds);
+    if (answer.is_null()) {
+      throw TimeoutError(
+          fmt::format("host 0 did not begin within {} s; every one of the {} hosts must call save, "
+                      "with a path that they share",
+                      options_.timeout_seconds, manifest_.hosts));
+    }
+    throw_if_failure(answer);
+    if (claim_ != nullptr) claim_->learn(arrays::string_member(answer, "token", ""));
     manifest_.data_folder = arrays::as_string(member(answer, "data"), "data") + "/";
     try {
       if (member(answer, "hosts") != manifest_.hosts) {
@@ -256,7 +331,9 @@ class Attempt {
                                                manifest_.hosts,
                                                arrays::dump_json(member(answer, "hosts"))));
       }
-      write_share();
+      const Json digests = read_sealed(data(), digests_key);
+      if (digests.is_null()) throw IoError("host 0 has given it up");
+      write_share(keep_differences(*snapshot_, description_.values, digests));
     } catch (...) {
       const Buffer report = seal(describe_failure(snapshot_->host()));
       try_to([&] { data().write_value(receipt_key(snapshot_->host()), report, std::nullopt); });
@@ -265,6 +342,7 @@ class Attempt {
     // Host 0 is the first to give up, so that its account is the one that all of them give.
     for (const Patience patience(folder_, 2 * options_.timeout_seconds); !is_committed();) {
       throw_if_failure(read_sealed(data(), failure_key));
+      check_claim();
       // Its next save clears the report away too.
       if (!data().open_value(receipt_key(snapshot_->host()))) {
         throw IoError("host 0 has given it up");
@@ -276,42 +354,25 @@ class Attempt {
     }
   }
 
-  Json join() const {
-    const std::string key =
-        fmt::format("{}{}-{}", joining_folder, snapshot_->host(), random_name());
-    try {
-      folder_.write_value(key, seal(Json::object()), Generation());
-    } catch (const UnknownOutcomeError&) {
-      // The reply was lost, and host 0 has answered since.
-      give_up_if_asked();
-    }
-    for (const Patience patience(folder_, options_.timeout_seconds); patience.pause();) {
-      Json answer = read_sealed(folder_, key);
-      if (answer.contains("data")) return answer;
-    }
-    throw TimeoutError(
-        fmt::format("host 0 did not begin within {} s; every one of the {} hosts must call save, "
-                    "with a path that they share",
-                    options_.timeout_seconds, manifest_.hosts));
-  }
-
   KvStore folder_;
   std::shared_ptr<Snapshot> snapshot_;
   SaveOptions options_;
+  Claim* claim_;
+  Description description_;
   Manifest manifest_;
-  Json states_;
+  Generation replaced_;
   std::vector<std::string> superseded_;
 };
 
 }  // namespace
 
-Future<Done> save(const KvStore& folder, std::shared_ptr<Snapshot> snapshot, Json tree, Json states,
-                  SaveOptions options) {
+Future<Done> save(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
+                  Description description, SaveOptions options) {
   // The caller is not kept waiting for a server.
-  if (!folder.store->is_remote()) check_free(folder, options.overwrite);
+  if (!options.claim && !folder.store->is_remote()) check_free(folder, options.overwrite);
   snapshot->finish();
-  auto attempt = std::make_shared<Attempt>(folder, std::move(snapshot), std::move(tree),
-                                           std::move(states), std::move(options));
+  auto attempt = std::make_shared<Attempt>(folder, std::move(snapshot), std::move(description),
+                                           std::move(options));
   const Future<Done> saved;
   // It may wait long for other hosts, so it takes no place in the queue of futures.
   post_elastic([attempt = std::move(attempt), state = saved.state()]() mutable {

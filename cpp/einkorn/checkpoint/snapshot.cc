@@ -9,6 +9,7 @@
 #include "einkorn/base/text.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/codec/checksum.h"
+#include "einkorn/codec/digest.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
@@ -61,28 +62,35 @@ std::vector<std::size_t> Snapshot::add_array(const std::string& leaf, std::strin
   arrays_.push_back(
       {leaf, unique_name(name), dtype, shape, choose_chunk_shape(shape, dtype.size, shards)});
   const ArrayEntry& entry = arrays_.back();
-  const Json metadata = entry.zarr_metadata();
-  if (std::cmp_equal((arrays_.size() - 1) % loads_.size(), host_)) {
-    documents_.emplace_back(entry.folder() + "zarr.json",
-                            Buffer::copy_of(arrays::dump_json(metadata)));
-  }
+  // Every host must refuse what Zarr cannot hold.
+  std::cmp_equal((arrays_.size() - 1) % loads_.size(), host_) ? add_document(entry)
+                                                              : void(entry.zarr_metadata());
   fingerprint_ = crc32c(memory_of(shape), crc32c(leaf + dtype.name, fingerprint_));
   return divide(shards);
+}
+
+void Snapshot::add_document(const ArrayEntry& entry) {
+  documents_.emplace_back(entry.folder() + "zarr.json",
+                          Buffer::copy_of(arrays::dump_json(entry.zarr_metadata())));
 }
 
 std::vector<std::size_t> Snapshot::divide(const std::vector<Shard>& shards) {
   const std::size_t array = arrays_.size() - 1;
   const ArrayEntry& entry = arrays_.back();
-  // The others need not know how host 0 has cut an array that it alone holds.
-  const bool is_shared = std::ranges::any_of(
-      shards, [](const Shard& shard) { return shard.hosts.size() > 1 || shard.hosts[0] != 0; });
+  const bool is_copy =
+      std::ranges::any_of(shards, [](const Shard& shard) { return shard.hosts.empty(); });
+  if (is_copy) copies_.insert(array);
+  // The others need not know how a host has cut an array that it alone holds.
+  const bool is_shared = !is_copy && std::ranges::any_of(shards, [](const Shard& shard) {
+    return shard.hosts.size() > 1 || shard.hosts[0] != 0;
+  });
   const Index cost = entry.chunk_bytes() + request_bytes;
   std::vector<std::size_t> numbers;
   for (std::size_t number = 0; number < shards.size(); ++number) {
     const Shard& shard = shards[number];
     WantedShard wanted{shard.box, {}};
     for_each_cell(shard.box, entry.chunk_shape, [&](const Indices& cell) {
-      if ((is_shared ? choose_writer(shard, cost, loads_) : 0) != host_) return;
+      if (!is_copy && (is_shared ? choose_writer(shard, cost, loads_) : 0) != host_) return;
       wanted.chunks.push_back(chunks_.size());
       chunks_.push_back({array, cell});
     });
@@ -146,6 +154,40 @@ void Snapshot::finish() {
                       arrays::dense_strides(entry.chunk_shape, entry.dtype.size), block_of(chunk)};
     chunk.may_change = false;
   });
+}
+
+std::map<std::size_t, std::string> Snapshot::digest_copies() const {
+  std::vector<std::string> of_chunks(chunks_.size());
+  parallel_for(chunks_.size(), [&](std::size_t i) {
+    if (!copies_.contains(chunks_[i].array)) return;
+    of_chunks[i] = content_digest(block_of(chunks_[i]).view());
+  });
+  std::map<std::size_t, std::map<Indices, std::string>> cells;
+  for (std::size_t i = 0; i < chunks_.size(); ++i) {
+    cells[chunks_[i].array][chunks_[i].cell] = std::move(of_chunks[i]);
+  }
+  std::map<std::size_t, std::string> digests;
+  for (const std::size_t array : copies_) {
+    std::string joined = arrays::list_text(arrays_[array].chunk_shape);
+    for (const auto& entry : cells[array]) joined += entry.second;
+    digests[array] = content_digest(joined);
+  }
+  return digests;
+}
+
+std::vector<std::size_t> Snapshot::keep_copies(
+    const std::function<bool(const std::string&)>& differs) {
+  std::vector<std::size_t> kept;
+  for (const std::size_t array : copies_) {
+    if (!differs(arrays_[array].leaf)) continue;
+    kept.push_back(array);
+    arrays_[array].owner = host_;
+    add_document(arrays_[array]);
+  }
+  std::erase_if(chunks_, [&](const Chunk& chunk) {
+    return copies_.contains(chunk.array) && arrays_[chunk.array].owner == 0;
+  });
+  return kept;
 }
 
 void Snapshot::write(const KvStore& data_folder) {

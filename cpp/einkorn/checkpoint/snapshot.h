@@ -25,6 +25,12 @@ class Snapshot {
                   bool may_change);
   void finish();
 
+  // The digest of each array that this host has its own copy of, by number. It blocks.
+  std::map<std::size_t, std::string> digest_copies() const;
+  // For a host but host 0. Of those arrays, it drops the ones for whose leaves `differs` is false,
+  // and returns the numbers of the others.
+  std::vector<std::size_t> keep_copies(const std::function<bool(const std::string&)>& differs);
+
   // Blocks until all is durable, and lets go of the memory as it goes.
   void write(const KvStore& data_folder);
 
@@ -48,6 +54,7 @@ class Snapshot {
 
   std::string unique_name(std::string_view wish);
   std::vector<std::size_t> divide(const std::vector<Shard>& shards);
+  void add_document(const ArrayEntry& entry);
   // The chunk's elements in C order, with zeros where it overhangs the array.
   Buffer block_of(const Chunk& chunk) const;
 
@@ -55,6 +62,7 @@ class Snapshot {
   std::vector<Index> loads_;
   std::vector<ArrayEntry> arrays_;
   std::set<std::string> names_;
+  std::set<std::size_t> copies_;
   std::vector<Chunk> chunks_;
   std::map<std::pair<std::size_t, std::size_t>, WantedShard> wanted_;
   std::vector<std::pair<std::string, Buffer>> documents_;

@@ -5,59 +5,100 @@
 #include <algorithm>
 #include <charconv>
 
+#include "einkorn/checkpoint/claim.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
 namespace {
 
-constexpr std::string_view step_prefix = "step_";
+int looks_at_once(const KvStore& directory) { return directory.store->is_remote() ? 32 : 1; }
 
-std::string step_name(Index step) { return fmt::format("{}{}/", step_prefix, step); }
-
-// The steps that have a folder, and whether each is whole.
-std::map<Index, bool> survey(const KvStore& directory) {
-  std::vector<std::pair<Index, bool>> steps;
-  for (const std::string& name :
-       directory.list_prefix(std::string(step_prefix), Listing::shallow)) {
-    Index step = -1;
-    std::from_chars(name.data() + step_prefix.size(), name.data() + name.size(), step);
-    if (step >= 0 && name == step_name(step)) steps.emplace_back(step, false);
+bool counts(const KvStore& directory, Index step, const std::set<std::string>& abandoned) {
+  const std::string name = step_name(step);
+  const KvStore folder = directory.subfolder(name);
+  const auto suspect = abandoned.lower_bound(name);
+  if (suspect == abandoned.end() || !suspect->starts_with(name)) {
+    return folder.open_value(manifest_key) != nullptr;
   }
-  awaiting_for(steps.size(), directory.store->is_remote() ? 32 : 1, [&](std::size_t i) {
-    steps[i].second = step_folder(directory, steps[i].first).open_value(manifest_key) != nullptr;
-  });
-  return {steps.begin(), steps.end()};
+  try {
+    const Json manifest = read_sealed(folder, manifest_key);
+    return !manifest.is_null() &&
+           !abandoned.contains(name + arrays::string_member(manifest, "data", "") + "/");
+  } catch (const CorruptDataError&) {
+    // Whoever restores it must hear that it is damaged.
+    return true;
+  }
 }
 
 }  // namespace
 
-KvStore step_folder(const KvStore& directory, Index step) {
-  return directory.subfolder(step_name(step));
+std::string step_name(Index step) { return fmt::format("step_{}/", step); }
+
+StepFolders::StepFolders(KvStore directory) : directory_(std::move(directory)) {
+  for (std::string& name : directory_.list_prefix("", Listing::shallow)) {
+    if (name.size() < 2 || !name.ends_with('/')) continue;
+    const std::size_t digits = name.find_last_not_of("0123456789", name.size() - 2) + 1;
+    Index step = -1;
+    std::from_chars(name.data() + digits, name.data() + name.size(), step);
+    if (step < 0 || (digits > 0 && name[digits - 1] != '_')) continue;
+    if (name == step_name(step)) steps_.push_back(step);
+    numbered_.emplace(step, std::move(name));
+  }
+  std::ranges::sort(steps_);
+}
+
+std::map<Index, bool> StepFolders::survey() const {
+  const std::set<std::string> abandoned = read_abandoned(directory_);
+  std::vector<std::pair<Index, bool>> found(steps_.size());
+  awaiting_for(found.size(), looks_at_once(directory_), [&](std::size_t i) {
+    found[i] = {steps_[i], counts(directory_, steps_[i], abandoned)};
+  });
+  return {found.begin(), found.end()};
+}
+
+Index StepFolders::highest() const {
+  const std::set<std::string> abandoned = read_abandoned(directory_);
+  const auto found = std::find_if(steps_.rbegin(), steps_.rend(),
+                                  [&](Index step) { return counts(directory_, step, abandoned); });
+  return found == steps_.rend() ? -1 : *found;
+}
+
+void StepFolders::refuse_orbax(Index least) const {
+  const std::vector<std::pair<Index, std::string>> high(numbered_.begin(),
+                                                        numbered_.upper_bound(least));
+  awaiting_for(high.size(), looks_at_once(directory_), [&](std::size_t i) {
+    if (!is_orbax_checkpoint(directory_.subfolder(high[i].second))) return;
+    throw UnsupportedError(fmt::format(
+        "{} is step {} of a run that Orbax saved, which a Manager neither reads nor removes; "
+        "restore it with Orbax, and save to another directory or a higher step",
+        directory_.describe(high[i].second), high[i].first));
+  });
 }
 
 std::vector<Index> list_steps(const KvStore& directory) {
+  const StepFolders folders(directory);
   std::vector<Index> steps;
-  for (const auto& [step, is_whole] : survey(directory)) {
-    if (is_whole) steps.push_back(step);
+  for (const auto& [step, is_counted] : folders.survey()) {
+    if (is_counted) steps.push_back(step);
   }
+  folders.refuse_orbax(steps.empty() ? 0 : steps.back());
   return steps;
 }
 
-void add_housekeeping(SaveOptions& options, const KvStore& directory, Index step,
-                      std::optional<std::size_t> keep) {
-  // Later, the other hosts may have begun to ask about the next step.
-  options.before = [directory, step] {
-    for (const auto& [other, is_whole] : survey(directory)) {
-      if (!is_whole && other != step) remove_checkpoint(step_folder(directory, other));
-    }
-  };
-  if (!keep) return;
-  options.after = [directory, step, kept = *keep] {
-    const std::vector<Index> steps = list_steps(directory);
-    for (std::size_t i = 0; i + kept < steps.size(); ++i) {
-      if (steps[i] != step) remove_checkpoint(step_folder(directory, steps[i]));
-    }
-  };
+bool step_counts(const KvStore& directory, Index step) {
+  return step_folder(directory, step).open_value(manifest_key) != nullptr &&
+         counts(directory, step, read_abandoned(directory));
+}
+
+Manifest read_step(const KvStore& directory, Index step) {
+  const KvStore folder = step_folder(directory, step);
+  Manifest manifest = Manifest::read(folder);
+  if (read_abandoned(directory).contains(step_name(step) + manifest.data_folder)) {
+    throw NotFoundError(fmt::format(
+        "there is no checkpoint at {}: a rollback or a later save has abandoned the one there",
+        folder.describe("")));
+  }
+  return manifest;
 }
 
 }  // namespace einkorn::checkpoint

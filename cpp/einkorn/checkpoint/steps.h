@@ -1,19 +1,43 @@
-// A directory with a checkpoint for each of some steps of a job. Any number of jobs may read it,
-// and one at a time may save to it. Calls block.
+// A directory with a checkpoint for each of some steps. Any number of jobs may read it, and the
+// newest may change it (claim.h). Calls block.
 #pragma once
 
-#include "einkorn/checkpoint/save.h"
+#include <map>
+
+#include "einkorn/checkpoint/format.h"
 
 namespace einkorn::checkpoint {
 
-KvStore step_folder(const KvStore& directory, Index step);
+// With its "/".
+std::string step_name(Index step);
+inline KvStore step_folder(const KvStore& directory, Index step) {
+  return directory.subfolder(step_name(step));
+}
 
-// The steps whose checkpoints are whole, in rising order.
+// The folders that a directory had when it was listed. A step counts if its checkpoint is whole and
+// has not been abandoned.
+class StepFolders {
+ public:
+  explicit StepFolders(KvStore directory);
+
+  // Whether each counts.
+  std::map<Index, bool> survey() const;
+  // The highest step that counts, or -1.
+  Index highest() const;
+  // Throws an UnsupportedError if Orbax has saved a step of at least `least` here.
+  void refuse_orbax(Index least) const;
+
+ private:
+  KvStore directory_;
+  std::vector<Index> steps_;
+  // Every folder whose name ends in a number.
+  std::multimap<Index, std::string, std::greater<>> numbered_;
+};
+
+// The steps that count, in rising order. Throws if Orbax has saved a higher one.
 std::vector<Index> list_steps(const KvStore& directory);
-
-// Makes a save of `step` clear away unfinished checkpoints before it begins. Once it is whole, it
-// removes all but itself and the `keep` highest steps.
-void add_housekeeping(SaveOptions& options, const KvStore& directory, Index step,
-                      std::optional<std::size_t> keep);
+bool step_counts(const KvStore& directory, Index step);
+// Throws a NotFoundError unless the step counts.
+Manifest read_step(const KvStore& directory, Index step);
 
 }  // namespace einkorn::checkpoint

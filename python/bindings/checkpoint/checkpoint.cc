@@ -2,8 +2,10 @@
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/future.h"
 #include "bindings/numpy.h"
+#include "einkorn/checkpoint/job.h"
 #include "einkorn/checkpoint/restore.h"
 #include "einkorn/checkpoint/steps.h"
+#include "einkorn/codec/digest.h"
 
 namespace einkorn::python {
 namespace {
@@ -21,6 +23,11 @@ struct ShardList {
 struct OpenCheckpoint {
   KvStore folder;
   Manifest manifest;
+  Json own_values = Json::object();
+};
+
+struct JobHandle {
+  std::shared_ptr<Job> job;
 };
 
 Box box_of(const Bounds& bounds) {
@@ -34,25 +41,51 @@ KvStore folder_for(const KvStore& place, std::optional<Index> step) {
   return step ? step_folder(place, *step) : place.subfolder("");
 }
 
-FutureHandle start_save(Snapshot& snapshot, const KvStore& folder, nb::handle tree,
-                        nb::handle states, bool overwrite, double timeout,
-                        std::optional<Index> step, std::optional<std::size_t> keep) {
+// With a step, `place` is the directory of the job.
+FutureHandle start_save(Snapshot& snapshot, const KvStore& place, nb::handle described,
+                        bool overwrite, double timeout, std::optional<Index> step,
+                        const JobHandle* job) {
   SaveOptions options{overwrite, timeout};
-  if (step) add_housekeeping(options, folder.subfolder(""), *step, keep);
-  Json tree_json = to_json(tree);
-  Json states_json = to_json(states);
+  Json parts = to_json(described);
+  Description description{std::move(parts["tree"]), std::move(parts["states"]),
+                          std::move(parts["values"]), std::move(parts["outline"]),
+                          std::move(parts["agreed"])};
+  if (step && job != nullptr) job->job->add_housekeeping(options, *step);
   // The background must not hold what Python owns.
   auto taken = std::make_shared<Snapshot>(std::exchange(snapshot, Snapshot(0, 1)));
   return {without_gil([&] {
-    return save(folder_for(folder, step), std::move(taken), std::move(tree_json),
-                std::move(states_json), std::move(options))
+    return save(folder_for(place, step), std::move(taken), std::move(description),
+                std::move(options))
         .state();
   })};
 }
 
 OpenCheckpoint open_checkpoint(const KvStore& place, std::optional<Index> step) {
-  const KvStore folder = folder_for(place, step);
-  return {folder, without_gil([&] { return Manifest::read(folder); })};
+  const KvStore folder = place.subfolder("");
+  return {folder_for(place, step),
+          without_gil([&] { return step ? read_step(folder, *step) : Manifest::read(folder); })};
+}
+
+OpenCheckpoint view_of_host(OpenCheckpoint view, int host) {
+  view.own_values =
+      without_gil([&] { return take_view_of_host(view.folder, view.manifest, host); });
+  return view;
+}
+
+void bind_job(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<JobHandle>(module, "CheckpointJob")
+      .def_static(
+          "of",
+          [](const KvStore& directory, std::optional<std::size_t> keep) {
+            return JobHandle{std::make_shared<Job>(directory.subfolder(""), keep)};
+          },
+          "directory"_a, "keep"_a.none())
+      .def("admit", [](const JobHandle& self, Index step,
+                       bool overwrite) { without_gil([&] { self.job->admit(step, overwrite); }); })
+      .def("rollback", [](const JobHandle& self, Index step, int host, double timeout) {
+        without_gil([&] { self.job->rollback(step, host, timeout); });
+      });
 }
 
 // The bytes of each region.
@@ -72,6 +105,11 @@ nb::list read_bytes(const OpenCheckpoint& self,
 
 const Bindings checkpoint_bindings(Layer::sources, [](nb::module_& module) {
   using namespace nb::literals;
+  bind_job(module);
+  module.def("content_digest", [](const nb::bytes& bytes) {
+    return without_gil(
+        [view = std::string_view(bytes.c_str(), bytes.size())] { return content_digest(view); });
+  });
   nb::class_<ShardList>(module, "ShardList")
       .def_static("of", [](const std::vector<std::pair<Bounds, std::vector<int>>>& shards) {
         ShardList list;
@@ -86,12 +124,16 @@ const Bindings checkpoint_bindings(Layer::sources, [](nb::module_& module) {
              return self.add_array(leaf, name, arrays::DataType::named(dtype), shape, list.shards);
            })
       .def("give_shard", &Snapshot::give_shard)
-      .def("save", start_save, "folder"_a, "tree"_a.none(), "states"_a, "overwrite"_a, "timeout"_a,
-           "step"_a.none(), "keep"_a.none());
+      .def("save", start_save, "folder"_a, "description"_a, "overwrite"_a, "timeout"_a,
+           "step"_a.none(), "job"_a.none());
   using Self = const OpenCheckpoint&;
   nb::class_<OpenCheckpoint>(module, "Checkpoint")
       .def_static("open", open_checkpoint, "folder"_a, "step"_a.none())
       .def("manifest", [](Self self) { return from_json(self.manifest.to_json()); })
+      .def("view_of_host", view_of_host)
+      .def("own_values", [](Self self) { return from_json(self.own_values); })
+      .def("owner",
+           [](Self self, std::size_t array) { return self.manifest.arrays.at(array).owner; })
       .def("place", [](Self self) { return self.folder.describe(""); })
       .def("array_folder",
            [](Self self, std::size_t array) {

@@ -78,6 +78,8 @@ class Source:
     # Takes a shard's number. Gives what fetches it, having begun any copy from a device.
     begin_fetch: Callable[[int], Callable[[], np.ndarray]]
     may_change: bool
+    # Of a part that is stored from another host, and must be the same here: its digest, by box.
+    agreed: dict[Box, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.dtype in _NARROW_DTYPES:
@@ -94,8 +96,8 @@ def find_source(value: Any, host: int, hosts: int) -> Source | None:
 
 
 @functools.lru_cache(1024)
-def _on_host_0(shape: tuple[int, ...]) -> _core.ShardList:
-    return _core.ShardList.of([(whole(shape), [0])])
+def _own_copy(shape: tuple[int, ...]) -> _core.ShardList:
+    return _core.ShardList.of([(whole(shape), [])])
 
 
 def _numpy_source(value: Any) -> Source:
@@ -110,7 +112,7 @@ def _numpy_source(value: Any) -> Source:
     def fetch() -> np.ndarray:
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
-    shards = _on_host_0(array.shape)
+    shards = _own_copy(array.shape)
     return Source(notes, dtype_name(array.dtype), array.shape, shards, lambda _: fetch, True)
 
 
@@ -141,10 +143,13 @@ def _torch_source(tensor: Any, host: int, hosts: int) -> Source:
     if tensor.is_meta:
         raise InvalidArgumentError("a tensor on the meta device has no values")
     torch, shape = sys.modules["torch"], tuple(tensor.shape)
+    shards, boxes = _own_copy(shape), {}
     if distributed_tensors.is_distributed(tensor):
-        shards, tensor = _torch_shards(tensor, host, hosts), tensor.detach().to_local()
-    else:
-        shards = _on_host_0(shape)
+        shards, boxes = (
+            _torch_shards(tensor, host, hosts),
+            distributed_tensors.boxes_by_rank(tensor),
+        )
+        tensor = tensor.detach().to_local()
 
     def fetch() -> np.ndarray:
         on_host = tensor.detach().cpu().resolve_conj().resolve_neg()
@@ -154,7 +159,10 @@ def _torch_source(tensor: Any, host: int, hosts: int) -> Source:
         return array
 
     dtype, is_shared = dtype_name(tensor.dtype), tensor.device.type == "cpu"
-    return Source({"origin": "torch"}, dtype, shape, shards, lambda _: fetch, is_shared)
+    source = Source({"origin": "torch"}, dtype, shape, shards, lambda _: fetch, is_shared)
+    if host in boxes and len(boxes) < hosts:
+        source.agreed[boxes[host]] = _core.content_digest(fetch().tobytes())
+    return source
 
 
 @functools.lru_cache(1024)
@@ -164,9 +172,9 @@ def _jax_shards(
     """The distinct shards."""
     holders: dict[Box, set[int]] = {}
     for device, index in sharding.devices_indices_map(shape).items():
-        holders.setdefault(_box_of(index, shape), set()).add(
-            0 if is_local else device.process_index
-        )
+        hosts = holders.setdefault(_box_of(index, shape), set())
+        if not is_local:
+            hosts.add(device.process_index)
     return sorted(holders), _shard_list(holders)
 
 

@@ -43,15 +43,21 @@ def plan_move(
     host: int,
     hosts: int,
     saved_hosts: int,
+    owner: int | None,
     read: Callable[[list[int]], list[Saved]],
 ) -> Callable[[], None]:
-    """Reads the states that this host needs, and returns what moves the iterator."""
+    """Reads the states that this host needs, and returns what moves the iterator.
+
+    On another number of hosts, an ordinary iterator can only take the state of `owner`.
+    """
     is_elastic = isinstance(iterator, ElasticIterator)
     if not is_elastic and hosts != saved_hosts:
-        raise InvalidArgumentError(
-            f"it was saved by {saved_hosts} hosts, and there are {hosts} now; only an "
-            "ElasticIterator restores on another number"
-        )
+        if owner is None:
+            raise InvalidArgumentError(
+                f"it was saved by {saved_hosts} hosts, and there are {hosts} now; only an "
+                "ElasticIterator restores on another number"
+            )
+        host = owner
     (own,) = read([host % saved_hosts])
     if not is_elastic or iterator._is_map or own.get("shard") == _shard_of(iterator):
         return lambda: iterator.set_state(state_in(own))

@@ -6,7 +6,7 @@ import operator
 from typing import Any, Self
 
 from einkorn import _core
-from einkorn._checkpoint.places import Place, open_place
+from einkorn._checkpoint.places import Place, find_host, open_place
 from einkorn._checkpoint.restoring import restore_from
 from einkorn._checkpoint.saving import check_step, check_timeout, start_save
 from einkorn.arrays import Future
@@ -19,8 +19,9 @@ class Manager:
     """Keeps the checkpoints of the `keep` highest steps, or with None all, in `directory`.
 
     Each call first waits for the save before it, and raises that one's error if it failed. Only
-    `save` removes anything: unfinished checkpoints before it writes, and old ones once its own is
-    whole. `hosts` and `timeout` are those of `einkorn.checkpoint.save`.
+    `save` and `rollback` change anything. The first of those takes the directory from any older
+    job, whose saves are then a `ConflictError`. `hosts` and `timeout` are those of
+    `einkorn.checkpoint.save`.
 
     >>> import einkorn as ek
     >>> with ek.checkpoint.Manager("steps", keep=2) as manager:
@@ -41,14 +42,19 @@ class Manager:
         if keep is not None and operator.index(keep) < 1:
             raise InvalidArgumentError(f"Manager: `keep` must be at least 1 or None, and is {keep}")
         self._directory = open_place(directory)
-        self._keep = None if keep is None else min(operator.index(keep), 2**62)
+        kept = None if keep is None else min(operator.index(keep), 2**62)
+        self._job = _core.CheckpointJob.of(self._directory, kept)
         self._hosts = hosts
         self._timeout = check_timeout(timeout)
         self._saving: Future[None] | None = None
 
     def save(self, step: int, tree: Any, *, overwrite: bool = False) -> Future[None]:
-        """Returns once it has the tree's snapshot, which it writes in the background."""
+        """Returns once it has the tree's snapshot, which it writes in the background.
+
+        A step below the highest is refused. To go back, call `rollback` first.
+        """
         self.wait()
+        self._job.admit(check_step(step), bool(overwrite))
         native = start_save(
             self._directory,
             tree,
@@ -56,18 +62,40 @@ class Manager:
             hosts=self._hosts,
             timeout=self._timeout,
             step=check_step(step),
-            keep=self._keep,
+            job=self._job,
         )
         self._saving = WriteFuture(native)
         return self._saving
 
-    def restore(self, step: int | None = None, like: Any = None) -> Any:
-        """Reads a step, by default the latest. See `einkorn.checkpoint.restore` for `like`."""
+    def rollback(self, step: int) -> None:
+        """Abandons every higher step at once, and removes them. Every host calls it.
+
+        >>> import einkorn as ek
+        >>> manager = ek.checkpoint.Manager("diverged")
+        >>> _ = manager.save(1, "good"), manager.save(2, "bad")
+        >>> manager.rollback(1)
+        >>> manager.restore()
+        'good'
+        """
+        self.wait()
+        self._job.rollback(check_step(step), find_host(self._hosts)[0], self._timeout)
+
+    def restore(
+        self,
+        step: int | None = None,
+        like: Any = None,
+        *,
+        from_host: int | None = None,
+        partial: bool = False,
+    ) -> Any:
+        """Reads a step, by default the latest. The rest is as for `einkorn.checkpoint.restore`."""
         self.wait()
         if step is None and (step := self.latest_step()) is None:
             place = _core.checkpoint_place(self._directory, None)
             raise NotFoundError(f"Manager.restore: there is no checkpoint in {place}")
-        return restore_from(self._directory, check_step(step), like, self._hosts)
+        return restore_from(
+            self._directory, check_step(step), like, self._hosts, from_host, partial
+        )
 
     def steps(self) -> list[int]:
         """The steps whose checkpoints are whole, in rising order."""

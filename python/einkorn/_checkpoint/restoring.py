@@ -1,8 +1,10 @@
 """Matches a checkpoint with the tree that is wanted, and reads the parts that this host needs."""
 
 import contextlib
+import copy
 import dataclasses
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -46,12 +48,24 @@ class Stored:
         self.native = _core.Checkpoint.open(folder, step)
         manifest = self.native.manifest()
         self.tree, self.hosts, self.arrays = manifest["tree"], manifest["hosts"], manifest["arrays"]
+        # The leaves that are not the same on every host.
+        self.differing = set(manifest["differing"])
+        self.own_values: dict[str, Any] = {}
         try:
             self.description = self._describe(self.tree)
         except (LookupError, TypeError, ValueError) as error:
             raise CorruptDataError(
                 f"the tree of the checkpoint {self.native.place()} is malformed: {error!r}"
             ) from None
+
+    def of_host(self, host: int) -> "Stored":
+        """With that host's arrays and `own_values`, where they differ from host 0's."""
+        if host == 0 or not self.differing:
+            return self
+        view = copy.copy(self)
+        view.native = self.native.view_of_host(host)
+        view.arrays, view.own_values = view.native.manifest()["arrays"], view.native.own_values()
+        return view
 
     def array_info(self, node: dict[str, Any]) -> ArrayInfo:
         entry = self.arrays[node["number"]]
@@ -107,9 +121,19 @@ def _like_in_words(like: Any) -> str:
 class _Plan:
     """Nothing is read or moved until all of `like` has been found to fit."""
 
-    def __init__(self, stored: Stored, hosts: ShardOptions | None) -> None:
-        self._stored = stored
+    def __init__(
+        self, stored: Stored, hosts: ShardOptions | None, from_host: int | None, partial: bool
+    ) -> None:
         self._host, self._hosts = find_host(hosts)
+        if from_host is not None and not 0 <= operator.index(from_host) < stored.hosts:
+            raise InvalidArgumentError(
+                f"`from_host` is {from_host}, and the saved hosts are 0 to {stored.hosts - 1}"
+            )
+        # Whose values these are to be, if that is known.
+        self._owner = self._host if self._hosts == stored.hosts else None
+        if from_host is not None:
+            self._owner = operator.index(from_host)
+        self._stored, self._partial = stored.of_host(self._owner or 0), partial
         self._regions: list[tuple[int, frameworks.Box]] = []
         self._parts: list[Any] = []
         self._states: dict[int, Any] = {}
@@ -127,8 +151,14 @@ class _Plan:
         if kind not in ("plain", "array", "iterator"):
             return self._match_container(node, like, path)
         with naming("restore", path):
+            leaf = structure.leaf_name(path) if self._stored.differing else None
+            if leaf in self._stored.differing and self._owner is None:
+                raise InvalidArgumentError(
+                    f"it differs between the {self._stored.hosts} hosts that saved it, and there "
+                    f"are {self._hosts} now; to take one host's values, pass from_host"
+                )
             if kind == "plain":
-                return self._match_plain(node, like)
+                return self._match_plain(self._stored.own_values.get(leaf or "", node), like)
             if kind == "array":
                 return self._match_array(node, like)
             return self._match_iterator(node, like, path)
@@ -159,6 +189,8 @@ class _Plan:
                     f"{structure.leaf_name(path)} is {self._stored.in_words(node)}"
                 )
             builders.append(self._match(children[key], child, (*path, key)))
+        if not self._partial and len(builders) < len(children):
+            _check_left_out(children, set(container.keys), path)
         return lambda: container.rebuild([build() for build in builders])
 
     def _match_plain(self, node: Any, like: Any) -> Builder:
@@ -206,14 +238,14 @@ class _Plan:
             return [self._states[host][str(node["number"])] for host in hosts]
 
         if like is ... or isinstance(like, IteratorInfo):
-            if self._hosts == saved_hosts:
-                state = iterators.state_in(read([self._host])[0])
+            if self._owner is not None:
+                state = iterators.state_in(read([self._owner])[0])
             else:
                 state = [iterators.state_in(saved) for saved in read(list(range(saved_hosts)))]
             return lambda: state
         if not iterators.is_iterator(like):
             raise self._mismatch(node, like)
-        move = iterators.plan_move(like, self._host, self._hosts, saved_hosts, read)
+        move = iterators.plan_move(like, self._host, self._hosts, saved_hosts, self._owner, read)
         self._moves.append((path, like, move))
         return lambda: like
 
@@ -244,27 +276,58 @@ def _has_same_form(node: Any, like: structure.Container, children: dict[Any, Any
     return "keys" in node and (like.kind == "dict" or set(like.keys) == set(children))
 
 
+def _check_left_out(children: dict[Any, Any], wanted: set[Any], path: Path) -> None:
+    """A whole item may be left out, but not a piece of one, as a layer is of a model."""
+    pieces = [
+        key
+        for key, node in children.items()
+        if key not in wanted
+        and (path or (isinstance(key, str) and "." in key and structure.kind_of(node) == "array"))
+    ]
+    if pieces:
+        more = f" and {len(pieces) - 1} more" if pieces[1:] else ""
+        raise InvalidArgumentError(
+            f"cannot restore {structure.leaf_name(path)}: the checkpoint has "
+            f"{structure.leaf_name((*path, pieces[0]))}{more}, which `like` lacks; to restore only "
+            "a part, pass partial=True"
+        )
+
+
 def restore_from(
-    folder: _core.KvStore, step: int | None, like: Any, hosts: ShardOptions | None
+    folder: _core.KvStore,
+    step: int | None,
+    like: Any,
+    hosts: ShardOptions | None,
+    from_host: int | None,
+    partial: bool,
 ) -> Any:
-    stored = Stored(folder, step)
-    return _Plan(stored, hosts).run(... if like is None else like)
+    plan = _Plan(Stored(folder, step), hosts, from_host, partial)
+    return plan.run(... if like is None else like)
 
 
-def restore(path: Place, like: Any = None, *, hosts: ShardOptions | None = None) -> Any:
+def restore(
+    path: Place,
+    like: Any = None,
+    *,
+    hosts: ShardOptions | None = None,
+    from_host: int | None = None,
+    partial: bool = False,
+) -> Any:
     """Reads a checkpoint, or the part of it that `like` names.
 
     `like` gives the classes, and each array's framework, device and sharding. Its arrays may be
-    `jax.ShapeDtypeStruct`s, and its iterators are moved in place. A dict in it may leave keys out,
-    and `...` stands for whatever is stored. Without it, classes come back as dicts, and iterators
-    as their states.
+    `jax.ShapeDtypeStruct`s, and its iterators are moved in place. `...` stands for whatever is
+    stored. Without it, classes come back as dicts, and iterators as their states.
+
+    `like` may leave out top-level items. Leaving out an inner key, or an array with a dot in its
+    key, needs `partial`. Each host gets back the values that it saved, or those of `from_host`.
 
     >>> import numpy as np, einkorn as ek
     >>> ek.checkpoint.save("parts", {"model": [np.ones(2)], "moments": np.ones(9)}).result()
     >>> ek.checkpoint.restore("parts", like={"model": ...})
     {'model': [array([1., 1.])]}
     """
-    return restore_from(open_place(path), None, like, hosts)
+    return restore_from(open_place(path), None, like, hosts, from_host, partial)
 
 
 def describe(path: Place) -> Any:

@@ -43,12 +43,25 @@ def naming(operation: str, path: Path) -> Iterator[None]:
 class _Collector:
     def __init__(self, host: int, hosts: int) -> None:
         self.snapshot = _core.Snapshot(host, hosts)
-        self.states: dict[str, iterators.Saved] = {}
+        self._states: dict[str, iterators.Saved] = {}
+        # These are for comparing the hosts' trees. `Description` in save.h says what they are.
+        self._values: dict[str, Any] = {}
+        self._outline: dict[str, int | None] = {}
+        self._agreed: dict[str, str] = {}
         self._host, self._hosts = host, hosts
         self._arrays = 0
         self._fetches: list[tuple[int, int, frameworks.Source, Callable[[], np.ndarray]]] = []
 
-    def add(self, value: Any, path: Path) -> Any:
+    def describe(self, tree: Any) -> dict[str, Any]:
+        return {
+            "tree": self._add(tree, ()),
+            "states": self._states,
+            "values": self._values,
+            "outline": self._outline,
+            "agreed": self._agreed,
+        }
+
+    def _add(self, value: Any, path: Path) -> Any:
         """Returns the JSON that stands for the value."""
         with naming("save", path):
             if len(path) > structure.DEEPEST:
@@ -59,27 +72,35 @@ class _Collector:
             if not is_text and (source := frameworks.find_source(value, self._host, self._hosts)):
                 return self._add_array(source, path)
             if structure.is_plain(value):
-                return structure.encode_plain(value)
+                return self._add_plain(value, path)
             if iterators.is_iterator(value):
-                return self._add_iterator(value)
+                return self._add_iterator(value, path)
             container = _open_for_saving(value)
+        if not container.keys:
+            self._outline[structure.leaf_name(path)] = None
         pairs = zip(container.keys, container.children, strict=True)
-        children = [self.add(child, (*path, key)) for key, child in pairs]
+        children = [self._add(child, (*path, key)) for key, child in pairs]
         return structure.encode_container(container, type(value).__name__, children)
+
+    def _add_plain(self, value: Any, path: Path) -> Any:
+        node = structure.encode_plain(value)
+        if self._hosts > 1:
+            self._values[structure.leaf_name(path)] = node
+        return node
 
     def _add_array(self, source: frameworks.Source, path: Path) -> Any:
         number, self._arrays = self._arrays, self._arrays + 1
         name = ".".join(map(str, path)).encode("ascii", "replace").decode()
-        for shard in self.snapshot.add_array(
-            structure.leaf_name(path), name, source.dtype, source.shape, source.shards
-        ):
+        leaf = structure.leaf_name(path)
+        self._agreed |= {f"the part {box} of {leaf}": text for box, text in source.agreed.items()}
+        for shard in self.snapshot.add_array(leaf, name, source.dtype, source.shape, source.shards):
             self._fetches.append((number, shard, source, source.begin_fetch(shard)))
         return {"type": "array", "number": number, **source.notes}
 
-    def _add_iterator(self, iterator: Any) -> Any:
-        number = len(self.states)
+    def _add_iterator(self, iterator: Any, path: Path) -> Any:
+        number = self._outline[structure.leaf_name(path)] = len(self._states)
         try:
-            self.states[str(number)] = iterators.take_state(iterator)
+            self._states[str(number)] = iterators.take_state(iterator)
         except TypeError as error:
             raise WrongTypeError(str(error)) from error
         return {"type": "iterator", "number": number}
@@ -132,25 +153,13 @@ def start_save(
     hosts: ShardOptions | None,
     timeout: float,
     step: int | None = None,
-    keep: int | None = None,
+    job: _core.CheckpointJob | None = None,
 ) -> _core.Future:
-    host, count = find_host(hosts)
-    place = _core.checkpoint_place(folder, step), host
-    with _running_lock:
-        for ended in [key for key, future in _running.items() if future.done()]:
-            del _running[ended]
-        earlier = _running.get(place)
-    if earlier is not None:
-        earlier.wait(None)
-    collector = _Collector(host, count)
-    description = collector.add(tree, ())
+    """With a job and a step, `folder` is that job's directory."""
+    collector = _Collector(*find_host(hosts))
+    description = collector.describe(tree)
     collector.fetch_shards()
-    future = collector.snapshot.save(
-        folder, description, collector.states, bool(overwrite), timeout, step, keep
-    )
-    with _running_lock:
-        _running[place] = future
-    return future
+    return collector.snapshot.save(folder, description, bool(overwrite), timeout, step, job)
 
 
 def save(
@@ -174,8 +183,15 @@ def save(
     >>> ek.checkpoint.restore("saved")
     {'weights': array([0, 1, 2]), 'step': 7}
     """
-    return WriteFuture(
-        start_save(
-            open_place(path), tree, overwrite=overwrite, hosts=hosts, timeout=check_timeout(timeout)
-        )
-    )
+    folder, timeout = open_place(path), check_timeout(timeout)
+    place = _core.checkpoint_place(folder, None), find_host(hosts)[0]
+    with _running_lock:
+        for ended in [key for key, future in _running.items() if future.done()]:
+            del _running[ended]
+        earlier = _running.get(place)
+    if earlier is not None:
+        earlier.wait(None)
+    future = start_save(folder, tree, overwrite=overwrite, hosts=hosts, timeout=timeout)
+    with _running_lock:
+        _running[place] = future
+    return WriteFuture(future)

@@ -66,9 +66,12 @@ def leaf_text(facts: dict[str, Any]) -> str:
     return f"{facts.get('value', 'a data iterator'):.200}"
 
 
-def chunks_of(stored: Stored) -> Iterator[tuple[int, list[tuple[int, int]]]]:
-    """Each chunk, as its array's number and its bounds."""
-    for number, entry in enumerate(stored.arrays):
-        whole = tuple(slice(0, size) for size in entry["shape"])
-        for box in boxes.cut(whole, entry["chunk_shape"]):
-            yield number, [(side.start, side.stop) for side in box]
+def chunks_of(stored: Stored) -> Iterator[tuple[Stored, tuple[int, list[tuple[int, int]]]]]:
+    """Each chunk, as the view of its host, its array's number and its bounds."""
+    for host in range(stored.hosts if stored.differing else 1):
+        view = stored.of_host(host)
+        for number, entry in enumerate(view.arrays):
+            if view.native.owner(number) == host:
+                whole = tuple(slice(0, size) for size in entry["shape"])
+                for box in boxes.cut(whole, entry["chunk_shape"]):
+                    yield view, (number, [(side.start, side.stop) for side in box])

@@ -112,9 +112,9 @@ def _check_checkpoint(checkpoints: Any, step: int | None, findings: _Findings) -
         stored = checkpoints.open(step)
         chunks = list(chunks_of(stored))
         with progress(len(chunks), " chunks") as advance:
-            for chunk in chunks:
+            for view, chunk in chunks:
                 try:
-                    stored.native.read([chunk])
+                    view.native.read([chunk])
                     findings.passed()
                 except (errors.CorruptDataError, errors.NotFoundError) as error:
                     findings.add(error)

@@ -77,6 +77,17 @@ def test_a_tensor_on_a_slice_of_the_mesh_is_saved_by_one_slice(tmp_path):
         assert torch.equal(by_dp.to_local(), DATA[4:])
 
 
+def test_slices_of_the_mesh_that_hold_other_values_are_refused(tmp_path):
+    saves = []
+    for rank in range(4):
+        with as_rank(rank) as mesh:
+            tree = {"expert": spread(DATA + (rank == 3), mesh["tp"], [Shard(1)])}
+            saves.append(ek.checkpoint.save(tmp_path, tree, hosts=ek.sharding.ShardByTorchRank()))
+    for save in saves:
+        with pytest.raises(errors.InvalidArgumentError, match=r"hosts 1 and 3 .*\['expert'\]"):
+            save.result()
+
+
 def test_a_partial_sum_and_the_wrong_hosts_are_refused(tmp_path):
     with as_rank(0) as mesh:
         with pytest.raises(errors.InvalidArgumentError, match=r"\['w'\].*ShardByTorchRank"):

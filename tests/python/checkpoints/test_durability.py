@@ -69,7 +69,7 @@ def test_saving_over_a_checkpoint_must_be_asked_for(place):
     assert len(keys_in(place)) == count and "data-notes/mine" in keys_in(place)
 
 
-def test_a_manager_keeps_the_highest_steps_and_the_one_just_saved(place):
+def test_a_manager_keeps_the_highest_steps(place):
     ts.KvStore.open(place).result()["step_2/notes"] = b"kept"
     manager = Manager(place, keep=2)
     assert manager.latest_step() is None
@@ -78,12 +78,10 @@ def test_a_manager_keeps_the_highest_steps_and_the_one_just_saved(place):
     for step in (1, 2, 10, 100):
         manager.save(step, tree_of(step))
     assert manager.steps() == [10, 100]
-    manager.save(5, tree_of(5))
-    assert manager.steps() == [5, 10, 100]
     assert_is_step(manager.restore(), 100)
     assert_is_step(restore(manager.path(10)), 10)
-    others = [key for key in keys_in(place) if not key.startswith(("step_5/", "step_10"))]
-    assert others == ["step_2/notes"]
+    others = [key for key in keys_in(place) if not key.startswith("step_10")]
+    assert others == ["manager.json", "step_2/notes"]
 
 
 def test_a_store_in_memory_must_be_open_already():
@@ -124,8 +122,10 @@ def test_a_killed_job_leaves_whole_checkpoints_and_the_next_clears_the_rest(plac
         for step in manager.steps():
             assert_is_step(manager.restore(step), step)
     manager.save(10**6, tree_of(0)).result()
-    assert {key.split("/")[0] for key in keys_in(place)} == {"step_1000000"}
-    assert "://" in place or os.listdir(place) == ["step_1000000"]
+    assert {key.split("/")[0] for key in keys_in(place)} == set(
+        left := ["manager.json", "step_1000000"]
+    )
+    assert "://" in place or sorted(os.listdir(place)) == left
 
 
 def test_whenever_the_hosts_stop_there_is_a_whole_checkpoint(gcs_url, gcs_server, proxy):

@@ -119,4 +119,4 @@ def test_one_process_reads_what_two_saved_and_not_what_one_left(job):
     for array in (got["rows"], *got["copies"], got["pairs"]):
         np.testing.assert_array_equal(array, data)
     manager.save(3, None).result()
-    assert sorted(entry.name for entry in job[0].iterdir()) == ["step_1", "step_3"]
+    assert sorted(entry.name for entry in job[0].iterdir()) == ["manager.json", "step_1", "step_3"]

@@ -266,8 +266,25 @@ def test_the_caller_may_change_or_donate_its_arrays_at_once(gcs_url, gcs_server,
 def test_a_part_is_restored_without_the_rest(path):
     save(path, {"model": Point(np.ones(2), np.ones(3)), "moments": np.ones(4), "step": 5}).result()
     shutil.rmtree(describe(path)["moments"].path)
-    got = restore(path, {"step": 0, "model": {"y": ...}})
+    got = restore(path, {"step": 0, "model": {"y": ...}}, partial=True)
     assert repr(got) == repr({"step": 5, "model": {"y": np.ones(3)}})
+
+
+def test_leaving_out_a_piece_of_an_item_must_be_asked_for(path):
+    w = np.ones(2)
+    tree = {"0.bias": w, "1.bias": w, "v1.0": 3, "model": [{"a": w, "b": 1}], "point": Point(1, 2)}
+    save(path, tree).result()
+    flat = {"0.bias": w, "1.bias": w}
+    assert restore(path, flat).keys() == flat.keys()
+    for like, missing in [
+        ({"0.bias": w}, r"tree\['1.bias'\]"),
+        (flat | {"model": [{"b": 0}]}, r"\['model'\]\[0\]\['a'\]"),
+        (flat | {"model": [{"a": w}]}, r"\['model'\]\[0\]\['b'\]"),
+        (flat | {"point": {"x": 0}}, r"\['point'\]\['y'\]"),
+    ]:
+        with pytest.raises(errors.InvalidArgumentError, match=f"{missing}.*partial=True"):
+            restore(path, like)
+        assert jax.tree.structure(restore(path, like, partial=True)) == jax.tree.structure(like)
 
 
 @pytest.mark.parametrize(
@@ -333,8 +350,8 @@ def test_no_damage_to_the_manifest_gives_wrong_data(path):
         manifest.write_bytes(text[:at] + bytes([text[at] ^ 2]) + text[at + 1 :])
         with pytest.raises((errors.CorruptDataError, errors.UnsupportedError), match="checkpoint"):
             restore(path)
-    manifest.write_bytes(text.replace(b'"version":1', b'"version":2'))
-    with pytest.raises(errors.UnsupportedError, match="version 2"):
+    manifest.write_bytes(text.replace(b'"version":2', b'"version":3'))
+    with pytest.raises(errors.UnsupportedError, match="version 3"):
         restore(path)
     assert round_trip(path, tree)["step"] == 12
 
