@@ -4,6 +4,7 @@
 
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/context.h"
+#include "bindings/paths.h"
 #include "einkorn/array/kvstore_spec.h"
 #include "einkorn/store/network/secrets.h"
 
@@ -14,6 +15,14 @@ const Bindings cloud_bindings(Layer::array, [](nb::module_& module) {
   module.def("context_secrets", [](const ContextHandle& handle) {
     return network::secrets_in(handle.context->concealed());
   });
+  for (const auto& [name, change] : {std::pair("conceal_path", &network::conceal_path),
+                                     std::pair("public_path", &network::public_path)}) {
+    module.def(name, [function = change](const nb::bytes& path) {
+      return bytes_of(function(path_from(path)));
+    });
+  }
+  module.def("reveal_path",
+             [](const nb::bytes& path) { return bytes_of(network::reveal(path_from(path))); });
   module.def("learn_secrets", network::learn_secrets);
   module.def("kvstore_spec_without_context", [](nb::handle spec) {
     return from_json(arrays::kvstore_spec_without_context(to_json(spec)));

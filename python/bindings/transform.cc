@@ -7,6 +7,7 @@
 #include "bindings/errors.h"
 #include "bindings/handles.h"
 #include "bindings/module.h"
+#include "bindings/paths.h"
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/stack.h"
 #include "einkorn/sources/array_source.h"
@@ -101,11 +102,12 @@ const Bindings transform_bindings(Layer::transform, [](nb::module_& module) {
   module.def("stack", stack_objects, nb::arg("values"));
   module.def(
       "array_source",
-      [](nb::handle arrays, bool mapped) {
-        return SourceHandle{
-            make_array_source(to_native(arrays), mapped ? Needs::blocking : Needs::compute)};
+      [](nb::handle arrays, bool mapped, const std::vector<nb::bytes>& files) {
+        return SourceHandle{make_array_source(to_native(arrays),
+                                              mapped ? Needs::blocking : Needs::compute,
+                                              MappedFiles(paths_from(files)))};
       },
-      nb::arg("arrays"), nb::arg("mapped"));
+      nb::arg("arrays"), nb::arg("mapped"), nb::arg("files"));
 });
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from einkorn._paths import shown
+
 
 class NativeObject:
     """Pickles and prints by its attributes. The native object is made again where it is needed.
@@ -14,8 +16,14 @@ class NativeObject:
 
     def __repr__(self) -> str:
         fields = (
-            f"{name.lstrip('_')}={value!r}"
-            for name, value in self.__getstate__().items()
-            if not name.startswith("_found")
+            f"{name.lstrip('_')}={_printable(value)!r}"
+            for name, value in vars(self).items()
+            if name != "_native" and not name.startswith("_found")
         )
         return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_printable, value))
+    return shown(value) if isinstance(value, str) else value

@@ -155,12 +155,13 @@ std::int64_t ArrayRecordIndex::first_record(std::size_t chunk) const {
   return std::min(static_cast<std::int64_t>(chunk) * group_size_, records_);
 }
 
-std::uint64_t array_record_fingerprint(const Object& file) {
+std::string array_record_sample(const Object& file) {
+  const std::uint64_t footer = find_footer(file);
+  const std::uint64_t before = std::min<std::uint64_t>(footer, 4096);
   std::string sample;
   append_little(sample, file.size());
-  sample += file.read(find_footer(file), 64).view();
   sample += file.read(64, 64).view();
-  return riegeli::hash(sample);
+  return sample.append(file.read(footer - before, before + 64).view());
 }
 
 void ArrayRecordFooter::add_chunk(std::uint64_t offset, std::uint64_t decoded_size,

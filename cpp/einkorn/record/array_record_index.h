@@ -33,8 +33,9 @@ class ArrayRecordIndex {
   std::int64_t records_ = 0;
 };
 
-// Equal for two copies of a file, and cheap: it covers the size, the footer and the first chunk.
-std::uint64_t array_record_fingerprint(const Object& file);
+// A few bytes that tell a file from other data: its size, the hashes of its first chunk and of its
+// footer, and the end of its last chunk. Saved states depend on the choice.
+std::string array_record_sample(const Object& file);
 
 class ArrayRecordFooter {
  public:

@@ -9,7 +9,6 @@
 #include "einkorn/base/fork.h"
 #include "einkorn/base/lru_cache.h"
 #include "einkorn/record/record_group.h"
-#include "einkorn/store/waiting.h"
 
 namespace einkorn {
 namespace {
@@ -21,8 +20,7 @@ constexpr std::uint64_t merged_read_bytes = 128 << 10;
 // Copying a gap of this size costs about as much as another call.
 constexpr std::uint64_t merged_gap_bytes = 2048;
 constexpr std::size_t group_cache_bytes = std::size_t{256} << 20;
-// The signature and the first chunk's header; and the postscript with a footer of usual size.
-constexpr std::uint64_t file_head_bytes = 128;
+// The postscript, with a footer of usual size.
 constexpr std::uint64_t file_tail_bytes = 3 * riegeli::block_size;
 // How often one read goes on after the file was replaced by a copy of itself.
 constexpr int most_reopenings = 8;
@@ -167,30 +165,16 @@ class RunReader {
 }  // namespace
 
 ArrayRecordReader::ArrayRecordReader(Location location)
-    : location_(std::move(location)),
-      file_([this] { return open(); }, !location_.store->is_remote()) {
+    : file_(std::move(location), [](const Store& store, const ObjectPtr& file) {
+        return look_at_tail(store, file, array_record_sample);
+      }) {
   static std::atomic<std::uint64_t> readers{0};
   cache_id_ = readers++;
 }
 
 ArrayRecordReader::~ArrayRecordReader() {
   group_cache().erase({cache_id_, 0}, {cache_id_ + 1, 0});
-  delete identity_.load();
   delete index_.load();
-}
-
-ObjectPtr ArrayRecordReader::open() const {
-  const Store& store = *location_.store;
-  ObjectPtr file = await(store.start_open(location_.key, {.size = file_head_bytes}));
-  if (!file) throw NotFoundError("there is no such file");
-  const auto fingerprint = [&] { return look_at_tail(store, file, array_record_fingerprint); };
-  const Identity* first = identity_.load();
-  if (first == nullptr) first = &set_once(identity_, {file->generation(), fingerprint()});
-  // A file that was only touched or copied has a new generation too.
-  if (file->generation() != first->generation && fingerprint() != first->fingerprint) {
-    throw ConflictError("the file has been replaced since it was first opened");
-  }
-  return file;
 }
 
 ArrayRecordIndex ArrayRecordReader::load_index() const {
@@ -198,7 +182,7 @@ ArrayRecordIndex ArrayRecordReader::load_index() const {
     ObjectPtr file;
     try {
       file = file_.get();
-      return look_at_tail(*location_.store, file,
+      return look_at_tail(*location().store, file,
                           [](const Object& object) { return ArrayRecordIndex(object); });
     } catch (const VersionGoneError&) {
       if (attempt == most_reopenings) throw;
@@ -241,10 +225,13 @@ void ArrayRecordReader::read(std::span<const std::int64_t> records, Receiver& re
     for (int attempt = 0; next < records.size(); ++attempt) {
       try {
         if (!file) {
-          file = location_.store->is_remote() ? plan(records.subspan(next), own_plan.emplace())
-                                              : file_.get();
+          file = file_.is_remote() ? plan(records.subspan(next), own_plan.emplace()) : file_.get();
         }
+        if (!has_index()) file_.check_unchanged(*file);
         RunReader(*file, index(), cache_id_, records, receiver).read(next);
+        const std::size_t end = std::exchange(next, 0);
+        file_.check_unchanged(*file);
+        next = end;
       } catch (const VersionGoneError&) {
         if (attempt == most_reopenings) throw;
         if (file) file_.forget(std::exchange(file, nullptr)->generation());

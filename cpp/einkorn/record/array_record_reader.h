@@ -11,14 +11,15 @@
 #include "einkorn/base/buffer.h"
 #include "einkorn/base/error.h"
 #include "einkorn/record/array_record_index.h"
+#include "einkorn/record/pinned_file.h"
 #include "einkorn/store/read_plan.h"
-#include "einkorn/store/reopenable.h"
 
 namespace einkorn {
 
 class ArrayRecordReader {
  public:
-  // Gets one call for each record asked for, with its position in the request.
+  // Gets a call for each record asked for, with its position in the request. A later call for the
+  // same position overrules it.
   class Receiver {
    public:
     virtual ~Receiver() = default;
@@ -32,7 +33,8 @@ class ArrayRecordReader {
   ArrayRecordReader& operator=(const ArrayRecordReader&) = delete;
   ~ArrayRecordReader();
 
-  const Location& location() const { return location_; }
+  const PinnedFile& file() const { return file_; }
+  const Location& location() const { return file_.location(); }
 
   // The number of records. Unless `keep_index` is set, the index is not kept for reading.
   std::int64_t count(bool keep_index = true) const;
@@ -47,20 +49,12 @@ class ArrayRecordReader {
   bool has_index() const { return index_.load() != nullptr; }
 
  private:
-  struct Identity {
-    Generation generation;
-    std::uint64_t fingerprint;
-  };
-
-  ObjectPtr open() const;
   ArrayRecordIndex load_index() const;
   const ArrayRecordIndex& index() const;
 
-  Location location_;
+  PinnedFile file_;
   std::uint64_t cache_id_;
-  Reopenable file_;
-  // Each is set once, and owned.
-  mutable std::atomic<const Identity*> identity_{nullptr};
+  // Set once, and owned.
   mutable std::atomic<const ArrayRecordIndex*> index_{nullptr};
 };
 

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "einkorn/codec/bytes.h"
 
@@ -23,6 +24,7 @@ struct RowReader::Type {
   bool is_tensor = false;  // A list that is one if it has no null and is not ragged.
   int offset_bytes = 0;    // Of a binary or a list. With none, each is `width` long.
   std::int64_t width = 0;
+  std::optional<Shape> shape;  // Of a list that stands for a tensor, whose `width` items it has.
   Keys keys;
   std::vector<Type> children;
 };
@@ -32,16 +34,28 @@ namespace {
 using Type = RowReader::Type;
 using Kind = Type::Kind;
 
-// Hugging Face stores its Array2D to Array5D as nested lists.
-bool is_array_extension(const char* metadata) {
-  if (metadata == nullptr) return false;
+// Empty if there is none.
+std::string_view find_metadata(const char* metadata, std::string_view key) {
+  if (metadata == nullptr) return {};
   const char* at = metadata + 4;
-  for (int strings = 2 * load_little<std::int32_t>(metadata); strings > 0; --strings) {
+  const auto next = [&] {
     const std::string_view text(at + 4, load_little<std::uint32_t>(at));
-    if (text.starts_with("datasets.") && text.ends_with("DExtensionType")) return true;
     at = text.data() + text.size();
+    return text;
+  };
+  for (int pairs = load_little<std::int32_t>(metadata); pairs > 0; --pairs) {
+    const bool is_wanted = next() == key;
+    if (const std::string_view value = next(); is_wanted) return value;
   }
-  return false;
+  return {};
+}
+
+// Of an "arrow.fixed_shape_tensor", whose metadata the producer has checked.
+Shape read_tensor_shape(const Schema& schema) {
+  const auto json =
+      nlohmann::json::parse(find_metadata(schema.metadata, "ARROW:extension:metadata"));
+  const auto sides = json.at("shape").get<std::vector<std::int64_t>>();
+  return Shape(sides);
 }
 
 std::optional<DType> number_format(std::string_view format) {
@@ -51,12 +65,15 @@ std::optional<DType> number_format(std::string_view format) {
 }
 
 std::size_t list_depth(const Type& type) {
-  return type.kind == Kind::list ? 1 + list_depth(type.children[0]) : 0;
+  if (type.kind != Kind::list) return 0;
+  return (type.shape ? type.shape->rank() : 1) + list_depth(type.children[0]);
 }
 
 Type parse_type(const Schema& schema, RowStyle style, bool in_array, bool is_row = false) {
   const std::string_view format = schema.format;
-  in_array |= is_array_extension(schema.metadata);
+  const std::string_view extension = find_metadata(schema.metadata, "ARROW:extension:name");
+  // Hugging Face stores its Array2D to Array5D as nested lists.
+  in_array |= extension.starts_with("datasets.") && extension.ends_with("DExtensionType");
   Type type;
   std::vector<std::string> names;
   for (const Schema* child : std::span(schema.children, schema.child_count)) {
@@ -91,6 +108,7 @@ Type parse_type(const Schema& schema, RowStyle style, bool in_array, bool is_row
                                        quote(schema.name != nullptr ? schema.name : ""),
                                        quote(format)));
   }
+  if (extension == "arrow.fixed_shape_tensor") type.shape = read_tensor_shape(schema);
   if (type.kind == Kind::list && list_depth(type) < Shape::max_rank) {
     const Type& item = type.children.at(0);
     type.is_column = style == RowStyle::grain && item.kind == Kind::binary;
@@ -205,7 +223,9 @@ std::optional<Tensor> read_tensor(const Type* type, const Array* array, std::int
     for (std::int64_t row = begin + 2; row <= end && type->offset_bytes != 0; ++row) {
       if (start_of(*type, *array, row) != first + (row - begin) * width) return std::nullopt;
     }
-    shape = shape.with_trailing(width);
+    for (const std::int64_t side : type->shape.value_or(Shape{width})) {
+      shape = shape.with_trailing(side);
+    }
     end = first + (end - begin) * width;
     begin = first;
     check_range(begin, end, array->children[0]->length);
@@ -242,6 +262,7 @@ Element read_list(const Type& type, const Array& array, std::int64_t row, ValueA
   check_range(begin, end, items.length);
   if (type.is_tensor) {
     auto tensor = read_tensor(&type.children[0], &items, begin, end, arena);
+    if (tensor && type.shape) tensor->shape = *type.shape;
     if (tensor) return std::move(*tensor);
   }
   List list;

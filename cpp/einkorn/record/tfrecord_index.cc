@@ -9,6 +9,7 @@
 #include "einkorn/codec/bytes.h"
 #include "einkorn/codec/checksum.h"
 #include "einkorn/record/tfrecord.h"
+#include "einkorn/store/network/secrets.h"
 #include "einkorn/store/url.h"
 
 namespace einkorn::tfrecord {
@@ -58,6 +59,17 @@ Offsets scan_lengths(const Object& file, bool is_remote) {
   return offsets;
 }
 
+Offsets scan_unchanged(const PinnedFile& file, const Object& object) {
+  try {
+    Offsets offsets = scan_lengths(object, file.is_remote());
+    file.check_unchanged(object);
+    return offsets;
+  } catch (const CorruptDataError&) {
+    file.check_unchanged(object);
+    throw;
+  }
+}
+
 std::string default_index_folder() {
   for (const auto& [variable, inside] : {std::pair("EINKORN_CACHE_DIR", "/tfrecord"),
                                          std::pair("XDG_CACHE_HOME", "/einkorn/tfrecord"),
@@ -69,12 +81,12 @@ std::string default_index_folder() {
 }
 
 // The last bytes are in it since a file can be rewritten within one tick of a coarse clock.
-std::string identity_of(const Location& location, const Object& file) {
+std::string identity_of(const std::string& path, const Object& file) {
   const std::uint64_t tail = std::min<std::uint64_t>(file.size(), 4096);
   std::string identity;
   append_little(identity, file.size());
   append_little(identity, crc32c(file.read(file.size() - tail, tail).view()));
-  return identity + file.generation() + location.describe();
+  return identity + file.generation() + path;
 }
 
 }  // namespace
@@ -109,10 +121,11 @@ Offsets load_index(const PinnedFile& file, const std::string& folder) {
   const ObjectPtr object = file.get();
   const std::string chosen = folder.empty() ? default_index_folder() : folder;
   if (chosen.empty() || object->size() == 0 || file.location().store->scheme() == "memory") {
-    return scan_lengths(*object, file.is_remote());
+    return scan_unchanged(file, *object);
   }
-  const std::string identity = identity_of(file.location(), *object);
-  const std::string path = file.location().describe();
+  const std::string path = network::public_path(file.location().describe());
+  file.check_unchanged(*object);
+  const std::string identity = identity_of(path, *object);
   const Location place = resolve_url(fmt::format("{}/{:08x}{:08x}.index", chosen, crc32c(path),
                                                  crc32c(std::string(path.rbegin(), path.rend()))));
   // The cache only saves time, so a folder that cannot be read or written is no error.
@@ -124,7 +137,7 @@ Offsets load_index(const PinnedFile& file, const std::string& folder) {
     }
   } catch (const Error&) {
   }
-  Offsets offsets = scan_lengths(*object, file.is_remote());
+  Offsets offsets = scan_unchanged(file, *object);
   try {
     const std::string encoded = encode_index(identity, offsets);
     const Buffer part = Buffer::copy_of(encoded);

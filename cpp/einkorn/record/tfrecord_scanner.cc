@@ -25,7 +25,11 @@ class Scanner::Blocks {
   Buffer next() {
     constexpr std::size_t remote_blocks_ahead = 4;
     if (!file_->is_remote() && position_ < size_) {
-      Buffer block = file_->get()->read(position_, up_to(256 << 10));
+      const ObjectPtr object = file_->get();
+      Buffer block = Buffer::allocate(up_to(256 << 10));
+      const std::size_t count = object->read_some(position_, {block.data(), block.size()});
+      file_->check_unchanged(*object);
+      if (count < block.size()) refuse_cut(position_ + count);
       position_ += block.size();
       return block;
     }
@@ -95,6 +99,7 @@ class Scanner::Inflater {
 Scanner::Scanner(std::shared_ptr<const PinnedFile> file, std::uint64_t offset) : offset_(offset) {
   unlock_host();
   const ObjectPtr object = file->get();
+  file->check_unchanged(*object);
   const std::uint64_t size = object->size();
   const Buffer start = object->read(0, std::min<std::uint64_t>(size, header_bytes));
   if (detect_compression(start.view()) != Compression::none)

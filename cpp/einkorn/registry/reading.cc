@@ -6,10 +6,11 @@
 #include "einkorn/base/error.h"
 #include "einkorn/ops/ops.h"
 #include "einkorn/registry/json_text.h"
+#include "einkorn/registry/moved_paths.h"
 #include "einkorn/registry/op_class.h"
 #include "einkorn/registry/saved_arrays.h"
 #include "einkorn/registry/saved_file.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/network/secrets.h"
 
 namespace einkorn {
 namespace {
@@ -137,7 +138,7 @@ class FileReader {
         }
       } else if (key == "arrays") {
         read_arrays(value, inner);
-      } else if (key == "paths" || key == "directory" || key == "index_dir") {
+      } else if (holds_paths(key)) {
         rebind_paths(value);
       }
     }
@@ -225,30 +226,14 @@ class FileReader {
       for (Element& item : list->values) rebind_paths(item);
     }
     if (!is_text(value)) return;
-    const std::string path(value.as_bytes().view());
-    // An array is saved by its URL, though its user may know it by its path.
-    const auto spelt_alike = [&](const std::string& given) {
-      const bool differs = path.starts_with("file://") && given.find("://") == std::string::npos;
-      return differs && !given.empty() ? format_url({"file", absolute_path(given)}) : given;
-    };
-    // Of the keys that begin a path, the longest is the last.
-    for (auto rule = rebinding_.paths.rbegin(); rule != rebinding_.paths.rend(); ++rule) {
-      const std::string from = spelt_alike(rule->first);
-      const std::size_t end = from.size();
-      if (from.empty() || !path.starts_with(from)) continue;
-      if (end < path.size() && !from.ends_with('/') &&
-          std::string_view("/[@|").find(path[end]) == std::string_view::npos) {
-        continue;
-      }
-      used_paths_.insert(rule->first);
-      std::string head = spelt_alike(rule->second);
-      if (end < path.size() && (path[end] == '/' || from.ends_with('/'))) {
-        if (head.ends_with('/')) head.pop_back();
-        if (path[end] != '/') head += '/';
-      }
-      value = make_string(head + path.substr(end));
-      return;
+    const std::string saved(value.as_bytes().view());
+    std::string path = saved;
+    if (const std::optional<MovedPath> moved = move_path(saved, rebinding_.paths)) {
+      used_paths_.insert(moved->key);
+      path = moved->path;
     }
+    path = network::restore_path(path);
+    if (path != saved) value = make_string(path);
   }
 
   // A misspelt name would otherwise leave the pipeline reading the old data.
@@ -259,7 +244,8 @@ class FileReader {
     }
     for (const auto& [from, to] : rebinding_.paths) {
       if (used_paths_.contains(from)) continue;
-      throw InvalidArgumentError("no path in the file begins with " + quote(from, 400));
+      throw InvalidArgumentError("no path in the file begins with " +
+                                 quote(network::public_path(from), 400));
     }
   }
 

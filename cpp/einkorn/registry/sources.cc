@@ -47,6 +47,7 @@ OpenSource read_tfds_source(Parameters& in) {
   spec.split = in.get("split", spec.split);
   spec.decodes_images = in.get("decode_images", spec.decodes_images);
   spec.index_folder = read_index_folder(in);
+  spec.allows_raw_features = in.get("raw_features", false);
   return [spec] { return make_tfds_source(spec); };
 }
 
@@ -115,6 +116,7 @@ constexpr SourceKind source_kinds[] = {
 void read_parquet_options(Parameters& parameters) {
   const auto options = parameters.get<Element>("read_options", make_dict({}));
   if (options.get<Dict>() == nullptr) parameters.refuse("read_options", "an object", options);
+  parameters.get<bool>("partition_columns", true);
 }
 
 Element make_source(Dict description, Mode mode) {

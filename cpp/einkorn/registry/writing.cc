@@ -5,11 +5,29 @@
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/parameters.h"
 #include "einkorn/registry/json_text.h"
+#include "einkorn/registry/moved_paths.h"
 #include "einkorn/registry/saved_arrays.h"
 #include "einkorn/registry/saved_file.h"
+#include "einkorn/store/network/secrets.h"
 
 namespace einkorn {
 namespace {
+
+void leave_out_secrets(Element& value, bool is_path) {
+  if (auto* dict = value.get<Dict>()) {
+    for (std::size_t i = 0; i < dict->values.size(); ++i) {
+      const std::string& key = (*dict->keys)[i];
+      // Those of a Python transform are its own business.
+      if (key != "parameters") leave_out_secrets(dict->values[i], holds_paths(key) || key == "url");
+    }
+  } else if (auto* list = value.get<List>()) {
+    for (Element& item : list->values) leave_out_secrets(item, is_path);
+  } else if (is_path && (value.get<String>() != nullptr || value.get<Bytes>() != nullptr)) {
+    const Buffer path = value.as_bytes();
+    const std::string shown = network::save_path(path.view());
+    if (shown != path.view()) value = make_string(shown);
+  }
+}
 
 // Replaces parts by their descriptions.
 class Describer {
@@ -95,7 +113,9 @@ class Describer {
 Dict describe_in_full(const Element& part) { return Describer(true).describe_file(part); }
 
 std::string write_saved_file(const Element& part) {
-  return write_json_text(Describer(false).describe_file(part)) + "\n";
+  Element file = Describer(false).describe_file(part);
+  leave_out_secrets(file, false);
+  return write_json_text(file) + "\n";
 }
 
 }  // namespace einkorn

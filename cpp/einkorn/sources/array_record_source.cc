@@ -13,6 +13,7 @@
 #include "einkorn/record/array_record_options.h"
 #include "einkorn/record/array_record_reader.h"
 #include "einkorn/sources/runs.h"
+#include "einkorn/store/network/secrets.h"
 #include "einkorn/store/pattern.h"
 #include "einkorn/store/url.h"
 #include "einkorn/store/waiting.h"
@@ -43,8 +44,8 @@ class ArrayRecordSource final : public Source {
       } else if (range->begin >= 0 && range->begin <= range->end) {
         add(resolve_url(path), range->begin, range->end - range->begin);
       } else {
-        throw InvalidArgumentError(
-            fmt::format("[{}:{}] is no range of records of {}", range->begin, range->end, path));
+        throw InvalidArgumentError(fmt::format("[{}:{}] is no range of records of {}", range->begin,
+                                               range->end, network::conceal_path(path)));
       }
     }
     count_records();
@@ -107,6 +108,7 @@ class ArrayRecordSource final : public Source {
 
     void fail(std::size_t position, const Error& error) override {
       const RecordRead& read = reads_[position];
+      *read.value = {};
       try {
         throw_error(error.kind(), fmt::format("{}: cannot read {}: {}", source_.name(),
                                               source_.locate(read.record), error.what()));

@@ -43,7 +43,8 @@ void prefetch_rows(const Element& row) {
 
 class ArraySource final : public Source {
  public:
-  ArraySource(Element arrays, Needs needs) : arrays_(std::move(arrays)), needs_(needs) {
+  ArraySource(Element arrays, Needs needs, MappedFiles files)
+      : arrays_(std::move(arrays)), needs_(needs), files_(std::move(files)) {
     try {
       rows_ = count_rows(arrays_);
     } catch (const Error& error) {
@@ -60,6 +61,7 @@ class ArraySource final : public Source {
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
 
   void read(std::span<RecordRead> reads) const override {
+    if (!files_.check(*this, reads)) return;
     Element own;
     if (cheap_to_copy_ && reads.size() >= 8) {
       own = arrays_;
@@ -75,14 +77,15 @@ class ArraySource final : public Source {
  private:
   Element arrays_;
   Needs needs_;
+  MappedFiles files_;
   std::int64_t rows_ = 0;
   bool cheap_to_copy_ = false;
 };
 
 }  // namespace
 
-SourcePtr make_array_source(Element arrays, Needs needs) {
-  return std::make_shared<ArraySource>(std::move(arrays), needs);
+SourcePtr make_array_source(Element arrays, Needs needs, MappedFiles files) {
+  return std::make_shared<ArraySource>(std::move(arrays), needs, std::move(files));
 }
 
 }  // namespace einkorn

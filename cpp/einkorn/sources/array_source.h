@@ -1,12 +1,12 @@
 #pragma once
 
-#include "einkorn/pipeline/source.h"
+#include "einkorn/sources/mapped_files.h"
 
 namespace einkorn {
 
 // The rows of a tensor, or of a tree of tensors whose first axes are equally long. Elements are
-// views of the tensors, which must not change while they are read. Pass Needs::blocking for mapped
+// views of the tensors. Pass Needs::blocking for mapped
 // files, whose pages may have to come from a disk.
-SourcePtr make_array_source(Element arrays, Needs needs = Needs::compute);
+SourcePtr make_array_source(Element arrays, Needs needs = Needs::compute, MappedFiles files = {});
 
 }  // namespace einkorn

@@ -139,13 +139,15 @@ class TableSource final : public Source {
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
 
   void read(std::span<RecordRead> reads) const override {
+    if (!spec_.files.check(*this, reads)) return;
     read_rows(*this, spec_.table, reads, [&](std::int64_t record) {
       return spec_.rows ? spec_.rows->data<std::int64_t>()[record] : record;
     });
   }
 
   std::optional<Element> read_stacked(std::int64_t first, std::int64_t count) const override {
-    return spec_.rows ? std::nullopt : stack_rows(spec_.table, first, count);
+    if (spec_.rows || !spec_.files.check(*this, {})) return std::nullopt;
+    return stack_rows(spec_.table, first, count);
   }
 
  private:

@@ -9,6 +9,7 @@
 
 #include "einkorn/pipeline/stream/stream.h"
 #include "einkorn/record/arrow.h"
+#include "einkorn/sources/mapped_files.h"
 
 namespace einkorn {
 
@@ -33,6 +34,7 @@ struct TableSpec {
   Table table;
   // If given, the row of each record, as int64.
   std::optional<Tensor> rows;
+  MappedFiles files{};
 };
 SourcePtr make_table_source(TableSpec spec);
 

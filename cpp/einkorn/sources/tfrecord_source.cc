@@ -9,6 +9,7 @@
 #include "einkorn/record/tfrecord_index.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/runs.h"
+#include "einkorn/store/network/secrets.h"
 #include "einkorn/store/pattern.h"
 #include "einkorn/store/read_plan.h"
 #include "einkorn/store/url.h"
@@ -42,8 +43,8 @@ class TFRecordSource final : public Source {
     };
     for (const auto& [path, range] : spec.files) {
       if (range && (range->begin < 0 || range->begin > range->end)) {
-        throw InvalidArgumentError(
-            fmt::format("[{}:{}] is no range of records of {}", range->begin, range->end, path));
+        throw InvalidArgumentError(fmt::format("[{}:{}] is no range of records of {}", range->begin,
+                                               range->end, network::conceal_path(path)));
       }
       for (const Location& location :
            range ? std::vector{resolve_url(path)} : expand_pattern(path)) {
@@ -88,12 +89,9 @@ class TFRecordSource final : public Source {
         fail_reads(*this, group.reads);
       }
     }
-    for (const Stretch& stretch : stretches) {
-      try {
-        read_stretch(stretch);
-      } catch (...) {
-        fail_reads(*this, stretch.reads);
-      }
+    for (auto begin = stretches.begin(), end = begin; begin != stretches.end(); begin = end) {
+      while (end != stretches.end() && end->part == begin->part) ++end;
+      read_stretches({begin, end});
     }
   }
 
@@ -189,13 +187,30 @@ class TFRecordSource final : public Source {
     }
   }
 
-  void read_stretch(const Stretch& stretch) const {
+  // The stretches are of one file.
+  void read_stretches(std::span<const Stretch> stretches) const {
+    const PinnedFile& pinned = parts_[stretches[0].part].file->file;
+    try {
+      const ObjectPtr file = stretches[0].planned ? stretches[0].planned : pinned.get();
+      for (const Stretch& stretch : stretches) {
+        try {
+          read_stretch(*file, stretch);
+        } catch (...) {
+          fail_reads(*this, stretch.reads);
+        }
+      }
+      pinned.check_unchanged(*file);
+    } catch (...) {
+      for (const Stretch& stretch : stretches) fail_reads(*this, stretch.reads);
+    }
+  }
+
+  void read_stretch(const Object& file, const Stretch& stretch) const {
     const IndexedFile& indexed = *parts_[stretch.part].file;
     const tfrecord::Offsets& offsets = *indexed.offsets;
     const Buffer room = Buffer::allocate(stretch.end - stretch.begin);
-    const ObjectPtr file = stretch.planned ? stretch.planned : indexed.file.get();
     const std::string_view found =
-        room.view().substr(0, file->read_some(stretch.begin, {room.data(), room.size()}));
+        room.view().substr(0, file.read_some(stretch.begin, {room.data(), room.size()}));
     for (const RecordRead& read : stretch.reads) {
       try {
         const std::size_t number = number_in(stretch.part, read.record);

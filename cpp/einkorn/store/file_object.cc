@@ -14,12 +14,7 @@ namespace {
 constexpr std::int64_t nanoseconds_a_second = 1'000'000'000;
 
 std::int64_t modified_at(const struct stat& status) {
-#ifdef __APPLE__
-  const timespec& time = status.st_mtimespec;
-#else
-  const timespec& time = status.st_mtim;
-#endif
-  return time.tv_sec * nanoseconds_a_second + time.tv_nsec;
+  return FileObject::Stamp::of(status).modified;
 }
 
 Generation generation_from(const struct stat& status) {
@@ -38,6 +33,17 @@ void make_newer(const Descriptor& file, std::int64_t old_time, const std::string
 }
 
 }  // namespace
+
+FileObject::Stamp FileObject::Stamp::of(const struct stat& status) {
+  const auto count = [](const timespec& time) {
+    return time.tv_sec * nanoseconds_a_second + time.tv_nsec;
+  };
+#ifdef __APPLE__
+  return {status.st_size, count(status.st_mtimespec), count(status.st_ctimespec)};
+#else
+  return {status.st_size, count(status.st_mtim), count(status.st_ctim)};
+#endif
+}
 
 FileObject::FileObject(Descriptor file, std::string path)
     : file_(std::move(file)), path_(std::move(path)), status_(file_.status(path_)) {}

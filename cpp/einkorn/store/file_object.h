@@ -1,4 +1,5 @@
-// One version of a file. Files are replaced and never changed, so an open one keeps its bytes.
+// One version of a file. The store replaces files and never changes one, so an open one keeps its
+// bytes, unless another program writes over it.
 #pragma once
 
 #include "einkorn/store/atomic_store.h"
@@ -8,6 +9,15 @@ namespace einkorn {
 
 class FileObject final : public Object {
  public:
+  // Times are in nanoseconds since 1970.
+  struct Stamp {
+    static Stamp of(const struct stat& status);
+
+    std::int64_t size;
+    std::int64_t modified;
+    std::int64_t changed;  // A new name, link or mode counts too.
+  };
+
   // `path` is for messages.
   FileObject(Descriptor file, std::string path);
   // Null if there is no regular file at `path`. `recheck` is as for open_if_present.
@@ -17,6 +27,9 @@ class FileObject final : public Object {
   Generation generation() const override;
   // In nanoseconds since 1970.
   std::int64_t modified() const;
+  // As it was when it was opened, and as it is.
+  Stamp stamp() const { return Stamp::of(status_); }
+  Stamp stamp_now() const { return Stamp::of(file_.status(path_)); }
   std::size_t read_some(std::uint64_t offset, std::span<std::uint8_t> out) const override;
 
  private:

@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "einkorn/base/error.h"
+#include "einkorn/store/folder.h"
+#include "einkorn/store/missing_shards.h"
 #include "einkorn/store/url.h"
 #include "einkorn/store/waiting.h"
 
@@ -20,86 +23,126 @@ bool has_value(const Store& store, const std::string& key) {
   return await(store.start_open(key, {})) != nullptr;
 }
 
-bool is_itself_a_key(const Location& pattern) {
+bool exists(const Store& store, const std::string& key) {
   try {
-    return has_value(*pattern.store, pattern.key);
+    return has_value(store, key);
   } catch (const PermissionDeniedError&) {
     // A bucket that may not be listed says this of a key that it lacks.
-    if (!pattern.store->is_remote()) throw;
+    if (!store.is_remote()) throw;
     return false;
   }
 }
 
-// Whether the whole of `key` fits `pattern`, by the rules of match_glob.
+bool fits_name(const std::string& pattern, const std::string& name, bool is_folder) {
+  const bool is_for_tools =
+      name.starts_with('_') && name.find(is_folder ? '=' : '.') == std::string::npos;
+  return pattern == name ||
+         ((!is_for_tools || pattern.starts_with('_')) &&
+          ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD | FNM_NOESCAPE) == 0);
+}
+
+// Whether the whole of `key` fits `pattern`, by the rules of GlobWalk::match.
 bool fits_glob(std::string_view pattern, std::string_view key) {
   const std::size_t pattern_end = pattern.find('/');
   const std::size_t key_end = key.find('/');
   const std::string name(pattern.substr(0, pattern_end));
+  const std::string entry(key.substr(0, key_end));
   const bool is_last = pattern_end == std::string_view::npos;
   const bool is_folder = key_end != std::string_view::npos;
   if (name == "**") {
     return fits_glob(is_last ? "*" : pattern.substr(pattern_end + 1), key) ||
-           (is_folder && !key.starts_with('.') && fits_glob(pattern, key.substr(key_end + 1)));
+           (is_folder && fits_name("*", entry, true) &&
+            fits_glob(pattern, key.substr(key_end + 1)));
   }
-  const std::string entry(key.substr(0, key_end));
-  return is_folder != is_last && !key.empty() &&
-         ::fnmatch(name.c_str(), entry.c_str(), FNM_PERIOD | FNM_NOESCAPE) == 0 &&
+  return is_folder != is_last && !key.empty() && fits_name(name, entry, is_folder) &&
          (is_last || fits_glob(pattern.substr(pattern_end + 1), key.substr(key_end + 1)));
 }
 
-// `folder` is literal, and `pattern` is what must follow it.
-void match_glob(const Store& store, std::string folder, std::string_view pattern,
-                std::vector<std::string>& keys) {
-  const std::size_t special = pattern.find_first_of(glob_characters);
-  if (special == std::string_view::npos) {
-    folder += pattern;
-    if (has_value(store, folder)) keys.push_back(std::move(folder));
-    return;
+class GlobWalk {
+ public:
+  explicit GlobWalk(StorePtr store) : store_(std::move(store)) {}
+
+  // `folder` is literal, and `pattern` is what must follow it.
+  void match(std::string folder, std::string_view pattern) {
+    const std::size_t special = pattern.find_first_of(glob_characters);
+    if (special == std::string_view::npos) {
+      folder += pattern;
+      if (has_value(*store_, folder)) keys_.push_back(std::move(folder));
+      return;
+    }
+    const std::size_t begin = pattern.rfind('/', special) + 1;
+    const std::size_t end = pattern.find('/', special);
+    folder += pattern.substr(0, begin);
+    const std::string name(pattern.substr(begin, end - begin));
+    const bool is_last = end == std::string_view::npos;
+    const std::string_view rest = is_last ? "*" : pattern.substr(end + 1);
+    if (name == "**") return match_below(folder, rest);
+    std::vector<std::string> names = list(folder, name.substr(0, special - begin), !is_last);
+    if (std::ranges::count(names, name) > 0) names = {name};
+    for (const std::string& entry : names) {
+      if (!fits_name(name, entry, !is_last)) continue;
+      is_last ? keys_.push_back(folder + entry) : match(folder + entry + "/", rest);
+    }
   }
-  const std::size_t begin = pattern.rfind('/', special) + 1;
-  const std::size_t end = pattern.find('/', special);
-  folder += pattern.substr(0, begin);
-  const std::string name(pattern.substr(begin, end - begin));
-  const bool is_last = end == std::string_view::npos;
-  const std::string_view rest = is_last ? "*" : pattern.substr(end + 1);
-  // One listing does for a bucket, which has no links to folders.
-  if (name == "**" && store.is_remote()) {
-    for (std::string& key : store.list(folder, Listing::deep)) {
-      if (fits_glob(pattern.substr(begin), std::string_view(key).substr(folder.size()))) {
-        keys.push_back(std::move(key));
+
+  std::vector<std::string> sorted_keys() {
+    std::ranges::sort(keys_);
+    keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
+    return std::move(keys_);
+  }
+
+ private:
+  void match_below(const std::string& folder, std::string_view rest) {
+    // One listing does for a store that has no links to folders.
+    if (store_->scheme() != "file") {
+      for (std::string& key :
+           select_paths(store_->list(folder, Listing::deep), folder, fmt::format("**/{}", rest))) {
+        keys_.push_back(std::move(key));
+      }
+      return;
+    }
+    const std::optional<std::string> real = canonical_folder(folder);
+    if (!real || std::ranges::count(above_, *real) > 0) return;
+    above_.push_back(*real);
+    match(folder, rest);
+    for (const std::string& entry : list(folder, "", true)) {
+      if (fits_name("*", entry, true)) match_below(folder + entry + "/", rest);
+    }
+    above_.pop_back();
+  }
+
+  // The names of the folders or of the files that begin with `start`.
+  std::vector<std::string> list(const std::string& folder, const std::string& start,
+                                bool wants_folders) const {
+    std::vector<std::string> names;
+    for (const std::string& key : store_->list(folder + start, Listing::shallow)) {
+      // In a bucket, an object may stand for the folder itself.
+      if (key.ends_with('/') != wants_folders || key == folder) continue;
+      names.push_back(
+          key.substr(folder.size(), key.size() - folder.size() - (wants_folders ? 1 : 0)));
+    }
+    if (wants_folders || store_->scheme() != "file") return names;
+    // A link that leads nowhere is a file that is missing, and not one to leave out.
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+         entry.increment(error)) {
+      if (entry->is_symlink(error) && !entry->exists(error)) {
+        names.push_back(entry->path().filename());
       }
     }
-    return;
+    return names;
   }
-  if (name == "**") {
-    std::vector<std::string> folders{folder};
-    for (const std::string& key : store.list(folder, Listing::deep)) {
-      for (std::size_t slash = key.find('/', folder.size()); slash != std::string::npos;
-           slash = key.find('/', slash + 1)) {
-        folders.push_back(key.substr(0, slash + 1));
-      }
-    }
-    std::sort(folders.begin(), folders.end());
-    folders.erase(std::unique(folders.begin(), folders.end()), folders.end());
-    for (const std::string& inside : folders) {
-      const bool hidden = ("/" + inside.substr(folder.size())).find("/.") != std::string::npos;
-      if (!hidden) match_glob(store, inside, rest, keys);
-    }
-    return;
-  }
-  for (std::string& key : store.list(folder + name.substr(0, special - begin), Listing::shallow)) {
-    const bool is_folder = key.ends_with('/');
-    // In a bucket, an object may stand for the folder itself.
-    if (is_folder == is_last || key == folder) continue;
-    const std::string entry =
-        key.substr(folder.size(), key.size() - folder.size() - (is_folder ? 1 : 0));
-    if (::fnmatch(name.c_str(), entry.c_str(), FNM_PERIOD | FNM_NOESCAPE) != 0) continue;
-    if (is_last) {
-      keys.push_back(std::move(key));
-    } else {
-      match_glob(store, std::move(key), rest, keys);
-    }
-  }
+
+  StorePtr store_;
+  std::vector<std::string> keys_;
+  std::vector<std::string> above_;  // The folders that "**" is in, so that a loop of links ends.
+};
+
+std::vector<Location> locations_in(const StorePtr& store, std::vector<std::string> keys) {
+  std::vector<Location> locations;
+  locations.reserve(keys.size());
+  for (std::string& key : keys) locations.push_back({store, std::move(key)});
+  return locations;
 }
 
 // Empty if the key is not of the form "name@N".
@@ -131,23 +174,47 @@ std::vector<Location> expand_pattern(std::string_view pattern) {
   // The current directory's own name is no part of the pattern.
   const std::string written = parse_url(pattern).path;
   const std::string base = whole.key.substr(0, whole.key.size() - written.size());
-  if (written.find_first_of("*?[@") == std::string::npos || is_itself_a_key(whole)) {
+  if (written.find_first_of("*?[@") == std::string::npos || exists(*whole.store, whole.key)) {
     return {whole};
   }
-  std::vector<std::string> keys;
-  if (written.find_first_of(glob_characters) != std::string::npos) {
-    match_glob(*whole.store, base, written, keys);
-    if (keys.empty()) throw NotFoundError(fmt::format("no file matches {}", whole.describe()));
-    std::sort(keys.begin(), keys.end());
-    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
-  } else {
-    keys = shard_names(whole.key);
-    if (keys.empty()) return {whole};
+  std::vector<std::string> keys = shard_names(whole.key);
+  if (written.find_first_of(glob_characters) == std::string::npos ||
+      (!keys.empty() && exists(*whole.store, keys[0]))) {
+    return keys.empty() ? std::vector{whole} : locations_in(whole.store, std::move(keys));
   }
-  std::vector<Location> locations;
-  locations.reserve(keys.size());
-  for (std::string& key : keys) locations.push_back({whole.store, std::move(key)});
+  GlobWalk walk(whole.store);
+  walk.match(base, written);
+  std::vector<Location> locations = locations_in(whole.store, walk.sorted_keys());
+  if (locations.empty()) throw NotFoundError(fmt::format("no file matches {}", whole.describe()));
+  std::vector<std::string> names;
+  for (const Location& location : locations) names.push_back(location.describe());
+  check_shards(names, written);
   return locations;
+}
+
+std::vector<Location> expand_folder(std::string_view url) {
+  Location folder = resolve_url(url);
+  if (!folder.key.empty() && !folder.key.ends_with('/')) folder.key += '/';
+  GlobWalk walk(folder.store);
+  walk.match(folder.key, "**");
+  return locations_in(folder.store, walk.sorted_keys());
+}
+
+std::vector<std::string> select_paths(std::vector<std::string> paths, const std::string& folder,
+                                      std::string_view pattern) {
+  std::erase_if(paths, [&](std::string_view path) {
+    return !path.starts_with(folder) || !fits_glob(pattern, path.substr(folder.size()));
+  });
+  return paths;
+}
+
+void check_shards(std::span<const std::string> paths, std::string_view pattern) {
+  const std::string last(pattern.substr(pattern.rfind('/') + 1));
+  const auto is_wanted = [&](const std::string& name) { return fits_name(last, name, false); };
+  if (const std::optional<std::string> missing = find_missing_shard(paths, is_wanted)) {
+    throw NotFoundError(
+        fmt::format("the shard {} is missing; to read the others without it, list them", *missing));
+  }
 }
 
 }  // namespace einkorn

@@ -59,6 +59,11 @@ Url parse_url(std::string_view text) {
   if (scheme == "file" || scheme == "memory") return {scheme, percent_decode(rest)};
   if (scheme == "gs" || scheme == "s3") {
     const std::string_view bucket = rest.substr(0, rest.find('/'));
+    // A secret key may have a slash in it, so none of the URL is shown.
+    if (bucket.find_first_of(":@") != std::string_view::npos) {
+      throw InvalidArgumentError(fmt::format(
+          "a {}:// URL begins with its bucket's name, and takes no credentials or port", scheme));
+    }
     return {scheme, percent_decode(rest.substr(std::min(bucket.size() + 1, rest.size()))),
             std::string(bucket)};
   }

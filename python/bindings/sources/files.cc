@@ -13,17 +13,11 @@
 #include "einkorn/sources/tfrecord_source.h"
 #include "einkorn/store/pattern.h"
 #include "einkorn/store/read_plan.h"
+#include "einkorn/store/url.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::python {
 namespace {
-
-std::vector<std::string> paths_from(const std::vector<nb::bytes>& paths) {
-  std::vector<std::string> names;
-  names.reserve(paths.size());
-  for (const nb::bytes& path : paths) names.push_back(path_from(path));
-  return names;
-}
 
 // Python's side of a PinnedFile.
 struct StoredFile {
@@ -33,7 +27,15 @@ struct StoredFile {
       const GiveUpWhen stop([this] { return unwanted->load(); });
       try {
         give_up_if_asked();
-        return function(file->get());
+        const ObjectPtr object = file->get();
+        try {
+          auto result = function(object);
+          file->check_unchanged(*object);
+          return result;
+        } catch (const CorruptDataError&) {
+          file->check_unchanged(*object);
+          throw;
+        }
       } catch (const Error& error) {
         throw_error(error.kind(),
                     "cannot read " + file->location().describe() + ": " + error.what());
@@ -66,10 +68,11 @@ std::vector<Buffer> read_spans(const StoredFile& stored, ObjectPtr file, const B
   return buffers;
 }
 
-std::vector<StoredFile> find_stored_files(const nb::bytes& pattern) {
-  return without_gil([text = path_from(pattern)] {
+template <std::vector<Location> (*expand)(std::string_view)>
+std::vector<StoredFile> find_stored(const nb::bytes& path) {
+  return without_gil([text = path_from(path)] {
     std::vector<StoredFile> files;
-    for (const Location& location : expand_pattern(text)) {
+    for (const Location& location : expand(text)) {
       files.push_back({std::make_shared<PinnedFile>(location)});
     }
     return files;
@@ -79,9 +82,14 @@ std::vector<StoredFile> find_stored_files(const nb::bytes& pattern) {
 void bind_stored_file(nb::module_& module) {
   nb::class_<StoredFile>(module, "StoredFile")
       .def("name",
+           [](const StoredFile& self) { return bytes_of(self.file->location().describe()); })
+      .def("generation",
            [](const StoredFile& self) {
-             const std::string name = self.file->location().describe();
-             return nb::bytes(name.data(), name.size());
+             return bytes_of(self.use([](const ObjectPtr& file) { return file->generation(); }));
+           })
+      .def("fingerprint",
+           [](const StoredFile& self) {
+             return self.use([&](const ObjectPtr&) { return self.file->fingerprint(); });
            })
       .def("is_remote", [](const StoredFile& self) { return self.file->is_remote(); })
       .def("give_up", [](const StoredFile& self) { *self.unwanted = true; })
@@ -98,7 +106,23 @@ void bind_stored_file(nb::module_& module) {
         }
         return arrays;
       });
-  module.def("find_stored_files", find_stored_files);
+  module.def("find_stored_files", find_stored<expand_pattern>);
+  module.def("list_stored_folder", find_stored<expand_folder>);
+  module.def("select_paths", [](const std::vector<nb::bytes>& paths, const nb::bytes& folder,
+                                const nb::bytes& pattern) {
+    std::vector<nb::bytes> chosen;
+    for (const std::string& path :
+         select_paths(paths_from(paths), path_from(folder), path_from(pattern))) {
+      chosen.push_back(bytes_of(path));
+    }
+    return chosen;
+  });
+  module.def("check_shards", [](const std::vector<nb::bytes>& paths, const nb::bytes& pattern) {
+    check_shards(paths_from(paths), path_from(pattern));
+  });
+  module.def("describe_path", [](const nb::bytes& path) {
+    return bytes_of(resolve_url(path_from(path)).describe());
+  });
   module.def("guess_format", [](const nb::bytes& start) { return guess_format(path_from(start)); });
 }
 
@@ -116,8 +140,8 @@ const Bindings file_source_bindings(Layer::sources, [](nb::module_& module) {
                return StreamHandle{without_gil([&] { return tfrecord_stream_stage(spec); })};
              });
   module.def("tfds_source", [](const nb::bytes& directory, const std::string& split,
-                               bool decodes_images, const nb::bytes& folder) {
-    const TFDSSpec spec{path_from(directory), split, decodes_images, path_from(folder)};
+                               bool decodes_images, const nb::bytes& folder, bool allows_raw) {
+    const TFDSSpec spec{path_from(directory), split, decodes_images, path_from(folder), allows_raw};
     return SourceHandle{without_gil([&] { return make_tfds_source(spec); })};
   });
 });

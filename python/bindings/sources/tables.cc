@@ -54,8 +54,9 @@ Table import_table(nb::handle rows) {
   return table;
 }
 
-SourceHandle table_source(const std::string& name, nb::handle rows, nb::handle indices) {
-  TableSpec spec{name, import_table(rows), std::nullopt};
+SourceHandle table_source(const std::string& name, nb::handle rows, nb::handle indices,
+                          const std::vector<nb::bytes>& files) {
+  TableSpec spec{name, import_table(rows), std::nullopt, MappedFiles(paths_from(files))};
   if (!indices.is_none()) spec.rows = to_native(indices).as_tensor();
   return {make_table_source(std::move(spec))};
 }
@@ -77,7 +78,7 @@ SourceHandle row_groups_source(
 
 const Bindings table_bindings(Layer::sources, [](nb::module_& module) {
   module.def("table_source", table_source, nb::arg("name"), nb::arg("rows"),
-             nb::arg("indices").none());
+             nb::arg("indices").none(), nb::arg("files"));
   module.def("row_groups_source", row_groups_source);
   module.def("row_groups_stream",
              [](const StreamHandle& rows, const std::vector<std::int64_t>& sizes) {

@@ -4,12 +4,14 @@ import argparse
 import importlib
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 import einkorn
+from einkorn import _core
 from einkorn._cli.terminal import UsageError, printable
 
 _COMMANDS = ("info", "show", "verify", "convert", "run", "config", "demo")
@@ -57,11 +59,20 @@ def _make_parser() -> _Parser:
     return parser
 
 
+def _conceal(word: str) -> str:
+    """With stand-ins for the secrets of its URLs, which no message can then show."""
+    # One may be a string of a spec, or a side of OLD=NEW.
+    parts = [word] if re.match(r"\w+://.*[?]", word) else re.split(r'("|=(?=\w+://))', word)
+    return "".join(os.fsdecode(_core.conceal_path(os.fsencode(part))) for part in parts)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Returns the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = _make_parser().parse_args(words)
+    arguments = _make_parser().parse_args(
+        list(map(_conceal, sys.argv[1:] if words is None else words))
+    )
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain(arguments, str(message))

@@ -58,6 +58,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         help="the most to hold (default: 128M, or more if the chunks and codec need it)",
     )
+    records = parser.add_argument_group("for records")
+    records.add_argument(
+        "--round-floats",
+        action="store_true",
+        help="store floats as float32 though that loses digits",
+    )
+    records.add_argument(
+        "--top-level-classes",
+        action="store_true",
+        help="take the outermost folders of images for the classes, though they look like splits",
+    )
     add_json_option(parser)
 
 

@@ -32,8 +32,8 @@ def _add_value(value: Any, name: str, features: dict[str, Any]) -> None:
     if isinstance(value, dict):
         for key, child in value.items():
             _add_value(child, f"{name}/{key}" if name else key, features)
-    elif isinstance(value, list):
-        _add_list(value, name, features)
+    elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 1):
+        _add_list(list(value), name, features)
     elif value is not None:
         _add_feature(_plain(value), name, features)
 

@@ -14,8 +14,9 @@ from typing import Any
 import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._cli import records
+from einkorn._cli.image_folder import ImageFolder
 from einkorn._cli.unfinished import MARKER
-from einkorn._paths import without_range
+from einkorn._paths import check_shards, pin_paths, select_paths, without_range
 
 
 @dataclasses.dataclass
@@ -25,7 +26,7 @@ class SavedPipeline:
 
 
 _RECORD_NAMES = {
-    r"\.parquet$": "Parquet",
+    r"\.(parquet|parq|pq)$": "Parquet",
     r"\.(jsonl|ndjson)(\.gz)?$": "JSON Lines",
     r"array_?record": "ArrayRecord",
     r"tfrec": "TFRecord",
@@ -45,7 +46,8 @@ def find(urls: Sequence[str]) -> Any:
             raise errors.InvalidArgumentError(
                 f"several inputs must be record files of one format, and {url} is not like the rest"
             )
-    return type(found[0])([path for thing in found for path in thing.paths])
+    paths = [path for thing in found for path in thing.paths]
+    return type(found[0])(paths, [path for thing in found for path in thing.given])
 
 
 def _find_one(url: str) -> Any:
@@ -90,14 +92,26 @@ def _find_files(url: str) -> Any:
     name, size = os.fsdecode(first.name()), first.size()
     head = records.read_bytes(first, 0, min(size, 4096))
     kind = _kind_by_content(head) or _kind_by_name(name)
-    is_pipeline = re.match(rb'[^{]*\{\s*"(einkorn"\s*:\s*\d|dataset"\s*:\s*\[\s*\{)', head)
-    if kind == "JSON Lines" and is_pipeline and _kind_by_name(name) is None:
+    if kind == "JSON Lines" and _kind_by_name(name) is None and _is_pipeline(first, head):
         return SavedPipeline(url, read_pipeline(url))
     if kind is None:
         raise errors.UnsupportedError(
             f"{name} is in no format that is read here: {_core.guess_format(head)}"
         )
-    return records.FORMATS[kind]([url] if pattern != url else records.find_paths("", [url], None))
+    return records.FORMATS[kind]([url] if pattern != url else pin_paths([url], ""), [url])
+
+
+def _is_pipeline(file: _core.StoredFile, head: bytes) -> bool:
+    """Its keys may have any order. One that is damaged is known by its first."""
+    if re.match(rb'[^{]*\{\s*"einkorn"\s*:\s*\d', head):
+        return True
+    if file.size() > _core.max_saved_bytes:
+        return False
+    try:
+        tree = json.loads(records.read_bytes(file, 0, file.size()))
+    except (ValueError, RecursionError):
+        return False
+    return "einkorn" in tree and bool(tree.keys() & {"dataset", "data_loader", "transform"})
 
 
 def read_pipeline(url: str) -> bytes:
@@ -125,10 +139,13 @@ def open_node(folder: ts.KvStore) -> Any:
 
 
 def _walk(root: str, inner: str = "", above: tuple[str, ...] = ()) -> list[str]:
-    """Like a store's listing, but it follows links to folders, which a class may well be."""
+    """Like a store's listing, but it follows links to folders, which a class may well be.
+
+    Each folder is in it too, with its "/".
+    """
     if (real := os.path.realpath(root + inner)) in above or not os.path.isdir(real):
         return []
-    keys = []
+    keys = [inner] if inner else []
     for entry in list(os.scandir(real)):
         if not entry.name.startswith("."):
             key = inner + entry.name
@@ -154,9 +171,9 @@ def _find_in_folder(url: str) -> Any:
     except errors.UnsupportedError:
         raise errors.NotFoundError(f"there is no file, array or group at {url}") from None
     keys = [key for key in keys if not re.search(r"(^|/)(\.|__MACOSX/)", key)]
-    if images := records.ImageFolder.among(folder, keys):
+    if images := ImageFolder.among(folder, keys):
         return images
-    kinds = {key: kind for key in keys if (kind := _kind_by_name(key))}
+    kinds = {key: kind for key in select_paths(keys, "", "**") if (kind := _kind_by_name(key))}
     if len(set(kinds.values())) != 1:
         what = (
             "record files of several formats"
@@ -167,6 +184,7 @@ def _find_in_folder(url: str) -> Any:
             f"{url} holds {what}"
         )
     paths = [(folder + key).url if "://" in url else os.path.join(url, key) for key in kinds]
-    found = records.FORMATS[next(iter(kinds.values()))](paths)
+    check_shards(paths)
+    found = records.FORMATS[next(iter(kinds.values()))](paths, [url.rstrip("/") + "/"])
     found.has_splits = any(key.endswith("dataset_info.json") for key in keys)
     return found

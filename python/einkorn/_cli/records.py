@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import argparse
+import collections
 import contextlib
 import functools
 import gzip
@@ -11,23 +13,13 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import einkorn as ek
 from einkorn import _core, errors, ops
 from einkorn._paths import without_range
-from einkorn.sources._parquet_file import find_paths
-
-__all__ = [
-    "FORMATS",
-    "ImageFolder",
-    "RecordFiles",
-    "Records",
-    "find_paths",
-    "is_image",
-    "read_bytes",
-]
+from einkorn.sources._parquet_paths import read_partitions
 
 _LONGEST_LINE = 256 << 20
 
@@ -47,8 +39,6 @@ class Records(abc.ABC):
     format: ClassVar[str]
     # Whether a record is bytes, which may be a tf.train.Example.
     is_serialized: ClassVar[bool] = False
-    # Whether the files are those of all the splits of a TFDS data set.
-    has_splits = False
 
     @abc.abstractmethod
     def facts(self) -> dict[str, Any]:
@@ -60,6 +50,18 @@ class Records(abc.ABC):
     @abc.abstractmethod
     def read(self, start: int = 0) -> Iterator[Any]:
         """After a record has failed, the iterator goes on with the next."""
+
+    @abc.abstractmethod
+    def version(self) -> str:
+        """It changes whenever a file does."""
+
+    @abc.abstractmethod
+    def check_convertible(self, arguments: argparse.Namespace) -> None:
+        """Raises if the files' names or places mean something that the records would lack."""
+
+    def read_doubtful(self) -> Iterable[Any]:
+        """Nothing, or every record with the fields that a tf.train.Example may not hold."""
+        return ()
 
     def parts(self) -> list[Records]:
         """Pieces that can be damaged separately."""
@@ -79,6 +81,21 @@ class Records(abc.ABC):
 PARSE = ops.ParseExample()
 
 
+def version_of(paths: Iterable[str]) -> str:
+    """Of files that are given by their pinned paths."""
+
+    def describe(path: str) -> Any:
+        for file in _core.find_stored_files(os.fsencode(without_range(path))):
+            # A device's number, which is in a file's generation, may change at a restart.
+            if (name := file.name()).startswith(b"/"):
+                yield file.fingerprint(), os.stat(name).st_mtime_ns
+            else:
+                yield file.size(), file.generation()
+
+    facts = ek.MapDataset.source(list(paths)).map(lambda path: repr(list(describe(path))))
+    return _core.content_digest("".join(facts.to_iter_dataset()).encode())
+
+
 def _skip(iterator: Iterator[Any], count: int) -> Iterator[Any]:
     for _ in range(count):
         next(iterator)
@@ -86,8 +103,29 @@ def _skip(iterator: Iterator[Any], count: int) -> Iterator[Any]:
 
 
 class RecordFiles(Records):
-    def __init__(self, paths: list[str]) -> None:
-        self.paths = paths
+    """`given` has the folders and globs that stand for the `paths`."""
+
+    # Whether the files are those of all the splits of a TFDS data set.
+    has_splits = False
+
+    def __init__(self, paths: list[str], given: list[str] | None = None) -> None:
+        self.paths, self.given = paths, given or paths
+
+    def version(self) -> str:
+        return version_of(self.paths)
+
+    def check_convertible(self, arguments: argparse.Namespace) -> None:
+        if self.has_splits:
+            raise errors.InvalidArgumentError(
+                f"{self.given[0]} is a TFDS data set; give one split's files, as in '*-train.*'"
+            )
+        if not isinstance(self, ParquetRows) and (
+            keys := read_partitions(self.paths, self.paths)[0]
+        ):
+            raise errors.InvalidArgumentError(
+                f"the files' folders hold the column {next(iter(keys))!r}, which the records would "
+                "lack; convert each of those folders by itself"
+            )
 
     @functools.cached_property
     def source(self) -> Any:
@@ -122,6 +160,18 @@ class ArrayRecords(RecordFiles):
 
 class ParquetRows(RecordFiles):
     format = "Parquet"
+
+    @functools.cached_property
+    def source(self) -> Any:
+        return ek.sources.ParquetDataSource(self.given)
+
+    def read_doubtful(self) -> Iterable[Any]:
+        types = self.source._open_groups().column_types()
+        columns = [name for name, kind in types.items() if re.search("double|uint64", str(kind))]
+        if not columns:
+            return ()
+        source = ek.sources.ParquetDataSource(self.given, columns)
+        return ek.MapDataset.source(source).to_iter_dataset()
 
 
 class TFRecords(RecordFiles):
@@ -180,13 +230,26 @@ class JsonLines(RecordFiles):
     def read(self, start: int = 0) -> Iterator[Any]:
         return map(_parse_line, _skip(self._lines(), start))
 
+    def read_doubtful(self) -> Iterable[Any]:
+        return self.read()
+
+
+def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        [(name, _)] = collections.Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"it has {name!r} twice")
+    return members
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_object_of)
+
 
 def _parse_line(numbered: tuple[str, int, bytes | errors.Error]) -> dict[str, Any]:
     name, number, line = numbered
     if isinstance(line, errors.Error):
         raise type(line)(f"line {number} of {name}: {line}")
     try:
-        record = json.loads(line.decode())
+        record = _JSON.decode(line.decode())
     except (ValueError, RecursionError) as error:
         cause = (
             f"{error.msg} at column {error.pos + 1}"
@@ -197,50 +260,6 @@ def _parse_line(numbered: tuple[str, int, bytes | errors.Error]) -> dict[str, An
     if not isinstance(record, dict):
         raise errors.CorruptDataError(f"line {number} of {name} is not a JSON object")
     return record
-
-
-class ImageFolder(Records):
-    """A folder for each class. Labels count the classes in the order of their names."""
-
-    format = "image folder"
-
-    def __init__(self, folder: Any, keys: list[str], left_out: int) -> None:
-        self._folder, self._keys, self._left_out = folder, keys, left_out
-        classes = sorted({key.partition("/")[0] for key in keys})
-        self._labels = {name: label for label, name in enumerate(classes)}
-
-    @classmethod
-    def among(cls, folder: Any, keys: list[str]) -> ImageFolder | None:
-        images = [key for key in keys if re.search(r"/.*\.(jpe?g|png|webp)$", key, re.I | re.S)]
-        return cls(folder, images, len(keys) - len(images)) if images else None
-
-    def facts(self) -> dict[str, Any]:
-        return {"format": self.format, "classes": list(self._labels), "other_files": self._left_out}
-
-    def count(self) -> int:
-        return len(self._keys)
-
-    def read(self, start: int = 0) -> Iterator[Any]:
-        numbers = ek.MapDataset.range(start, len(self._keys))
-        return iter(numbers.map(self._read_one).to_iter_dataset())
-
-    def _read_one(self, number: int) -> dict[str, Any]:
-        key = self._keys[number]
-        name, image = key.partition("/")[0], self._folder[os.fsencode(key)]
-        if not is_image(image):
-            guess = _core.guess_format(image[:64])
-            raise errors.CorruptDataError(
-                f"{self.locate(number)} is not a JPEG, PNG or WebP: {guess}"
-            )
-        return {
-            "image": image,
-            "label": self._labels[name],
-            "class": os.fsencode(name),
-            "path": os.fsencode(key),
-        }
-
-    def locate(self, number: int) -> str:
-        return f"{self._folder.path}{self._keys[number]}"
 
 
 FORMATS: dict[str, type[RecordFiles]] = {

@@ -14,7 +14,7 @@ from einkorn._dataset.stream_stages import lower_stream
 from einkorn._extras import import_extra
 from einkorn._paths import Path, list_paths, pin_paths
 from einkorn.sources._parquet import ParquetDataSource
-from einkorn.sources._parquet_file import find_each_path
+from einkorn.sources._parquet_paths import Found, find_parquet, one_for_each_file
 
 _INTERLEAVED_FILES = 16
 _READ_AHEAD_BYTES = 256 << 20
@@ -53,6 +53,13 @@ class _ParquetRows(ParquetDataSource):
     _name = "ParquetIterDataset"
     _like_grain = True
 
+    def __init__(self, found: Found, *arguments: Any, **keywords: Any) -> None:
+        self._found = found
+        super().__init__(found.path, *arguments, **keywords)
+
+    def _find_files(self) -> list[Found]:
+        return [self._found]
+
     def _make_source(self) -> _core.Source:
         groups = self._open_groups()
         [self.group_sizes] = groups.sizes
@@ -62,7 +69,8 @@ class _ParquetRows(ParquetDataSource):
 class ParquetIterDataset(StreamSource[dict[str, Any]]):
     """The rows of a Parquet file in order, or of up to 16 files in turn.
 
-    `path`, `columns` and `filesystem` are as for `ParquetDataSource`. Other keywords go to
+    `path`, `columns`, `filesystem` and `partition_columns` are as for `ParquetDataSource`, but a
+    list of files has no columns from its folders, as in Grain. Other keywords go to
     `pyarrow.parquet.ParquetFile`.
 
     >>> import einkorn as ek, pyarrow as pa, pyarrow.parquet as pq
@@ -79,9 +87,14 @@ class ParquetIterDataset(StreamSource[dict[str, Any]]):
         import_extra("pyarrow.parquet", "parquet", name)
         self._filesystem = read_kwargs.pop("filesystem", None)
         self._columns = read_kwargs.pop("columns", None)
+        self._partition_columns = bool(read_kwargs.pop("partition_columns", True))
         self._options = read_kwargs
         self._given_paths = list_paths(path, name)
-        self._paths = find_each_path(name, self._given_paths, self._filesystem)
+        found = find_parquet(name, self._given_paths, self._filesystem, self._partition_columns)
+        files = [os.path.basename(one.path) for one in found]
+        if files == list(map(os.path.basename, self._given_paths)):
+            found = [Found(one.path, {}) for one in found]
+        self._paths = one_for_each_file(found, self._filesystem)
 
     def _keep_parts(self, index: int, count: int) -> bool:
         if has_enough := len(self._paths) >= count:
@@ -94,7 +107,7 @@ class ParquetIterDataset(StreamSource[dict[str, Any]]):
             kept.append(turns := InterleaveIterDataset[Any](files, cycle_length=_INTERLEAVED_FILES))
             return lower_stream(turns, kept)
         source = _ParquetRows(
-            self._paths,
+            self._paths[0],
             self._columns,
             self._filesystem,
             cache_bytes=self._cache_bytes,

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from einkorn import _core
+from einkorn._dataset.hugging_face_stages import has_shuffle_buffer, shards_make_up
 from einkorn._dataset.stream_source import StreamSource
 from einkorn._dataset.stream_stages import lower_user_stream
 from einkorn._dataset.user_stream import UserStream
@@ -164,20 +165,16 @@ class HFIterDataset(IterableIterDataset[T]):
         super().__init__(hf_ds)
 
     def _keep_parts(self, index: int, count: int) -> bool:
-        if has_enough := getattr(self._iterable, "num_shards", count) >= count:
-            self._iterable = self._iterable.shard(num_shards=count, index=index)
-        return has_enough
+        if getattr(self._iterable, "num_shards", count) < count or not shards_make_up(
+            self._iterable
+        ):
+            return False
+        self._iterable = self._iterable.shard(num_shards=count, index=index)
+        return True
 
     def _open(self, state: Any) -> tuple[Iterator[T], Any]:
         # Its position lives in the objects that it is made of, so each iterator needs its own.
         source = copy.deepcopy(self._iterable)
-        if _has_shuffle_buffer(getattr(source, "_ex_iterable", None)):
+        if has_shuffle_buffer(source):
             return iter(source), None
         return _open_with_state(source, state)
-
-
-def _has_shuffle_buffer(stage: Any) -> bool:
-    if stage is None:
-        return False
-    parents = [getattr(stage, "ex_iterable", None), *getattr(stage, "ex_iterables", ())]
-    return "BufferShuffled" in type(stage).__name__ or any(map(_has_shuffle_buffer, parents))

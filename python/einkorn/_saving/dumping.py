@@ -122,6 +122,7 @@ def _parquet_source(source: Any) -> Tree | None:
         "columns": source._columns,
         "cache_bytes": source._cache_bytes,
         "read_options": source._read_options,
+        "partition_columns": source._partition_columns,
     }
 
 
@@ -137,6 +138,7 @@ _SOURCES: dict[type, Callable[[Any], Tree | None]] = {
         "directory": _path(s._directory),
         "split": s._split,
         "decode_images": s._decode_images,
+        "raw_features": s._raw_features,
         "index_dir": _path(s._index_dir) or None,
     },
     sources.TFRecordDataSource: lambda s: {
@@ -334,6 +336,7 @@ def _parquet_stream(ds: Any, dumper: _Dumper) -> Tree:
         if isinstance(ds._columns, str)
         else ds._columns and list(ds._columns),
         "read_options": ds._options,
+        "partition_columns": ds._partition_columns,
         "shards": _shards(ds),
     }
 

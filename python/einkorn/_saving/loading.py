@@ -232,8 +232,8 @@ def _iterable(placeholder: Any, hugging_face: bool, shards: list[list[int]]) -> 
     )
 
 
-def _parquet(paths: Any, columns: Any, read_options: Tree, shards: list[list[int]]) -> Any:
-    return _sharded(more.ParquetIterDataset(paths, columns=columns, **read_options), shards)
+def _parquet(paths: Any, read_options: Tree, shards: list[list[int]], **keywords: Any) -> Any:
+    return _sharded(more.ParquetIterDataset(paths, **keywords, **read_options), shards)
 
 
 def _mix_streams(datasets: list[Any], weights: Any, names: Any) -> Any:

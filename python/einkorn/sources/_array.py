@@ -1,6 +1,7 @@
 """Rows of arrays as a source."""
 
 import operator
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,9 +16,10 @@ from einkorn.sources._native import NativeSource
 class ArrayDataSource(NativeSource):
     """The rows of one array, or of a dict or tuple of equally long arrays.
 
-    NumPy's arrays in C order, memory-mapped ones too, are read where they lie and must not change
-    meanwhile; their rows are read-only views. einkorn's and zarr-python's arrays of numbers are
-    decoded as they are needed, and up to `cache_bytes` of them are kept. Any other is copied once.
+    NumPy's arrays in C order, memory-mapped ones too, are read where they lie, and their rows
+    are read-only views. A mapped file that is written over is a `ConflictError`. einkorn's and
+    zarr-python's arrays of numbers are decoded as they are needed, and up to `cache_bytes` of them
+    are kept. Any other is copied once.
 
         >>> import numpy as np, einkorn as ek
         >>> source = ek.sources.ArrayDataSource({"x": np.eye(3), "y": np.arange(3)})
@@ -39,6 +41,15 @@ class ArrayDataSource(NativeSource):
                 "ArrayDataSource: the arrays must have equally many rows, but "
                 f"{found or 'there are none'}"
             )
+        if self._mapped_files():
+            # They are watched from here on.
+            len(self)
+
+    def _mapped_files(self) -> list[bytes]:
+        """A map of mode "w+" is being written by this program."""
+        arrays = self._named_arrays().values()
+        maps = (a for a in arrays if isinstance(a, np.memmap) and a.mode != "w+")
+        return list({os.fsencode(array.filename) for array in maps if array.filename})
 
     def _named_arrays(self) -> dict[str, np.ndarray]:
         named: dict[str, np.ndarray] = {}
@@ -60,7 +71,7 @@ class ArrayDataSource(NativeSource):
         if chunked:
             return _core.chunked_rows_source(chunked, form, self._cache_bytes)
         mapped = any(isinstance(array, np.memmap) for array in self._named_arrays().values())
-        return _core.array_source(form, mapped)
+        return _core.array_source(form, mapped, self._mapped_files())
 
     def __getitem__(self, record_key: int) -> Any:
         row = operator.index(record_key)

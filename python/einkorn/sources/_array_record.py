@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol, Self
 
 from einkorn import _core, errors
-from einkorn._paths import absolute, pin_paths, without_range
+from einkorn._paths import absolute, pin_paths, shown, without_range
 from einkorn.sources._native import NativeSource
 
 
@@ -79,7 +79,7 @@ class ArrayRecordDataSource(NativeSource):
 
     def __repr__(self) -> str:
         # Saved states hold this text, so it has to equal Grain's.
-        digest = hashlib.sha1(os.fsencode("".join(self.paths)), usedforsecurity=False)
+        digest = hashlib.sha1(os.fsencode("".join(map(shown, self.paths))), usedforsecurity=False)
         return f"ArrayRecordDataSource(hash_of_paths={digest.hexdigest()})"
 
 

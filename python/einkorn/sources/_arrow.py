@@ -19,6 +19,7 @@ _NATIVE_LEAVES = (
     "binary_view",
     "fixed_size_binary",
 )
+_MOST_AXES = 8
 _NATIVE_PARENTS = ("list", "large_list", "fixed_size_list", "map", "struct")
 
 
@@ -31,7 +32,10 @@ def is_native(kind: Any) -> bool:
 
     if isinstance(kind, pa.BaseExtensionType):
         name = kind.extension_name
-        holds_arrays = name == "arrow.fixed_shape_tensor" or name.endswith("DExtensionType")
+        holds_arrays = name.endswith("DExtensionType")
+        if isinstance(kind, pa.FixedShapeTensorType):
+            axes = list(range(len(kind.shape)))
+            holds_arrays = list(kind.permutation or axes) == axes and len(axes) < _MOST_AXES
         return holds_arrays and is_native(kind.storage_type)
     if pa.types.is_dictionary(kind):
         return is_native(kind.value_type)

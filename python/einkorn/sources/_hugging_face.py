@@ -1,5 +1,6 @@
 """The source of a Hugging Face data set."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,9 @@ class HuggingFaceDataSource(NativeSource):
         self._dataset = dataset.with_format(
             form["type"], form["columns"], form["output_all_columns"], **form["format_kwargs"]
         )
+        if self._dataset.cache_files:
+            # They are watched from here on.
+            len(self)
 
     def _make_source(self) -> _core.Source:
         from datasets.features.features import require_decoding
@@ -55,7 +59,7 @@ class HuggingFaceDataSource(NativeSource):
                 table.column_names,
                 lambda records, _, __: dataset.__getitems__(records),
             )
-            return _core.table_source(_NAME, rows, _row_numbers(dataset))
+            return self._lower(rows)
 
         if not form["output_all_columns"]:
             table = table.select([name for name in table.column_names if name in form["columns"]])
@@ -69,7 +73,11 @@ class HuggingFaceDataSource(NativeSource):
         def complete(records: list[int], _: list[int], values: list[dict[str, Any]]) -> list[Any]:
             return [a | b for a, b in zip(values, decoded.__getitems__(records), strict=True)]  # type: ignore[union-attr]
 
-        return _core.table_source(_NAME, ArrowRows(table, foreign, complete), _row_numbers(dataset))
+        return self._lower(ArrowRows(table, foreign, complete))
+
+    def _lower(self, rows: ArrowRows) -> _core.Source:
+        files = [os.fsencode(file["filename"]) for file in self._dataset.cache_files]
+        return _core.table_source(_NAME, rows, _row_numbers(self._dataset), files)
 
     def __repr__(self) -> str:
         return f"{_NAME}(columns={self._dataset.column_names}, rows={len(self._dataset)})"

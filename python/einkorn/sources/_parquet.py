@@ -12,7 +12,8 @@ from einkorn._extras import import_extra
 from einkorn._paths import Path, list_paths
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._native import NativeSource
-from einkorn.sources._parquet_file import ParquetFile, find_paths, open_found
+from einkorn.sources._parquet_file import ParquetFile
+from einkorn.sources._parquet_paths import Found, find_parquet, open_found
 
 _KEPT_FOOTER_BYTES = 8 << 20
 _FOOTERS_AT_ONCE = 16
@@ -24,7 +25,8 @@ class ParquetDataSource(NativeSource):
     `paths` is one item or many: a path or URL, a glob, "name@N" or a folder. With a PyArrow or
     fsspec `filesystem`, they are paths on that. Numbers keep their dtypes, a list of numbers is an
     array, and a null is None. Reading a row decodes its row group, and up to `cache_bytes` of those
-    are kept, so shuffle larger data with `block_shuffle`.
+    are kept, so shuffle larger data with `block_shuffle`. Folders named key=value are columns,
+    unless `partition_columns` is false.
 
         >>> import einkorn as ek, pyarrow as pa, pyarrow.parquet as pq
         >>> pq.write_table(pa.table({"word": ["a", "b"], "ids": [[1], [2, 3]]}), "words.parquet")
@@ -43,6 +45,7 @@ class ParquetDataSource(NativeSource):
         *,
         cache_bytes: int = 1 << 30,
         read_options: dict[str, Any] | None = None,
+        partition_columns: bool = True,
     ) -> None:
         import_extra("pyarrow.parquet", "parquet", self._name)
         self._paths = list_paths(paths, self._name)
@@ -50,13 +53,17 @@ class ParquetDataSource(NativeSource):
         self._filesystem = filesystem
         self._cache_bytes = operator.index(cache_bytes)
         self._read_options = dict(read_options or {})
+        self._partition_columns = bool(partition_columns)
         if self._cache_bytes < 0 or (columns is not None and not self._columns):
             raise errors.InvalidArgumentError(
                 f"{self._name}: cache_bytes must not be negative, and columns not empty"
             )
-        self._found_paths = find_paths(self._name, self._paths, filesystem)
+        self._found_paths = self._find_files()
         # A missing or broken file is reported here, and not at the first read.
         len(self)
+
+    def _find_files(self) -> list[Found]:
+        return find_parquet(self._name, self._paths, self._filesystem, self._partition_columns)
 
     def _open_groups(self) -> _RowGroups:
         files = open_found(self._name, self._found_paths, self._filesystem)
@@ -83,11 +90,7 @@ class _RowGroups:
         self._types: dict[str, tuple[Any, str]] = {}
         self._footers: dict[int, Any] = {}
         self.sizes: list[list[int]] = []
-        for number, footer in enumerate(self._read_footers()):
-            if footer is None:
-                self.sizes.append([])
-                continue
-            metadata, schema = footer
+        for number, (metadata, schema) in enumerate(self._read_footers()):
             groups = range(metadata.num_row_groups)
             self.sizes.append([metadata.row_group(group).num_rows for group in groups])
             if any(self.sizes[-1]):
@@ -140,6 +143,9 @@ class _RowGroups:
                     f"{known or 'missing'} in {other} and {kind or 'missing'} in {path}"
                 )
 
+    def column_types(self) -> dict[str, Any]:
+        return {name: kind for name, (kind, _) in self._types.items()}
+
     def _keep_footer(self, number: int, metadata: Any) -> None:
         # Replaced whole, so that threads need no lock, which a fork could leave held.
         footers, size = {number: metadata}, metadata.serialized_size
@@ -151,7 +157,7 @@ class _RowGroups:
     def _load(self, number: int, group: int) -> ArrowRows:
         file = self._files[number]
         if (metadata := self._footers.get(number)) is None:
-            metadata = (file.read_footer(self._options) or [None])[0]
+            metadata = file.read_footer(self._options)[0]
             self._keep_footer(number, metadata)
         table = file.read_group(group, metadata, list(self._types), self._options)
         foreign, like_grain = table.select(self._foreign), self._like_grain
@@ -174,5 +180,9 @@ class _RowGroups:
 
 
 def _take(column: Any, rows: list[int], like_grain: bool) -> Any:
+    import pyarrow as pa
+
     chosen = column.take(rows)
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        return [row.to_numpy().copy() if row.is_valid else None for row in chosen]
     return chosen.to_numpy(zero_copy_only=False) if like_grain else chosen.to_pylist()

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from einkorn import _core, errors
-from einkorn._paths import is_web_url, pin_paths
+from einkorn._paths import shown
 
 _WIDEST_GAP = 1 << 20
 _VALUES_AT_ONCE = 1 << 18
+# As many as PyArrow reads in search of a footer.
+_TAIL_BYTES = 64 << 10
+
+# The values of the columns that a file's folders stand for.
+Partition = dict[str, int | str | None]
 
 
 class _StoredReader:
@@ -71,10 +74,15 @@ class _StoredReader:
 class ParquetFile:
     """Any thread may use one. `user` begins its messages."""
 
-    def __init__(self, user: str, place: _core.StoredFile | str, filesystem: Any) -> None:
-        self.name = place if isinstance(place, str) else os.fsdecode(place.name())
+    def __init__(
+        self, user: str, place: _core.StoredFile | str, partition: Partition, filesystem: Any
+    ) -> None:
+        self.name = shown(place) if isinstance(place, str) else os.fsdecode(place.name())
         self._user, self._place, self._filesystem = user, place, filesystem
-        self._size: int | None = None
+        self._partition = partition
+        self._version: tuple[int, int | None] | None = None
+        # Of a few of its bytes, once its footer has been read.
+        self.fingerprint = ""
         if isinstance(place, str):
             self.is_remote = filesystem.type_name in ("s3", "gcs", "abfs", "hdfs")
         else:
@@ -86,31 +94,45 @@ class ParquetFile:
 
         place = self._place
         try:
-            is_stored = not isinstance(place, str)
-            reader = _StoredReader(place) if is_stored else self._filesystem.open_input_file(place)  # type: ignore[arg-type]
-            with contextlib.closing(reader):
-                if self._size not in (None, reader.size()):
-                    raise errors.ConflictError(f"{self.name} has changed since it was first opened")
-                self._size = reader.size()
-                yield reader
+            if not isinstance(place, str):
+                with contextlib.closing(_StoredReader(place)) as reader:
+                    yield reader
+                return
+            with contextlib.closing(self._filesystem.open_input_file(place)) as reader:
+                self._check_version(place)
+                try:
+                    yield reader
+                finally:
+                    self._check_version(place)
         except errors.Error as error:
             raise type(error)(f"{self._user}: {error}") from None
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise _kind_of(error)(f"{self._user}: cannot read {self.name}: {error}") from error
+            cause = str(error).replace(place, self.name) if isinstance(place, str) else error
+            raise _kind_of(error)(f"{self._user}: cannot read {self.name}: {cause}") from None
+
+    def _check_version(self, path: str) -> None:
+        about = self._filesystem.get_file_info(path)
+        if self._version not in (None, (about.size, about.mtime_ns)):
+            raise errors.ConflictError(f"{self.name} has changed since it was first opened")
+        self._version = about.size, about.mtime_ns
 
     def give_up(self) -> None:
         """Ends other threads' waits for a server. The file is of no further use."""
         if not isinstance(self._place, str):
             self._place.give_up()
 
-    def read_footer(self, options: dict[str, Any]) -> tuple[Any, Any] | None:
-        """Returns the metadata and the Arrow schema, or None for a file of no bytes."""
+    def read_footer(self, options: dict[str, Any]) -> tuple[Any, Any]:
+        """Returns the metadata and the Arrow schema."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         with self._open() as reader:
             if reader.size() == 0:
-                return None
+                raise errors.CorruptDataError(
+                    f"cannot read {self.name}: it has no bytes, as after a write or a download "
+                    "that failed; even a table of no rows has a footer"
+                )
+            self.fingerprint = _core.content_digest(_sample(reader))
             try:
                 file = pq.ParquetFile(reader, **options)
             except pa.ArrowInvalid as error:
@@ -120,7 +142,11 @@ class ParquetFile:
                 if start.startswith(b"PAR1"):
                     cause = f"it is cut short or damaged: {error}"
                 raise errors.CorruptDataError(f"cannot read {self.name}: {cause}") from None
-            return file.metadata, file.schema_arrow
+            schema = file.schema_arrow
+            for name, value in self._partition.items():
+                if name not in schema.names:
+                    schema = schema.append(pa.field(name, _repeated(value, 0).type))
+            return file.metadata, schema
 
     def read_group(
         self, group: int, metadata: Any, columns: Sequence[str], options: dict[str, Any]
@@ -134,13 +160,36 @@ class ParquetFile:
             # Arrow's own threads must not call into Python: they would outlive the interpreter.
             defaults = {"page_checksum_verification": True, "pre_buffer": not is_stored}
             file = pq.ParquetFile(reader, **{**defaults, **options, "metadata": metadata})
-            table = _decode_group(file, group, list(columns))
+            stored = set(file.schema_arrow.names) if self._partition else columns
+            table = _decode_group(file, group, [name for name in columns if name in stored])
             if table.num_rows != metadata.row_group(group).num_rows:
                 raise errors.CorruptDataError(
                     f"cannot read {self.name}: row group {group} has {table.num_rows} rows, and "
                     f"its footer says {metadata.row_group(group).num_rows}"
                 )
+            for name in columns:
+                if name not in stored:
+                    table = table.append_column(
+                        name, _repeated(self._partition[name], table.num_rows)
+                    )
             return table.select(columns)
+
+
+def _sample(reader: Any) -> bytes:
+    size = reader.size()
+    tail = max(size - _TAIL_BYTES, 0)
+    if isinstance(reader, _StoredReader):
+        reader.fetch([(tail, size)])
+    reader.seek(0)
+    head = reader.read(128)
+    reader.seek(tail)
+    return b"%d%b%b" % (size, head, reader.read(size - tail))
+
+
+def _repeated(value: int | str | None, count: int) -> Any:
+    import pyarrow as pa
+
+    return pa.repeat(pa.scalar(value, pa.int32() if isinstance(value, int) else None), count)
 
 
 def _kind_of(error: Exception) -> type[errors.Error]:
@@ -180,83 +229,3 @@ def _decode_group(file: Any, group: int, columns: list[str]) -> Any:
         if pieces := list(file.iter_batches(rows, [group], columns, use_threads=False)):
             return pa.Table.from_batches(pieces)
     return file.read_row_group(group, columns, use_threads=False)
-
-
-def find_paths(user: str, paths: Sequence[str], filesystem: Any) -> list[str]:
-    """As `pin_paths`. A folder stands for each *.parquet under it."""
-    if filesystem is None:
-        return pin_paths(paths, user, _find_stored)
-    try:
-        return [name for path in paths for name in _find_on(_as_arrow(filesystem), path)]
-    except errors.Error as error:
-        raise type(error)(f"{user}: {error}") from None
-
-
-def find_each_path(user: str, paths: Sequence[str], filesystem: Any) -> list[str]:
-    """As `find_paths`, with one path for each file also of a web server's "name@N"."""
-    found = []
-    for path in find_paths(user, paths, filesystem):
-        shards = open_found(user, [path], None) if filesystem is None and is_web_url(path) else []
-        found += [shard.name for shard in shards] if len(shards) > 1 else [path]
-    return found
-
-
-def open_found(user: str, found: Sequence[str], filesystem: Any) -> list[ParquetFile]:
-    """The files of `find_paths`, with no request to a server."""
-    if filesystem is not None:
-        return [ParquetFile(user, path, _as_arrow(filesystem)) for path in found]
-    stored = (file for path in found for file in _core.find_stored_files(os.fsencode(path)))
-    return [ParquetFile(user, file, None) for file in stored]
-
-
-def _as_arrow(filesystem: Any) -> Any:
-    import pyarrow.fs
-
-    if isinstance(filesystem, pyarrow.fs.FileSystem):
-        return filesystem
-    return pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem))
-
-
-def _find_stored(path: bytes) -> list[_core.StoredFile]:
-    inside = path.rstrip(b"/") + b"/**/*.parquet"
-    if path.endswith(b"/") or os.path.isdir(path):
-        return _core.find_stored_files(inside)
-    files = _core.find_stored_files(path)
-    if len(files) == 1 and b"://" in path and not _has_bytes(files[0]):
-        with contextlib.suppress(errors.NotFoundError, errors.UnsupportedError):
-            return _core.find_stored_files(inside)
-    return files
-
-
-def _has_bytes(file: _core.StoredFile) -> bool:
-    """In a bucket, an empty object may stand for a folder."""
-    try:
-        return file.size() > 0
-    except (errors.NotFoundError, errors.InvalidArgumentError):
-        return False
-
-
-def _find_on(filesystem: Any, path: str) -> list[str]:
-    from pyarrow.fs import FileSelector, FileType
-
-    kind = filesystem.get_file_info(path).type
-    special = re.search(r"[*?[]", path)
-    if kind == FileType.Directory:
-        folder, pattern = path, "*.parquet"
-    elif special and kind == FileType.NotFound:
-        folder, pattern = path[: special.start()].rpartition("/")[0], path
-    else:
-        return [path]
-    is_deep = kind == FileType.Directory or "**" in path
-    found = filesystem.get_file_info(FileSelector(folder, allow_not_found=True, recursive=True))
-    names = sorted(
-        entry.path
-        for entry in found
-        if entry.is_file
-        and not entry.base_name.startswith(".")
-        and fnmatch.fnmatchcase(entry.path, pattern.replace("**/", "*"))
-        and (is_deep or entry.path.count("/") == path.count("/"))
-    )
-    if not names:
-        raise errors.NotFoundError(f"no file matches {path}")
-    return names

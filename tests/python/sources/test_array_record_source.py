@@ -150,11 +150,8 @@ def test_a_cut_file(tmp_path):
         os.truncate(path, cut)
         with pytest.raises(errors.CorruptDataError, match=r"file: it is cut short"):
             ArrayRecordDataSource(path)
-    assert broken_records(opened, records) == list(range(95, 200))
-    read = []
-    with pytest.raises(errors.CorruptDataError, match="record 95 of"):
-        read.extend(opened)
-    assert read == records[:95]
+    with pytest.raises(errors.ConflictError, match=r"record 0 of .*file: .*written over"):
+        opened[0]
 
 
 MANY_SHARDS = """

@@ -5,6 +5,7 @@ import datasets
 import grain
 import numpy as np
 import pytest
+from datasets.distributed import split_dataset_by_node
 from support.comparing import as_builtins, assert_resumes, plain, trace, without_stamp
 from support.source_checks import assert_is_a_full_source, assert_is_a_full_stream, values
 
@@ -132,6 +133,34 @@ def test_a_changed_stream_resumes_exactly(stream, change):
     rows, states = trace(dataset)
     assert rows == values(change(stream))
     assert_resumes(dataset, rows, states, every=2)
+
+
+CHANGES = {
+    "skip": lambda s: s.skip(5),
+    "take": lambda s: s.take(7),
+    "batch": lambda s: s.batch(4),
+    "index": lambda s: s.map(lambda row, i: {"at": i}, with_indices=True),
+    "nth": lambda s: s.filter(lambda row, i: i % 4, with_indices=True),
+    "group": lambda s: s.map(
+        lambda rows: {k: v[:1] for k, v in rows.items()}, batched=True, batch_size=4
+    ),
+    "interleave": lambda s: datasets.interleave_datasets([s, s.filter(lambda row: row["n"] < 9)]),
+    "node": lambda s: split_dataset_by_node(s, 1, 2),
+    "map": lambda s: s.map(lambda row: {"m": -1}),
+    "shuffle": lambda s: s.shuffle(seed=0, buffer_size=4),
+    "concatenate": lambda s: datasets.concatenate_datasets([s, s]),
+    "repeat": lambda s: s.repeat(2),
+    "format": lambda s: s.select_columns("n").with_format("numpy"),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_the_shards_of_a_changed_stream_make_it_up(stream, name):
+    for changed in (CHANGES[name](stream), CHANGES[name](CHANGES["map"](stream).shuffle(seed=1))):
+        for count in (2, 3, 4):
+            options = [ek.sharding.ShardOptions(i, count) for i in range(count)]
+            rows = [row for own in options for row in HFIterDataset(changed).shard(own)]
+            assert sorted(map(repr, rows)) == sorted(map(repr, changed))
 
 
 def test_two_iterators_of_a_stream_have_positions_of_their_own(stream):

@@ -58,7 +58,7 @@ def numbered(start, stop):
 def shards(tmp_path):
     for name, bounds in {"a": (0, 11), "b": (0, 0), "c": (11, 30), "d": (30, 34)}.items():
         pq.write_table(numbered(*bounds), tmp_path / f"{name}.parquet", row_group_size=4)
-    (tmp_path / "e.parquet").touch()
+    (tmp_path / "_SUCCESS").touch()
     return f"{tmp_path}/*.parquet"
 
 

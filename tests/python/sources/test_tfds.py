@@ -150,7 +150,7 @@ def test_wrong_splits_are_refused(array_records):
             TFDSDataSource(array_records.data_dir, split)
 
 
-def tiny(folder, features, records, count=None):
+def tiny(folder, features, records, count=None, **options):
     with ek.records.TFRecordWriter(folder / "tiny-train.tfrecord-00000-of-00001") as writer:
         for record in records:
             writer.write(ek.records.encode_example(record))
@@ -158,7 +158,7 @@ def tiny(folder, features, records, count=None):
     (folder / "dataset_info.json").write_text(json.dumps({"name": "tiny", "splits": splits}))
     if features is not None:
         (folder / "features.json").write_text(json.dumps(features))
-    return TFDSDataSource(folder)
+    return TFDSDataSource(folder, **options)
 
 
 def one_feature(node):
@@ -180,18 +180,40 @@ def test_a_record_that_does_not_fit_names_its_file_and_feature(tmp_path, record,
 def test_optional_custom_older_and_absent_descriptions(tmp_path):
     optional = one_feature({"tensor": {"dtype": "int64", "optional": True}})
     assert list(tiny(tmp_path, optional, [{"x": 1}, {}])) == [{"x": 1}, {"x": None}]
-    custom = tiny(tmp_path, one_feature({"jsonFeature": {"json": "{}"}}), [{"x/a": [1], "y": 2}])
+    unknown = one_feature({"pythonClassName": "my.Tokens", "jsonFeature": {"json": "{}"}})
+    with pytest.raises(ek.errors.UnsupportedError, match=r'"x" .* "my.Tokens".*raw_features'):
+        tiny(tmp_path, unknown, [{}])
+    custom = tiny(tmp_path, unknown, [{"x/a": [1], "y": 2}], raw_features=True)
     assert as_builtins(custom[0]) == {"x": {"a": [1]}}
     tensor = {"type": "a.Tensor", "content": {"shape": [None, 1], "dtype": "uint8"}}
     older = tiny(tmp_path, {"type": "a.FeaturesDict", "content": {"x": tensor}}, [{"x": [1, 2]}])
     assert plain(older[0]) == {"x": ("uint8", (2, 1), [[1], [2]])}
     (tmp_path / "features.json").unlink()
-    assert as_builtins(tiny(tmp_path, None, [{"x": 1, "y": b"a"}])[0]) == {"x": [1], "y": [b"a"]}
+    with pytest.raises(ek.errors.NotFoundError, match=r"features.json.*raw_features"):
+        tiny(tmp_path, None, [{}])
+    raw = tiny(tmp_path, None, [{"x": 1, "y": b"a"}], raw_features=True)
+    assert as_builtins(raw[0]) == {"x": [1], "y": [b"a"]}
+
+
+def test_an_image_that_cannot_be_decoded_is_not_silently_a_file(tmp_path):
+    planes = one_feature({"image": {"dtype": "uint8", "shape": {"dimensions": [2, 2, 9]}}})
+    with pytest.raises(ek.errors.UnsupportedError, match=r'"x" .*raw_features'):
+        tiny(tmp_path, planes, [{"x": b"file"}])
+    assert tiny(tmp_path, planes, [{"x": b"file"}], decode_images=False)[0] == {"x": b"file"}
+
+
+@pytest.mark.parametrize("count", [1, 7, 40, 150])
+def test_a_percentage_from_the_end_is_that_share(tmp_path, count):
+    tiny(tmp_path, one_feature({"classLabel": {}}), [{"x": i} for i in range(count)])
+    for percent in (0.1, 1, 3, 25, 100):
+        parts = [f"train[:-{percent}%]", f"train[-{percent}%:]"]
+        rest, last = ([row["x"] for row in TFDSDataSource(tmp_path, part)] for part in parts)
+        assert rest + last == list(range(count)) and len(last) == round(count * percent / 100)
 
 
 def test_damaged_folders_are_named(tmp_path):
     with pytest.raises(ek.errors.CorruptDataError, match="after 1 records, and should have 2"):
-        tiny(tmp_path, None, [{"x": 1}], count=2)[0]
+        tiny(tmp_path, None, [{"x": 1}], count=2, raw_features=True)[0]
     for text in ["{", "[]", '{"splits": [{"shardLengths": ["-1"]}]}', '{"splits": 3}']:
         (tmp_path / "dataset_info.json").write_text(text)
         with pytest.raises(ValueError, match=str(tmp_path)):

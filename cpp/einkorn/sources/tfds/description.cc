@@ -114,6 +114,7 @@ Feature read_image_feature(const std::string& key, const Json& content, bool is_
       (image.shape.size() == 3 && (image.shape[2] == 0 || image.shape[2] > 4))) {
     // Still encoded.
     image = leaf_feature(key, std::nullopt);
+    image.unknown_class = "Image";
   }
   return is_video ? parent_feature(Feature::Kind::sequence, key, std::move(image)) : image;
 }
@@ -181,6 +182,7 @@ Feature read_feature(const std::string& key, const Json& node) {
   if (kind == "boundingBox") return leaf_feature(key, DType::float32, {4});
   Feature raw;
   raw.key = key;
+  raw.unknown_class = class_name;
   return raw;
 }
 

@@ -44,6 +44,8 @@ struct Feature {
   Encoding encoding = Encoding::none;
   bool is_optional = false;
   bool is_sound = false;
+  // Its class, if values come as the record has them, for want of knowing what they mean.
+  std::optional<std::string> unknown_class;
 };
 
 // These throw a CorruptDataError that gives the cause, and not the file.

@@ -64,7 +64,8 @@ std::int64_t find_boundary(std::string_view text, const std::vector<std::int64_t
   const auto percent = parse_bound<double>(text.substr(0, text.size() - 1), part);
   if (!(std::abs(percent) <= 100)) refuse_split(part, "has a percentage outside -100 to 100");
   // Halves go to the even number.
-  return from_either_end(std::llrint(percent * static_cast<double>(size) / 100), size);
+  const std::int64_t offset = std::llrint(percent * static_cast<double>(size) / 100);
+  return percent < 0 ? size + offset : offset;
 }
 
 void select_from(const DatasetInfo& info, const Split& split, std::string slice,

@@ -11,12 +11,31 @@
 #include "einkorn/sources/tfds/decoder.h"
 #include "einkorn/sources/tfds/splits.h"
 #include "einkorn/sources/tfrecord_source.h"
+#include "einkorn/store/network/secrets.h"
 #include "einkorn/store/url.h"
 
 namespace einkorn {
 namespace {
 
 constexpr std::uint64_t max_description_bytes = std::uint64_t{256} << 20;
+
+// The query of a web server's URL stays at the end.
+std::string path_inside(const std::string& folder, std::string_view name) {
+  const bool is_web = folder.starts_with("http://") || folder.starts_with("https://");
+  const std::size_t end = std::min(is_web ? folder.find('?') : folder.npos, folder.size());
+  const std::string_view head = std::string_view(folder).substr(0, end);
+  return fmt::format("{}{}{}{}", head, head.ends_with('/') ? "" : "/", name, folder.substr(end));
+}
+
+void refuse_raw_features(const tfds::Feature& feature, bool decodes_images) {
+  for (const tfds::Feature& child : feature.children) refuse_raw_features(child, decodes_images);
+  const bool is_wanted_file = feature.kind == tfds::Feature::Kind::tensor && !decodes_images;
+  if (!feature.unknown_class || is_wanted_file) return;
+  throw UnsupportedError(fmt::format(
+      "the feature {} is of the class {}, in a form that is not decoded here; to get the values as "
+      "the records have them, pass raw_features=True",
+      quote(feature.key), quote(*feature.unknown_class)));
+}
 
 // Nothing if there is no such file.
 template <typename Parsed>
@@ -33,7 +52,7 @@ std::optional<Parsed> read_tfds_file(const std::string& url, Parsed (*parse)(std
 }
 
 std::vector<std::string> list_subfolders(const std::string& url) {
-  Location folder = resolve_url(url + "/");
+  Location folder = resolve_url(url);
   if (!folder.key.empty() && !folder.key.ends_with('/')) folder.key += '/';
   std::vector<std::string> names;
   try {
@@ -100,18 +119,18 @@ class TFDSSource final : public Source, public HasBlocks {
 };
 
 std::string find_tfds_folder(const std::string& directory) {
-  std::string folder = directory.empty() ? "." : directory;
-  if (folder.ends_with('/') && !folder.ends_with("://")) folder.pop_back();
-  const Location info = resolve_url(folder + "/dataset_info.json");
+  std::string folder = directory.empty() ? "." : network::conceal_path(directory);
+  const Location info = resolve_url(path_inside(folder, "dataset_info.json"));
   if (info.store->open(info.key)) return folder;
   const std::vector<std::string> inside = list_subfolders(folder);
-  if (const auto version = latest_version(inside)) return folder + "/" + *version;
-  auto config = read_tfds_file(folder + "/.config/metadata.json", tfds::parse_default_config);
+  if (const auto version = latest_version(inside)) return path_inside(folder, *version);
+  auto config =
+      read_tfds_file(path_inside(folder, ".config/metadata.json"), tfds::parse_default_config);
   if (!config && inside.size() == 1) config = inside[0];
   if (config) {
-    const std::string chosen = folder + "/" + *config;
+    const std::string chosen = path_inside(folder, *config);
     if (const auto version = latest_version(list_subfolders(chosen)))
-      return chosen + "/" + *version;
+      return path_inside(chosen, *version);
   }
   throw NotFoundError(
       fmt::format("there is no {}, so it is not the folder of a prepared data set{}",
@@ -120,7 +139,8 @@ std::string find_tfds_folder(const std::string& directory) {
 
 SourcePtr open_tfds(const TFDSSpec& spec) {
   const std::string folder = find_tfds_folder(spec.directory);
-  const auto info = read_tfds_file(folder + "/dataset_info.json", tfds::parse_dataset_info);
+  const auto info =
+      read_tfds_file(path_inside(folder, "dataset_info.json"), tfds::parse_dataset_info);
   if (!info) throw NotFoundError(fmt::format("{} has no dataset_info.json", folder));
   const bool is_tfrecord = info->file_format == "tfrecord";
   if (!is_tfrecord && info->file_format != "array_record") {
@@ -134,16 +154,22 @@ SourcePtr open_tfds(const TFDSSpec& spec) {
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("in {}, {}", folder, error.what()));
   }
-  for (RecordFiles& file : files) file.path = folder + "/" + file.path;
+  for (RecordFiles& file : files) file.path = path_inside(folder, file.path);
   SourcePtr records;
   if (!files.empty()) {
     records = is_tfrecord ? make_tfrecord_source({files, spec.index_folder})
                           : make_grouped_array_record_source(files);
   }
-  return std::make_shared<TFDSSource>(
-      records,
-      read_tfds_file(folder + "/features.json", tfds::parse_features).value_or(tfds::Feature()),
-      spec.decodes_images);
+  auto features = read_tfds_file(path_inside(folder, "features.json"), tfds::parse_features);
+  if (!features && !spec.allows_raw_features) {
+    throw NotFoundError(fmt::format(
+        "{} has no features.json, which says what the records mean; to get the values as the "
+        "records have them, pass raw_features=True",
+        folder));
+  }
+  if (!spec.allows_raw_features) refuse_raw_features(*features, spec.decodes_images);
+  return std::make_shared<TFDSSource>(records, std::move(features).value_or(tfds::Feature()),
+                                      spec.decodes_images);
 }
 
 }  // namespace

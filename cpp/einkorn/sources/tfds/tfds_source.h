@@ -14,6 +14,8 @@ struct TFDSSpec {
   std::string split = "train";
   bool decodes_images = true;
   std::string index_folder;  // As for a TFRecordSpec.
+  // Whether a feature that cannot be decoded comes as the record has it, or is refused.
+  bool allows_raw_features = false;
 };
 
 // It reads the two descriptions. The shards are first opened when they are read.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "einkorn/base/error.h"
@@ -16,11 +17,13 @@ namespace einkorn::network {
 namespace {
 
 constexpr std::string_view stand_in_prefix = "hidden-";
+constexpr std::string_view left_out = "hidden";
 constexpr std::size_t stand_in_size = stand_in_prefix.size() + 32;
 
 struct SecretTable {
   Secrets by_stand_in;
   std::map<std::string, std::string> by_secret;
+  std::map<std::string, std::string> saved_paths;
 };
 
 SecretTable& secret_table() {
@@ -57,21 +60,83 @@ bool suggests_secret(std::string_view name) {
          std::ranges::any_of(words, [&](auto word) { return lower.find(word) != lower.npos; });
 }
 
-}  // namespace
+using Replace = std::function<std::string(std::string_view)>;
 
-std::string conceal_url(std::string_view url) {
+std::string replace_in_url(std::string_view url, const Replace& replace) {
   const UrlParts parts = UrlParts::of(url);
   std::string text = parts.scheme + "://";
-  if (!parts.user.empty()) text += conceal(parts.user) + '@';
+  if (!parts.user.empty()) text += replace(parts.user) + '@';
   text += parts.host + parts.path;
+  // In a bucket, a question mark is part of a key or of a glob.
+  const bool has_query = parts.scheme != "gs" && parts.scheme != "s3";
   char separator = '?';
   for (const std::string_view pair : split(parts.query, '&')) {
     const std::string_view name = pair.substr(0, pair.find('=') + 1);
     const std::string_view value = pair.substr(name.size());
+    const bool is_secret = has_query && suggests_secret(name.substr(0, name.size() - 1));
     text += fmt::format("{}{}{}", std::exchange(separator, '&'), name,
-                        suggests_secret(name.substr(0, name.size() - 1)) ? conceal(value) : value);
+                        is_secret && !value.empty() ? replace(value) : value);
   }
   return text;
+}
+
+std::string replace_in_path(std::string_view path, const Replace& replace) {
+  const std::size_t end = path.find("://");
+  if (end == path.npos || path.find('/') < end || path.starts_with("file:") ||
+      path.starts_with("memory:")) {
+    return std::string(path);
+  }
+  bool has_secret = false;
+  const std::string_view url = url_within(path);
+  std::string text = replace_in_url(url, [&](std::string_view secret) {
+    has_secret = true;
+    return replace(secret);
+  });
+  return has_secret ? text.append(path.substr(url.size())) : std::string(path);
+}
+
+}  // namespace
+
+std::string conceal_url(std::string_view url) { return replace_in_url(url, conceal); }
+std::string conceal_path(std::string_view path) { return replace_in_path(path, conceal); }
+
+std::string public_path(std::string_view path) {
+  return replace_in_path(path, [](std::string_view) { return std::string(left_out); });
+}
+
+std::string save_path(std::string_view path) {
+  std::string shown = public_path(path);
+  if (shown == path) return shown;
+  const auto lock = lock_shared_state();
+  secret_table().saved_paths[shown] = path;
+  return shown;
+}
+
+std::string restore_path(const std::string& path) {
+  bool lacks_secret = false;
+  replace_in_path(path, [&](std::string_view secret) {
+    lacks_secret |= secret == left_out;
+    return std::string();
+  });
+  if (!lacks_secret) return path;
+  const std::string shown = public_path(path);
+  const auto lock = lock_shared_state();
+  const auto found = secret_table().saved_paths.find(shown);
+  if (found != secret_table().saved_paths.end()) return found->second;
+  throw InvalidArgumentError(fmt::format(
+      "{} was saved without its secrets; give the whole URL as its replacement in `paths`",
+      quote(shown, 400)));
+}
+
+std::string_view url_within(std::string_view path) {
+  const std::size_t bracket = path.rfind('[');
+  if (bracket != path.npos &&
+      path.find_first_not_of("0123456789:", bracket + 1) == path.size() - 1 &&
+      path.ends_with(']')) {
+    return path.substr(0, bracket);
+  }
+  // A password may have a bar in it.
+  return path.substr(0, path.find('|', path.find('/', path.find("://") + 3)));
 }
 
 std::string conceal_header(std::string_view header) {
