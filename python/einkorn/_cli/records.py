@@ -214,13 +214,14 @@ class JsonLines(RecordFiles):
             if reader.peek(2).startswith(b"\x1f\x8b"):
                 reader = gzip.GzipFile(fileobj=reader)
             try:
-                while line := reader.readline(_LONGEST_LINE + 1):
-                    number += 1
-                    if len(line) > _LONGEST_LINE:
-                        yield name, number, errors.LimitExceededError("it is over 256 MiB long")
+                while piece := reader.readline(_LONGEST_LINE + 1):
+                    if len(piece) > _LONGEST_LINE:
+                        yield name, number + 1, errors.LimitExceededError("it is over 256 MiB long")
                         break
-                    if (line := line.removeprefix(b"\xef\xbb\xbf")).strip():
-                        yield name, number, line
+                    for line in piece.removeprefix(b"\xef\xbb\xbf").splitlines():
+                        number += 1
+                        if line.strip():
+                            yield name, number, line
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 yield name, number + 1, errors.CorruptDataError(str(error))
 
@@ -248,6 +249,10 @@ def _parse_line(numbered: tuple[str, int, bytes | errors.Error]) -> dict[str, An
     name, number, line = numbered
     if isinstance(line, errors.Error):
         raise type(line)(f"line {number} of {name}: {line}")
+    if line.lstrip().startswith(b"["):
+        raise errors.CorruptDataError(
+            f"line {number} of {name} is not a JSON object: it begins an array"
+        )
     try:
         record = _JSON.decode(line.decode())
     except (ValueError, RecursionError) as error:

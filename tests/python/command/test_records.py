@@ -154,7 +154,7 @@ def test_ragged_lists_and_nulls_in_lists_keep_their_places(einkorn):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_untidy_json_lines_become_examples(einkorn, pack):
-    text = '\ufeff\r\n{"x": 1, "w": "é\u2028", "ids": [[1], [2]]}\r\n \r\n{"x": 0.5, "ok": true}'
+    text = '\ufeff\r\n{"x": 1, "w": "é\u2028", "ids": [[1], [2]]}\r \r{"x": 0.5, "ok": true}'
     pathlib.Path("notes é").write_bytes(pack(text.encode()))
     assert einkorn("info", "notes é", "--json").json()["count"] == 2
     einkorn("convert", "notes é", "out")
@@ -170,8 +170,9 @@ def test_untidy_json_lines_become_examples(einkorn, pack):
     [
         (b'{"a": ', "line 3 of .*a.jsonl is not JSON"),
         (b'{"a": "\xff"}', "line 3 of .*a.jsonl is not JSON"),
-        (b"[" * 10**5, "line 3 of .*a.jsonl is not JSON"),
-        (b"[1]", "line 3 of .*a.jsonl is not a JSON object"),
+        (b"[" * 10**5, "line 3 of .*a.jsonl is not a JSON object: it begins an array"),
+        (b'{"a":' * 10**5, "line 3 of .*a.jsonl is not JSON"),
+        (b"1", "line 3 of .*a.jsonl is not a JSON object"),
         (b'{"a": [1, "\\u001b"]}', "record 1 of .*a.jsonl: 'a' must hold"),
         (b'{"a": {"b": 1}, "a/b": 2}', "record 1 of .*a.jsonl: two features"),
     ],
