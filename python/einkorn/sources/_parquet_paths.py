@@ -124,7 +124,7 @@ def _find_stored(path: str) -> tuple[list[str], str]:
 
     if path.endswith("/") or os.path.isdir(path):
         return in_folder()
-    if "://" in path and not is_web_url(path) and not _has_bytes(path):
+    if "://" in path and not is_web_url(path) and "*" not in path and not _has_bytes(path):
         with contextlib.suppress(errors.PermissionDeniedError):
             if _core.list_stored_folder(os.fsencode(path)):
                 return in_folder()

@@ -185,6 +185,15 @@ def test_the_hosts_of_a_replaced_job_do_not_join_its_successors_save(tmp_path):
     assert new[1].restore()["job"] == "new"
 
 
+def test_plain_writes_serve_where_conditions_are_not_checked(s3_url):
+    spec = ts.KvStore.open(s3_url).result().spec().to_json() | {"use_conditional_write": False}
+    old, new = (Manager(ts.KvStore.open(spec).result(), keep=1) for _ in range(2))
+    old.save(1, tree_of("old", 1)).result()
+    new.save(2, tree_of("new", 2)).result()
+    assert isinstance(old.save(3, tree_of("old", 3)).exception(), errors.ConflictError)
+    assert contents(new) == {2: "new"}
+
+
 def test_reading_and_a_refused_step_claim_nothing(tmp_path):
     running, other = Manager(tmp_path), Manager(tmp_path)
     running.save(5, tree_of("running", 5)).result()
