@@ -22,7 +22,8 @@ class Group;
 class FutureState;
 class Transaction;
 
-// Work that goes on in the background. A write lands even if its future is dropped.
+// Work that goes on in the background. A write lands even if its future is dropped. If it fails
+// and get() never throws its error, the process prints that as it ends, and exits with 1.
 class WriteFuture {
  public:
   // Waits, and throws the work's error if it had one.
@@ -142,7 +143,8 @@ class Array {
   // A tensor has at most 8 dimensions.
   ReadFuture read() const;
   // A tensor or a number, broadcast to the view and converted to its dtype. The future is done when
-  // the data is stored, or held by the view's transaction; until then it must not change.
+  // the data is stored, or held by the view's transaction. The tensor may be changed once this
+  // returns.
   WriteFuture write(Element source) const;
   // For an array of strings or JSON: one for each element in C order, or one for them all.
   WriteFuture write_strings(const std::vector<std::string>& strings) const;

@@ -6,6 +6,7 @@
 #include "bindings/convert.h"
 #include "bindings/module.h"
 #include "einkorn/array/array_copy.h"
+#include "einkorn/array/chunk_store.h"
 #include "einkorn/base/values.h"
 #include "einkorn/codec/image/png_writer.h"
 
@@ -14,13 +15,17 @@ namespace {
 
 // Of (boxes, rank, 2): each box's first and last coordinate. None if they are not known.
 nb::any list_stored_boxes(const arrays::Array& array) {
-  const auto boxes = without_gil([&] { return array.driver->stored_boxes(); });
-  if (!boxes || !array.transform.has_identity_outputs()) return nb::borrow<nb::any>(nb::none());
+  const auto store = array.driver->chunk_store();
+  if (!store || !array.transform.has_identity_outputs()) return nb::borrow<nb::any>(nb::none());
   arrays::Indices bounds;
-  for (const arrays::Box& box : *boxes) {
-    for (const arrays::Interval side : box) bounds.insert(bounds.end(), {side.min, side.max});
+  arrays::Index count = 0;
+  for (const std::string& key : without_gil([&] { return store->folder.list("", ""); })) {
+    const std::optional<arrays::Box> box = store->array.box_of(key);
+    if (!box) continue;
+    for (const arrays::Interval side : *box) bounds.insert(bounds.end(), {side.min, side.max});
+    ++count;
   }
-  const Shape shape{std::ssize(*boxes), std::ssize(array.domain()), 2};
+  const Shape shape{count, std::ssize(array.domain()), 2};
   return nb::borrow<nb::any>(to_python(make_tensor(shape, bounds)));
 }
 

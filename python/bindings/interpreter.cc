@@ -99,6 +99,8 @@ class PythonHost final : public Host {
     if (holds_gil()) PyEval_SaveThread();
   }
 
+  bool is_locked() override { return holds_gil(); }
+
   void check_interrupt() override {
     if (PyThread_get_thread_ident() != main_thread) return;
     if (is_exiting()) throw CancelledError("the interpreter is shutting down");

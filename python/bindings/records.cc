@@ -9,19 +9,26 @@
 #include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/paths.h"
+#include "einkorn/base/tracked_writes.h"
 #include "einkorn/record/array_record_writer.h"
 #include "einkorn/record/tfrecord_writer.h"
 #include "einkorn/sources/array_record_groups.h"
+#include "einkorn/store/url.h"
 
 namespace einkorn::python {
 namespace {
 
-// Python's threads may share a writer.
+// Python's threads may share a writer. While it is open, its file counts as a write that failed.
 template <typename Writer>
 class SharedWriter {
  public:
   SharedWriter(const nb::bytes& path, const std::string& options)
-      : writer_(path_from(path), options) {}
+      : writer_(path_from(path), options) {
+    unclosed_->set_error(
+        std::make_exception_ptr(IoError(resolve_url(path_from(path)).describe() +
+                                        " was not written: its writer was never closed")));
+    track_write(unclosed_);
+  }
 
   template <typename Use>
   auto use(Use function) {
@@ -31,6 +38,10 @@ class SharedWriter {
         unlock_host();
         lock.lock();
       }
+      const auto note_end = [](SharedWriter* self) {
+        if (!self->writer_.is_open()) self->unclosed_->see_error();
+      };
+      const std::unique_ptr<SharedWriter, decltype(note_end)> afterwards(this);
       return function(writer_);
     });
   }
@@ -38,6 +49,7 @@ class SharedWriter {
  private:
   std::mutex mutex_;
   Writer writer_;
+  std::shared_ptr<FutureState> unclosed_ = std::make_shared<FutureState>();
 };
 
 using RecordRange = std::optional<std::pair<std::int64_t, std::int64_t>>;

@@ -8,7 +8,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from einkorn import _core, errors, transforms
+from einkorn import _core, _exit, errors, transforms  # noqa: F401
 from einkorn._config import config
 from einkorn._dataset.map_dataset import MapDataset
 

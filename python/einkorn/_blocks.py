@@ -94,4 +94,4 @@ def write_block(array: TensorStore, origin: Sequence[int], block: np.ndarray) ->
             f"shape {array.shape}"
         )
     region = tuple(slice(at, at + side) for at, side in zip(origin, block.shape, strict=True))
-    array[region].write(block).result()
+    array[region] = block

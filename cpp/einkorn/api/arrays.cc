@@ -7,8 +7,7 @@
 #include "einkorn/array/group.h"
 #include "einkorn/array/text_conversion.h"
 #include "einkorn/array/views/views.h"
-#include "einkorn/array/write_queue.h"
-#include "einkorn/base/fork.h"
+#include "einkorn/base/tracked_writes.h"
 #include "einkorn/index/dim_expression.h"
 
 namespace einkorn {
@@ -16,8 +15,7 @@ namespace {
 
 using arrays::Json;
 
-WriteFuture track_until_exit(const Future<Done>& write) {
-  made_once([] { return new int(std::atexit(arrays::wait_for_tracked_writes)); });
+WriteFuture public_future(const Future<Done>& write) {
   return ApiAccess::future<WriteFuture>(write.state());
 }
 
@@ -121,8 +119,8 @@ void ArrayTransaction::run(const std::function<void(const ArrayTransaction&)>& f
 }
 
 WriteFuture ArrayTransaction::commit() const {
-  arrays::track_write(held_->commit().state());
-  return track_until_exit(held_->future());
+  track_write(held_->commit().state());
+  return public_future(held_->future());
 }
 
 void ArrayTransaction::abort() const { held_->abort(); }
@@ -208,7 +206,7 @@ WriteFuture Array::write(Element source) const {
                        arrays::dense_strides(sizes, dtype_size(tensor.dtype)), tensor.buffer};
   if (tensor.dtype != dtype()) data = data.copy_as(arrays::DataType::of(dtype()));
   data.dtype = view_->dtype();
-  return track_until_exit(view_->write(data).commit);
+  return public_future(view_->write(data));
 }
 
 WriteFuture Array::write_strings(const std::vector<std::string>& strings) const {
@@ -230,11 +228,11 @@ WriteFuture Array::write_strings(const std::vector<std::string>& strings) const 
     data = arrays::NdArray::from_json(dtype, data.to_json());
   }
   data.dtype = dtype;
-  return track_until_exit(view_->write(data).commit);
+  return public_future(view_->write(data));
 }
 
 WriteFuture Array::write(const Array& source) const {
-  return track_until_exit(view_->write(*source.view_).commit);
+  return public_future(view_->write(*source.view_));
 }
 
 Array Array::resize(const std::vector<std::int64_t>& shape) const {
@@ -247,7 +245,12 @@ Array Array::resize(const std::vector<std::int64_t>& shape) const {
     if (shape[i] == view_->domain()[i].bounds.size()) continue;
     ends[i] = arrays::checked_affine(lowest[i], 1, shape[i]);
   }
-  return Array(view_->resize(decltype(ends)(ends.size()), ends, {}));
+  const auto resize = [view = view_, ends](const FutureState&) {
+    return std::any(view->resize(decltype(ends)(ends.size()), ends, {}));
+  };
+  const Future<arrays::Array> resized(arrays::Turn(view_->resize_claims()).start(resize));
+  track_write(resized.state());
+  return Array(resized.get());
 }
 
 std::string Array::attributes() const { return arrays::dump_json(arrays::read_attributes(*view_)); }

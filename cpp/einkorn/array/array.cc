@@ -3,76 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
-
-#include "einkorn/array/array_copy.h"
-#include "einkorn/array/loan.h"
-#include "einkorn/array/write_queue.h"
-#include "einkorn/base/host.h"
 
 namespace einkorn::arrays {
 namespace {
-
-// A source up to this size is copied at once, so that its writer need not wait.
-constexpr std::size_t eagerly_copied_bytes = std::size_t{1} << 20;
-
-void require_finite_domain(const IndexDomain& domain) {
-  for (const Dim& dim : domain) {
-    if (!dim.bounds.finite()) {
-      throw InvalidArgumentError(fmt::format("the domain {} is not finite", domain_text(domain)));
-    }
-  }
-}
-
-IndexTransform transform_to_write(const Array& array, const DataType& from) {
-  if (!array.writable) throw InvalidArgumentError("the array was not opened for writing");
-  if (!is_safe_conversion(from, array.dtype())) {
-    throw InvalidArgumentError(fmt::format("writing {} to an array of {} needs an explicit astype",
-                                           from.name, array.dtype().name));
-  }
-  IndexTransform transform = array.fixed_transform();
-  require_finite_domain(transform.domain);
-  return transform;
-}
 
 NdArray read_fixed(const Driver& driver, const IndexTransform& transform, Order order,
                    const FutureState* task) {
   NdArray out = NdArray::allocate(driver.dtype(), shape_of(transform.domain), order);
   if (!is_empty(transform.domain)) driver.read(transform, out, task);
   return out;
-}
-
-NdArray broadcast(const NdArray& source, const IndexDomain& target) {
-  const IndexTransform alignment = align_domains(domain_of_shape(source.shape), target);
-  Indices strides(target.size());
-  for (std::size_t i = 0; i < source.shape.size(); ++i) {
-    if (const auto dim = alignment.outputs[i].dim) strides[*dim] = source.strides[i];
-  }
-  return source.view(0, shape_of(target), std::move(strides));
-}
-
-// Done with the commit, or sooner if someone waits for it: the source is then copied.
-Future<Done> when_given_back(const std::shared_ptr<Loan>& loan, const Future<Done>& commit) {
-  const Future<Done> copy;
-  copy.state()->when_wanted([loan, copy] {
-    try {
-      if (loan->give_back()) copy.state()->set_value(Done());
-    } catch (const std::bad_alloc&) {
-      return;
-    }
-  });
-  commit.state()->when_done([copy, stored = commit.state().get()] {
-    if (stored->error()) copy.state()->set_error(stored->error());
-    copy.state()->set_value(Done());
-  });
-  return copy;
-}
-
-WriteFutures failed_write() {
-  const Future<Done> future;
-  future.state()->set_error(capture_error());
-  return {future, future};
 }
 
 }  // namespace
@@ -113,12 +53,6 @@ std::optional<Array> Driver::cropped(const IndexTransform& /*transform*/) const 
   return std::nullopt;
 }
 
-bool Driver::may_alias(const Driver& other) const {
-  const auto ours = kvstore();
-  const auto theirs = other.kvstore();
-  return this == &other || (ours && theirs && ours->cache_url("") == theirs->cache_url(""));
-}
-
 Array Array::of(DriverPtr driver, bool readable, bool writable) {
   IndexTransform transform = IndexTransform::identity(driver->domain());
   return {std::move(driver), std::move(transform), readable, writable};
@@ -150,11 +84,18 @@ IndexTransform Array::fixed_transform() const {
   return fixed;
 }
 
+IndexTransform Array::finite_transform() const {
+  IndexTransform fixed = fixed_transform();
+  if (!std::ranges::all_of(fixed.domain, [](const Dim& dim) { return dim.bounds.finite(); })) {
+    throw InvalidArgumentError(
+        fmt::format("the domain {} is not finite", domain_text(fixed.domain)));
+  }
+  return fixed;
+}
+
 IndexTransform Array::transform_to_read() const {
   if (!readable) throw InvalidArgumentError("the array was not opened for reading");
-  IndexTransform fixed = fixed_transform();
-  require_finite_domain(fixed.domain);
-  return fixed;
+  return finite_transform();
 }
 
 Array Array::with_transaction(const TransactionPtr& transaction) const {
@@ -203,47 +144,24 @@ void Array::read_into(const NdArray& out, const FutureState* task) const {
   if (!is_empty(fixed.domain)) driver->read(fixed, out, task);
 }
 
-WriteFutures Array::write(const NdArray& source) const {
-  try {
-    const std::shared_ptr<void> operation = begin_operation();
-    const IndexTransform fixed = transform_to_write(*this, source.dtype);
-    // A transaction makes its own copy.
-    const bool copies = source.dtype != dtype() ||
-                        (!operation && source.count() <= eagerly_copied_bytes / source.dtype.size);
-    NdArray data = broadcast(copies ? source.copy_as(dtype()) : source, fixed.domain);
-    const Future<Done> ready = Future<Done>::run([] { return Done(); });
-    if (is_empty(fixed.domain)) return {ready, ready};
-    if (!copies && !operation) data.loan = std::make_shared<Loan>(data);
-    const Future<Done> commit = driver->write(fixed, data);
-    track_write(commit.state());
-    if (copies) return {ready, commit};
-    return {data.loan ? when_given_back(data.loan, commit) : commit, commit};
-  } catch (...) {
-    return failed_write();
-  }
+void Array::add_parts(std::vector<Part>& parts) const {
+  IndexTransform widest = transform;
+  for (Dim& dim : widest.domain) dim.bounds = dim.limits();
+  if (!is_empty(widest.domain)) driver->add_parts(widest.output_box(), parts);
 }
 
-WriteFutures Array::write(const Array& source) const {
-  try {
-    const Array target = with(transform_to_write(*this, source.dtype()));
-    const IndexTransform from = source.transform_to_read();
-    const Array aligned = source.with(compose(from, align_domains(from.domain, target.domain())));
-    const std::array operations{begin_operation(), source.begin_operation()};
-    const auto commit = Future<Done>::start([aligned, target, operations](const FutureState& task) {
-      try {
-        if (!is_empty(target.domain())) copy_array(aligned, target, task);
-      } catch (...) {
-        // Part of it may be held.
-        if (operations[0]) target.driver->transaction()->fail(capture_error());
-        throw;
-      }
-      return Done();
-    });
-    track_write(commit.state());
-    return {commit, commit};
-  } catch (...) {
-    return failed_write();
-  }
+std::vector<Part> Array::parts() const {
+  std::vector<Part> parts;
+  add_parts(parts);
+  return parts;
+}
+
+std::vector<Claim> Array::resize_claims() const {
+  std::vector<Part> all;
+  driver->add_parts(Box(transform.outputs.size()), all);
+  std::vector<Claim> claims;
+  for (const Part& part : all) claims.push_back({part.driver});
+  return claims;
 }
 
 Array Array::resolve(bool fix) const {

@@ -1,8 +1,13 @@
 #include "einkorn/array/array_copy.h"
 
-#include <algorithm>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+
+#include "einkorn/array/chunk_store.h"
 #include "einkorn/array/selection.h"
+#include "einkorn/store/folder.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -10,7 +15,31 @@ namespace {
 // A copy between arrays holds two parts of about this size: one being read, one being written.
 constexpr double copy_part_bytes = 128 << 20;
 
+// The same for any two parts that may have the same elements.
+std::string place_of(const Part& part) {
+  if (part.kind == Part::Kind::memory) return "";
+  const auto store = part.driver->chunk_store();
+  if (!store) return fmt::format("{}", static_cast<const void*>(part.driver));
+  const KvStore& folder = store->folder;
+  if (folder.store->scheme() == "file") return canonical_folder(folder.path).value_or(folder.path);
+  // One bucket may be reached with different settings.
+  return folder.store->is_remote() ? folder.describe("") : folder.cache_url("");
+}
+
 }  // namespace
+
+bool may_overlap(const Array& source, const Array& target) {
+  std::multimap<std::string, Part> written;
+  for (const Part& part : target.parts()) written.emplace(place_of(part), part);
+  for (const Part& read : source.parts()) {
+    for (auto [next, end] = written.equal_range(place_of(read)); next != end; ++next) {
+      // Two arrays may show the same memory at different coordinates.
+      if (read.kind == Part::Kind::memory && read.driver != next->second.driver) return true;
+      if (boxes_meet(read.box, next->second.box)) return true;
+    }
+  }
+  return false;
+}
 
 Indices choose_copy_part(const ChunkLayout& target, const ChunkLayout& source,
                          const IndexDomain& domain, std::size_t element_size, double budget) {
@@ -59,17 +88,9 @@ void copy_array(const Array& source, const Array& target, const FutureState& tas
     }
   }
   // A part that is written first could be part of what is still to be read.
-  if (source.driver->may_alias(*target.driver) || target.driver->may_alias(*source.driver)) {
-    const Box from = source.transform.output_box();
-    const Box to = target.transform.output_box();
-    bool apart = false;
-    for (std::size_t i = 0; source.driver == target.driver && i < from.size(); ++i) {
-      apart = apart || from[i].intersect(to[i]).empty();
-    }
-    if (!apart) {
-      origin = origin_of(domain);
-      part = shape_of(domain);
-    }
+  if (may_overlap(source, target)) {
+    origin = origin_of(domain);
+    part = shape_of(domain);
   }
   const Selection whole(IndexTransform::identity(domain), Indices(domain.size()));
   const Partition parts(whole, origin, part);

@@ -10,6 +10,9 @@ namespace einkorn::arrays {
 Indices choose_copy_part(const ChunkLayout& target, const ChunkLayout& source,
                          const IndexDomain& domain, std::size_t element_size, double budget);
 
+// Whether a write to `target` may change what `source` reads, by whichever path each was opened.
+bool may_overlap(const Array& source, const Array& target);
+
 // Blocks. The two have one domain, which is finite and not empty, and explicit bounds.
 void copy_array(const Array& source, const Array& target, const FutureState& task);
 

@@ -27,9 +27,9 @@ void read_alone(const BatchedRead& read) {
 // The reads have one driver.
 void read_as_one(const std::vector<BatchedRead>& reads) {
   std::vector<NdArray> results;
-  results.reserve(reads.size());
   std::vector<DriverRead> together;
   try {
+    results.reserve(reads.size());
     for (const BatchedRead& read : reads) {
       const Array& array = read.array;
       results.push_back(NdArray::allocate(array.dtype(), shape_of(array.domain()), read.order));
@@ -37,13 +37,17 @@ void read_as_one(const std::vector<BatchedRead>& reads) {
       together.push_back({&array.transform, &results.back()});
     }
     if (!together.empty()) reads[0].array.driver->read_together(together);
+    for (std::size_t i = 0; i < reads.size(); ++i) reads[i].result.state()->set_value(results[i]);
+    return;
   } catch (...) {
     capture_error();
-    // An error belongs only to the reads that touch its cause.
-    blocking_for(reads.size(), 16, [&](std::size_t i) { read_alone(reads[i]); });
-    return;
   }
-  for (std::size_t i = 0; i < reads.size(); ++i) reads[i].result.state()->set_value(results[i]);
+  // An error belongs only to the reads that touch its cause.
+  try {
+    blocking_for(reads.size(), 16, [&](std::size_t i) { read_alone(reads[i]); });
+  } catch (const std::bad_alloc&) {
+    for (const BatchedRead& read : reads) read_alone(read);
+  }
 }
 
 }  // namespace

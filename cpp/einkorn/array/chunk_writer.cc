@@ -21,7 +21,7 @@ class BatchWriter {
   BatchWriter(const ChunkStore& store, const Scope* scope) : store_(store), scope_(scope) {}
 
   void add(PendingWrite& write) {
-    const auto source = [&write] { return write.source.borrow(); };
+    const auto source = [&write] { return write.source; };
     split_by_chunk(
         store_.array, Selection(write.transform, write.source.strides),
         [&](std::string key, const Indices& cell, Selection piece) {

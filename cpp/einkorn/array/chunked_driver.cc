@@ -215,7 +215,11 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     return chunks_holding(transform)->query(transform, asked);
   }
 
-  std::optional<std::vector<Box>> stored_boxes() const override { return chunks()->stored_boxes(); }
+  std::shared_ptr<const ChunkStore> chunk_store() const override { return chunks()->store(); }
+
+  void add_parts(const Box& box, std::vector<Part>& parts) const override {
+    parts.push_back({this, box, Part::Kind::stored});
+  }
 
   std::optional<KvStore> kvstore() const override { return folder_; }
 

@@ -54,14 +54,6 @@ StorageQuery Chunks::query(const IndexTransform& transform, StorageQuery asked) 
   return answer;
 }
 
-std::vector<Box> Chunks::stored_boxes() const {
-  std::vector<Box> boxes;
-  for (const std::string& key : store_->folder.with_transaction(transaction_).list("", "")) {
-    if (std::optional<Box> box = array().box_of(key)) boxes.push_back(std::move(*box));
-  }
-  return boxes;
-}
-
 void Chunks::store(std::span<PendingWrite> writes) const {
   write_chunks(*store_, scope_.get(), writes);
 }

@@ -14,13 +14,13 @@ class Chunks {
   Chunks(StoredArray array, const KvStore& metadata_folder, const ChunkOptions& options);
 
   const StoredArray& array() const { return store_->array; }
+  const std::shared_ptr<const ChunkStore>& store() const { return store_; }
   // Null for a store that has no commits of several keys.
   const ScopePtr& scope() const { return scope_; }
 
   // These block.
   void read(std::span<const DriverRead> reads, const FutureState* task) const;
   StorageQuery query(const IndexTransform& transform, StorageQuery asked) const;
-  std::vector<Box> stored_boxes() const;
   void store(std::span<PendingWrite> writes) const;
   // Removes the values that lie wholly outside the array.
   void remove_outside() const;

@@ -40,6 +40,17 @@ struct DriverRead {
 };
 
 class Driver;
+struct ChunkStore;
+
+// A box of a driver that is no view of others.
+struct Part {
+  enum class Kind : std::uint8_t { stored, memory, functions };
+
+  const Driver* driver;
+  Box box;
+  Kind kind;
+};
+
 using DriverPtr = std::shared_ptr<const Driver>;
 
 class Driver {
@@ -76,15 +87,15 @@ class Driver {
   // Answers those of the two questions that are asked.
   virtual StorageQuery query_storage(const IndexTransform& transform, StorageQuery asked) const;
 
-  // Boxes outside which nothing is stored, from a listing of the store. Nothing if it has none.
-  virtual std::optional<std::vector<Box>> stored_boxes() const { return std::nullopt; }
+  // Null unless it is a stored array itself.
+  virtual std::shared_ptr<const ChunkStore> chunk_store() const { return nullptr; }
   virtual std::optional<KvStore> kvstore() const { return std::nullopt; }
   // Call this after changing the array's metadata by other means.
   virtual void metadata_changed() const {}
   // For a view of one other array: the part of that array which `transform` sees.
   virtual std::optional<Array> base(const IndexTransform& transform) const;
-  // Whether a write to `other` may change what this reads.
-  virtual bool may_alias(const Driver& other) const;
+  // Adds the parts that hold its elements in `box`, which need not lie within its domain.
+  virtual void add_parts(const Box& box, std::vector<Part>& parts) const = 0;
 
   // Adds those of the stored arrays that it reads.
   virtual void add_scopes(std::vector<ScopePtr>& /*scopes*/) const {}

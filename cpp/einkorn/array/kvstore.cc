@@ -55,6 +55,12 @@ KvStore KvStore::subfolder(std::string_view folder) const {
   return inside;
 }
 
+Claim KvStore::claim(std::optional<std::string_view> key) const {
+  if (!key) return {context.get()};
+  const auto hash = static_cast<Index>(std::hash<std::string>()(path + std::string(*key)) / 4);
+  return {context.get(), {{hash, hash}}};
+}
+
 KvStore KvStore::with_transaction(TransactionPtr other) const {
   KvStore bound = *this;
   bound.transaction = std::move(other);
@@ -133,6 +139,15 @@ void KvStore::delete_range(const std::string& begin, const std::string& end) con
 void KvStore::copy_range(const KvStore& target, const std::string& begin,
                          const std::string& end) const {
   const std::vector<std::string> keys = list(begin, end);
+  const std::string ours = cache_url("");
+  for (const std::string& key : keys) {
+    const std::string theirs = target.cache_url(key);
+    if (target.path != path && theirs.starts_with(ours) &&
+        std::ranges::binary_search(keys, theirs.substr(ours.size()))) {
+      throw InvalidArgumentError(
+          fmt::format("cannot copy the range: {} is both read and written", target.describe(key)));
+    }
+  }
   blocking_for(keys.size(), std::min(8, target.store->write_concurrency()), [&](std::size_t i) {
     if (const ObjectPtr value = open_value(keys[i], Content::data)) {
       target.write_value(keys[i], value->read(0, value->size()), std::nullopt);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "einkorn/array/change_order.h"
 #include "einkorn/array/context.h"
 #include "einkorn/array/kvstore_spec.h"
 #include "einkorn/store/transaction/transaction.h"
@@ -28,6 +29,9 @@ struct KvStore {
   }
   // The same store under `folder`, with a "/" after it.
   KvStore subfolder(std::string_view folder) const;
+
+  // For a change to one key or, without one, to any. The stores of a context are one handle.
+  Claim claim(std::optional<std::string_view> key) const;
 
   KvStore with_transaction(TransactionPtr other) const;
 

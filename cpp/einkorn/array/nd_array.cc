@@ -7,7 +7,6 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "einkorn/array/loan.h"
 #include "einkorn/array/strided_copy.h"
 #include "einkorn/array/text_conversion.h"
 #include "einkorn/base/error.h"
@@ -99,12 +98,8 @@ void NdArray::keep_text_of(const NdArray& other) const {
 }
 
 NdArray NdArray::view(Index offset, Indices new_shape, Indices new_strides) const {
-  return {dtype,
-          std::move(new_shape),
-          std::move(new_strides),
-          Buffer(std::make_shared<Buffer>(buffer), data() + offset, 0),
-          texts,
-          loan};
+  return {dtype, std::move(new_shape), std::move(new_strides),
+          Buffer(std::make_shared<Buffer>(buffer), data() + offset, 0), texts};
 }
 
 NdArray NdArray::distinct() const {
@@ -122,10 +117,6 @@ NdArray NdArray::broadcast_like(const NdArray& other) const {
     if (other.strides[i] == 0) result.strides[i] = 0;
   }
   return result;
-}
-
-NdArray NdArray::borrow() const {
-  return loan ? NdArray{dtype, shape, strides, loan->borrow(data()), texts} : *this;
 }
 
 NdArray NdArray::copy_as(const DataType& other) const {

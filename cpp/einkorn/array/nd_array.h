@@ -31,8 +31,6 @@ Indices dense_strides(std::span<const Index> shape, std::size_t element_size, co
 Indices dense_strides(std::span<const Index> shape, std::size_t element_size,
                       Order order = Order::c);
 
-class Loan;
-
 struct NdArray {
   // Uninitialised. Throws a LimitExceededError if it is larger than the machine's memory.
   static NdArray allocate(const DataType& dtype, Indices shape, Order order = Order::c);
@@ -52,8 +50,6 @@ struct NdArray {
   // Without the repeats of the dimensions that are broadcast, and the reverse of that.
   NdArray distinct() const;
   NdArray broadcast_like(const NdArray& other) const;
-  // The elements, for a thread that reads them later than they were lent. Keep the result briefly.
-  NdArray borrow() const;
   // A copy in C order.
   NdArray copy() const { return copy_as(dtype); }
   NdArray copy_as(const DataType& other) const;
@@ -66,7 +62,6 @@ struct NdArray {
   Indices strides;  // In bytes.
   Buffer buffer;    // Begins at the first element. Its size means nothing.
   std::shared_ptr<TextOwners> texts = nullptr;
-  std::shared_ptr<Loan> loan = nullptr;
 };
 
 }  // namespace einkorn::arrays

@@ -87,7 +87,7 @@ std::optional<Buffer> merge_chunk(const ChunkStore& store, const ChunkChange& ch
   const BlockLayout& layout = array.block;
   const Box box = array.chunk_box(change.first);
   std::optional<Buffer> block = source_as_block(change.second.back(), layout, box);
-  const bool is_borrowed = block.has_value();
+  const bool is_source = block.has_value();
   if (!block) {
     if (!replaces_chunk(array, change)) {
       read_unless_lost(
@@ -110,8 +110,8 @@ std::optional<Buffer> merge_chunk(const ChunkStore& store, const ChunkChange& ch
     return std::nullopt;
   }
   Buffer encoded = array.codec->encode(*block, shape_of(domain_of_box(array.clip(box))));
-  // The writer may want its source back, and should not wait for a server or a function.
-  if (is_borrowed && encoded.data() == block->data() && store.folder.store->scheme() != "file") {
+  // Only a file is done with the bytes once it has been given them.
+  if (is_source && encoded.data() == block->data() && store.folder.store->scheme() != "file") {
     return Buffer::copy_of(encoded.view());
   }
   return encoded;

@@ -31,8 +31,4 @@ Future<Done> queue_write(const void* owner, PendingWrite write, WriteBatch store
 // The whole cells of a grid that `box` touches.
 Box cells_touched(const Box& box, std::span<const Index> origin, std::span<const Index> cell_shape);
 
-// A write whose future is dropped still lands, if the process waits here before it ends.
-void track_write(const std::shared_ptr<FutureState>& write);
-void wait_for_tracked_writes();
-
 }  // namespace einkorn::arrays

@@ -8,7 +8,6 @@
 #include <deque>
 #include <mutex>
 #include <new>
-#include <vector>
 
 #include "einkorn/base/fork.h"
 
@@ -81,18 +80,22 @@ class BlockPool {
   void give_back(std::uint8_t* data, std::size_t size) {
     if (size > pool_limit) return unmap_pages(data, size);
     ASAN_POISON_MEMORY_REGION(data, size);
-    std::vector<Block> evicted;
-    {
-      const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
+    try {
       idle_.push_back({data, size, ++releases_});
-      idle_bytes_ += size;
-      while (idle_bytes_ > pool_limit || idle_.front().release + stale_after < releases_) {
-        evicted.push_back(idle_.front());
-        idle_bytes_ -= idle_.front().size;
-        idle_.pop_front();
-      }
+    } catch (const std::bad_alloc&) {
+      return unmap_pages(data, size);
     }
-    for (const Block& block : evicted) unmap_pages(block.data, block.size);
+    idle_bytes_ += size;
+    while (!idle_.empty() &&
+           (idle_bytes_ > pool_limit || idle_.front().release + stale_after < releases_)) {
+      const Block evicted = idle_.front();
+      idle_bytes_ -= evicted.size;
+      idle_.pop_front();
+      lock.unlock();
+      unmap_pages(evicted.data, evicted.size);
+      lock.lock();
+    }
   }
 
   std::size_t idle_bytes() {

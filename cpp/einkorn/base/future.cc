@@ -7,23 +7,31 @@
 #include "einkorn/base/host.h"
 #include "einkorn/base/parallel_loop.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/base/tracked_writes.h"
 
 namespace einkorn {
 
 class TaskQueue {
  public:
-  void add(std::shared_ptr<FutureState> task) {
-    {
-      const std::lock_guard lock(mutex_);
-      tasks_.push_back(std::move(task));
+  // Without the memory to queue it, it is done here.
+  static void add(PerProcess<TaskQueue>& instance, const std::shared_ptr<FutureState>& task) {
+    TaskQueue* queue = nullptr;
+    try {
+      queue = &instance.get();
+      const std::lock_guard lock(queue->mutex_);
+      queue->tasks_.push_back(task);
+    } catch (const std::bad_alloc&) {
+      const HostPause pause;
+      if (const std::function<void()> work = claim(*task)) work();
+      return;
     }
-    recruit();
+    queue->recruit();
   }
 
-  void count_idle(int change) {
-    if (!is_server) return;
-    idle_ += change;
-    if (change > 0) recruit();
+  static void count_idle(int change) {
+    if (served == nullptr) return;
+    served->idle_ += change;
+    if (change > 0) served->recruit();
   }
 
   static std::function<void()> claim(FutureState& task) {
@@ -32,9 +40,9 @@ class TaskQueue {
   }
 
  private:
-  static inline thread_local bool is_server = false;
+  static inline thread_local TaskQueue* served = nullptr;
 
-  int most_servers() const { return std::max(16, 2 * core_count()) + std::min(idle_.load(), 240); }
+  int most_servers() const { return std::max(16, 2 * cores_) + std::min(idle_.load(), 240); }
 
   void recruit() {
     {
@@ -42,16 +50,22 @@ class TaskQueue {
       if (tasks_.empty() || servers_ >= most_servers()) return;
       ++servers_;
     }
-    post_elastic([this] { serve(); });
+    if (try_post(Pool::elastic, [this] { serve(); })) return;
+    if (const std::lock_guard lock(mutex_); servers_ > 1) {
+      --servers_;
+      return;
+    }
+    const HostPause pause;
+    serve();
   }
 
   void serve() {
-    is_server = true;
+    TaskQueue* const outer = std::exchange(served, this);
     while (const std::shared_ptr<FutureState> task = next()) {
       if (const std::function<void()> work = claim(*task)) work();
       unlock_host();
     }
-    is_server = false;
+    served = outer;
   }
 
   std::shared_ptr<FutureState> next() {
@@ -65,6 +79,7 @@ class TaskQueue {
     return task;
   }
 
+  const int cores_ = core_count();
   std::mutex mutex_;
   std::deque<std::shared_ptr<FutureState>> tasks_;
   int servers_ = 0;
@@ -74,6 +89,7 @@ class TaskQueue {
 namespace {
 
 PerProcess<TaskQueue> task_queue;
+PerProcess<TaskQueue> change_queue;
 
 struct HelperCount {
   std::atomic<int> value{0};
@@ -107,8 +123,13 @@ bool FutureState::cancel() {
 }
 
 const std::any& FutureState::value() const {
-  if (error_) std::rethrow_exception(error_);
-  return value_;
+  if (!error_) return value_;
+  see_error();
+  std::rethrow_exception(error_);
+}
+
+void FutureState::see_error() const {
+  if (!error_seen_.exchange(true)) forget_failure(*this);
 }
 
 bool FutureState::wait(std::optional<double> seconds) {
@@ -161,12 +182,16 @@ std::shared_ptr<FutureState> FutureState::start(std::function<std::any(const Fut
       state->set_error(capture_error());
     }
   };
-  task_queue.get().add(state);
+  TaskQueue::add(task_queue, state);
   return state;
 }
 
-IdleWait::IdleWait() { task_queue.get().count_idle(1); }
-IdleWait::~IdleWait() { task_queue.get().count_idle(-1); }
+void FutureState::start_change(const std::shared_ptr<FutureState>& state) {
+  TaskQueue::add(change_queue, state);
+}
+
+IdleWait::IdleWait() { TaskQueue::count_idle(1); }
+IdleWait::~IdleWait() { TaskQueue::count_idle(-1); }
 
 void blocking_for(std::size_t count, int threads, const std::function<void(std::size_t)>& body) {
   if (count <= 1 || threads <= 1) {
@@ -178,10 +203,13 @@ void blocking_for(std::size_t count, int threads, const std::function<void(std::
   const int limit = std::max({32, 2 * core_count(), threads});
   for (std::size_t i = 1; i < std::min<std::size_t>(count, threads) && helpers < limit; ++i) {
     ++helpers;
-    post_elastic([loop, &helpers] {
+    const bool helps = try_post(Pool::elastic, [loop, &helpers] {
       loop->work();
       --helpers;
     });
+    if (helps) continue;
+    --helpers;
+    break;
   }
   loop->work();
   // The helpers may need the lock that the body left held.

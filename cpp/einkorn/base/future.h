@@ -28,9 +28,11 @@ class FutureState {
   bool cancelled() const { return done() && cancelled_; }
   // False if `seconds` pass first. Lets go of the host's lock, and lets Ctrl-C through.
   bool wait(std::optional<double> seconds = std::nullopt);
-  // These need done().
+  // These need done(). An error that value() throws has been seen (tracked_writes.h).
   const std::exception_ptr& error() const { return error_; }
   const std::any& value() const;
+  void see_error() const;
+  bool is_error_seen() const { return error_seen_; }
 
   // Runs on the thread that finishes the work, or here if it is done. It must not throw.
   void when_done(std::function<void()> callback);
@@ -41,6 +43,9 @@ class FutureState {
   // Queues `work`, whose result or exception finishes the state. Only so many run at a time, but
   // one that somebody waits for starts at once, so work may wait for other work.
   static std::shared_ptr<FutureState> start(std::function<std::any(const FutureState&)> work);
+  // Queues what when_wanted() gave the state. Changes to stored data have threads of their own,
+  // since other work may wait for one that has yet to be queued.
+  static void start_change(const std::shared_ptr<FutureState>& state);
 
  private:
   friend class TaskQueue;
@@ -49,6 +54,7 @@ class FutureState {
 
   std::atomic<bool> done_{false};
   bool cancelled_ = false;
+  mutable std::atomic<bool> error_seen_{false};
   std::any value_;
   std::exception_ptr error_;
   std::uint64_t process_ = fork_generation();
@@ -65,6 +71,7 @@ template <typename T>
 class Future {
  public:
   Future() : state_(std::make_shared<FutureState>()) {}
+  explicit Future(std::shared_ptr<FutureState> state) : state_(std::move(state)) {}
 
   // Runs work(state) in the background.
   template <typename Work>
@@ -93,8 +100,6 @@ class Future {
   const std::shared_ptr<FutureState>& state() const { return state_; }
 
  private:
-  explicit Future(std::shared_ptr<FutureState> state) : state_(std::move(state)) {}
-
   std::shared_ptr<FutureState> state_;
 };
 

@@ -26,6 +26,12 @@ void check_interrupt() {
   if (installed_host != nullptr) installed_host->check_interrupt();
 }
 
+HostPause::HostPause() : was_locked_(installed_host != nullptr && installed_host->is_locked()) {
+  unlock_host();
+}
+
+HostPause::~HostPause() { was_locked_ ? lock_host() : unlock_host(); }
+
 void sleep_forever() {
   while (true) std::this_thread::sleep_for(std::chrono::hours(1));
 }

@@ -24,6 +24,7 @@ class Host {
   // Both do nothing if the thread is in that state already.
   virtual void lock() = 0;
   virtual void unlock() = 0;
+  virtual bool is_locked() = 0;
   // Throws if the user has interrupted this thread. Leaves the lock as it was.
   virtual void check_interrupt() = 0;
   // Stacks values that are opaque, or of unlike kinds, by the host's rules.
@@ -40,6 +41,18 @@ Host* current_host();
 void lock_host();
 void unlock_host();
 void check_interrupt();
+
+// Lets go of the host's lock, and when it goes leaves the lock as it found it.
+class HostPause {
+ public:
+  HostPause();
+  HostPause(const HostPause&) = delete;
+  HostPause& operator=(const HostPause&) = delete;
+  ~HostPause();
+
+ private:
+  bool was_locked_;
+};
 
 // For a thread that must not run on, because the host is shutting down.
 [[noreturn]] void sleep_forever();

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <condition_variable>
 #include <deque>
@@ -58,23 +59,34 @@ struct CoreCount {
   int value = static_cast<int>(std::thread::hardware_concurrency());
 };
 
+constexpr int unlimited_threads = std::numeric_limits<int>::max();
+
 class ThreadPool {
  public:
   ThreadPool(const char* name, int limit) : name_(name), limit_(limit) {}
 
-  void post(std::function<void()> work) {
+  // Throws, with `work` left as it was, if no thread can take it.
+  void post(std::function<void()>& work) {
     const std::lock_guard lock(mutex_);
     if (!idle_.empty()) {
       // The thread that slept last has the warmest cache, and the others get to time out.
       idle_.back()->work = std::move(work);
       idle_.back()->woken.notify_one();
       idle_.pop_back();
-    } else if (threads_ < limit_) {
-      std::thread([this, first = std::move(work)]() mutable { serve(std::move(first)); }).detach();
-      ++threads_;
-    } else {
-      queue_.push_back(std::move(work));
+      return;
     }
+    // A new thread takes its work from the queue, once this call has let go of the lock.
+    queue_.emplace_back();
+    try {
+      if (threads_ < limit_) start_thread();
+    } catch (const std::exception&) {
+      // Threads that never block will come to it.
+      if (limit_ == unlimited_threads || threads_ == 0) {
+        queue_.pop_back();
+        throw;
+      }
+    }
+    queue_.back() = std::move(work);
   }
 
  private:
@@ -83,15 +95,20 @@ class ThreadPool {
     std::function<void()> work;
   };
 
-  void serve(std::function<void()> work) {
+  void start_thread() {
+    idle_.reserve(std::bit_ceil(static_cast<std::size_t>(threads_) + 1));
+    std::thread([this] { serve(); }).detach();
+    ++threads_;
+  }
+
+  void serve() {
 #ifdef __linux__
     pthread_setname_np(pthread_self(), name_);
 #endif
-    while (work) {
+    while (std::function<void()> work = take()) {
       work();
       work = nullptr;
       unlock_host();
-      work = take();
     }
   }
 
@@ -123,7 +140,7 @@ class ThreadPool {
 
 struct ThreadPools {
   ThreadPool compute{"einkorn-compute", core_count()};
-  ThreadPool elastic{"einkorn-elastic", std::numeric_limits<int>::max()};
+  ThreadPool elastic{"einkorn-elastic", unlimited_threads};
 };
 
 PerProcess<ThreadPools> thread_pools;
@@ -135,8 +152,24 @@ int core_count() {
   return count.get().value;
 }
 
-void post_compute(std::function<void()> work) { thread_pools.get().compute.post(std::move(work)); }
-void post_elastic(std::function<void()> work) { thread_pools.get().elastic.post(std::move(work)); }
+bool hand_over(Pool pool, std::function<void()>& work) noexcept {
+  try {
+    ThreadPools& pools = thread_pools.get();
+    (pool == Pool::compute ? pools.compute : pools.elastic).post(work);
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+std::exception_ptr no_thread_error() noexcept {
+  try {
+    throw LimitExceededError(
+        "cannot start a thread: the process is at its limit of threads or of memory");
+  } catch (const std::exception&) {
+    return std::current_exception();
+  }
+}
 
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) {
   const std::size_t threads = std::min(count, static_cast<std::size_t>(core_count()));
@@ -145,7 +178,9 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& bod
     return;
   }
   const auto loop = std::make_shared<ParallelLoop>(count, body);
-  for (std::size_t helper = 1; helper < threads; ++helper) post_compute([loop] { loop->work(); });
+  for (std::size_t helper = 1; helper < threads; ++helper) {
+    if (!try_post(Pool::compute, [loop] { loop->work(); })) break;
+  }
   loop->work();
   loop->wait();
 }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "einkorn/array/write_queue.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/base/tracked_writes.h"
 #include "einkorn/checkpoint/differences.h"
 #include "einkorn/checkpoint/joining.h"
 #include "einkorn/checkpoint/patience.h"
@@ -386,7 +386,7 @@ Future<Done> save(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
     attempt.reset();
     error ? state->set_error(error) : state->set_value(Done());
   });
-  arrays::track_write(saved.state());
+  track_write(saved.state());
   return saved;
 }
 

@@ -103,23 +103,21 @@ bool BlockCache::fetch_ahead(std::int64_t key, Load load, int most, Forecast for
     contents.entries.try_emplace(key);
     ++contents.fetching;
   }
-  try {
-    post_elastic([this, &contents, key, load = std::move(load), known = std::move(forecast)] {
-      const Activity activity;
-      try {
-        load_claimed(key, load, known.next_use ? &known : nullptr);
-      } catch (...) {
-        capture_error();
-      }
-      unlock_host();
-      --contents.fetching;
-    });
-  } catch (const std::system_error&) {
-    --contents.fetching;
-    contents.abandon(key);
-    return false;
-  }
-  return true;
+  const bool has_started = try_post(
+      Pool::elastic, [this, &contents, key, load = std::move(load), known = std::move(forecast)] {
+        const Activity activity;
+        try {
+          load_claimed(key, load, known.next_use ? &known : nullptr);
+        } catch (...) {
+          capture_error();
+        }
+        unlock_host();
+        --contents.fetching;
+      });
+  if (has_started) return true;
+  --contents.fetching;
+  contents.abandon(key);
+  return false;
 }
 
 BlockCache::Value BlockCache::load_claimed(std::int64_t key, const Load& load,

@@ -7,6 +7,7 @@
 #include "bindings/arrays/transaction.h"
 #include "bindings/errors.h"
 #include "bindings/numpy.h"
+#include "einkorn/array/array_copy.h"
 #include "einkorn/array/batch.h"
 #include "einkorn/array/group.h"
 #include "einkorn/array/text_conversion.h"
@@ -105,9 +106,9 @@ FutureHandle begin_read(const Array& array, bool fortran, Batch* batch) {
 }
 
 template <typename Source>
-std::pair<FutureHandle, FutureHandle> begin_write(const Array& array, const Source& source) {
-  const WriteFutures futures = without_gil([&] { return array.write(source); });
-  return {{futures.copy.state()}, {futures.commit.state()}};
+FutureHandle write_from(const Array& array, const Source& source, bool source_stays) {
+  const SourceUse use = source_stays ? SourceUse::stays : SourceUse::may_change;
+  return {without_gil([&] { return array.write(source, use); }).state()};
 }
 
 void bind_array(nb::module_& module) {
@@ -154,8 +155,13 @@ void bind_array(nb::module_& module) {
           },
           nb::arg("transaction").none())
       .def("read", begin_read, nb::arg("fortran"), nb::arg("batch").none())
-      .def("write", begin_write<NdArray>)
-      .def("copy_from", begin_write<Array>)
+      .def("write", write_from<NdArray>)
+      .def("copy_from", write_from<Array>)
+      .def("may_overlap",
+           [](Self self, Self target) {
+             return without_gil([&] { return may_overlap(self, target); });
+           })
+      .def("resize_claims", &Array::resize_claims)
       .def("resolve",
            [](Self self, bool fix) { return without_gil([&] { return self.resolve(fix); }); })
       .def("resize",

@@ -1,12 +1,14 @@
 #include "bindings/arrays/future.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 #include <nanobind/typing.h>
 
 #include "bindings/errors.h"
 #include "bindings/module.h"
-#include "einkorn/array/write_queue.h"
+#include "einkorn/array/change_order.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/base/tracked_writes.h"
 
 namespace einkorn::python {
 namespace {
@@ -18,18 +20,20 @@ nb::any future_value(const FutureHandle& future) {
   return nb::borrow<nb::any>(object != nullptr ? object->get() : Py_None);
 }
 
-FutureHandle run_in_background(nb::callable function, bool is_write) {
-  const auto state = FutureState::start([work = share(function)](const FutureState&) {
-    return in_python([&] { return std::any(share(call(work.get(), {}))); });
-  });
-  if (is_write) arrays::track_write(state);
-  return {state};
+FutureHandle run_in_background(nb::callable function, const std::vector<arrays::Claim>& claims) {
+  auto work = [function = share(function)](const FutureState&) {
+    return in_python([&] { return std::any(share(call(function.get(), {}))); });
+  };
+  return {claims.empty() ? FutureState::start(work) : arrays::Turn(claims).start(work)};
 }
 
 // The callback gets a thread of its own, since it may wait for the work of the one that finished.
-void call_when_done(const FutureHandle& future, nb::callable function) {
-  future.state->when_done([callback = share(function)] {
-    post_elastic([callback] {
+// That of a write may be what sees its error, so the exit waits for it too.
+void call_when_done(const FutureHandle& future, nb::callable function, bool is_write) {
+  const Future<Done> called;
+  if (is_write) track_write(called.state());
+  future.state->when_done([callback = share(function), called] {
+    post_elastic([callback, called] {
       lock_host();
       try {
         call(callback.get(), {});
@@ -38,25 +42,20 @@ void call_when_done(const FutureHandle& future, nb::callable function) {
         PyErr_SetObject(exception.type().ptr(), exception.ptr());
         PyErr_WriteUnraisable(callback.get());
       }
+      called.state()->set_value(Done());
     });
   });
 }
 
-void warn_if_failed(const FutureHandle& future) {
-  const RetakeGil retake;
-  future.state->when_done([state = future.state.get()] {
-    if (!state->error() || state->cancelled()) return;
-    lock_host();
-    const nb::object exception = to_exception(state->error());
-    if (PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "a write that nobody waited for failed: %S",
-                         exception.ptr()) != 0) {
-      PyErr_WriteUnraisable(nullptr);
-    }
-  });
+nb::any future_error(const FutureHandle& future) {
+  if (!future.state->error()) return nb::borrow<nb::any>(nb::none());
+  future.state->see_error();
+  return nb::borrow<nb::any>(to_exception(future.state->error()));
 }
 
 const Bindings future_bindings(Layer::store, [](nb::module_& module) {
   using Self = const FutureHandle&;
+  nb::class_<arrays::Claim>(module, "Claim");
   nb::class_<FutureHandle>(module, "Future")
       .def_static("pending", [] { return FutureHandle{std::make_shared<FutureState>()}; })
       .def_static("run", run_in_background)
@@ -70,19 +69,19 @@ const Bindings future_bindings(Layer::store, [](nb::module_& module) {
           },
           nb::arg("seconds").none())
       .def("value", future_value)
-      .def("error",
-           [](Self self) {
-             return nb::borrow<nb::any>(self.state->error() ? to_exception(self.state->error())
-                                                            : nb::none());
-           })
+      .def("error", future_error)
       .def(
           "set_value", [](Self self, nb::handle value) { self.state->set_value(share(value)); },
           nb::arg("value").none())
       .def("set_error",
            [](Self self, nb::handle error) { self.state->set_error(from_exception(error)); })
       .def("when_done", call_when_done)
-      .def("warn_if_failed", warn_if_failed);
-  module.def("wait_for_writes", [] { without_gil(arrays::wait_for_tracked_writes); });
+      .def(
+          "track",
+          [](Self self, const std::optional<FutureHandle>& whole) {
+            track_write(self.state, whole ? whole->state : nullptr);
+          },
+          nb::arg("whole").none());
 });
 
 }  // namespace

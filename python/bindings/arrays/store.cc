@@ -86,6 +86,14 @@ void bind_kvstore(nb::module_& module) {
             return self.with_transaction(transaction.value_or(nullptr));
           },
           nb::arg("transaction").none())
+      .def(
+          "claim",
+          [](Self self, const std::optional<nb::bytes>& key, bool only_reads) {
+            Claim claim = key ? self.claim(text_of(*key)) : self.claim(std::nullopt);
+            claim.only_reads = only_reads;
+            return claim;
+          },
+          nb::arg("key").none(), nb::arg("only_reads") = false)
       .def("copy_range",
            [](Self self, Self target, const nb::bytes& begin, const nb::bytes& end) {
              without_gil([&, from = text_of(begin), to = text_of(end)] {

@@ -3,7 +3,7 @@
 #include "bindings/arrays/future.h"
 #include "bindings/errors.h"
 #include "bindings/module.h"
-#include "einkorn/array/write_queue.h"
+#include "einkorn/base/tracked_writes.h"
 
 namespace einkorn::python {
 namespace {
@@ -20,7 +20,7 @@ void transact_in_python(nb::callable function, int max_attempts) {
           in_python([&] { return call(work.get(), {nb::cast(transaction).ptr()}).is_none(); });
           unlock_host();
           // It lands before the process ends, even if Ctrl-C ends the wait for it.
-          arrays::track_write(transaction->commit().state());
+          track_write(transaction->commit().state());
         },
         max_attempts);
   });
@@ -42,7 +42,7 @@ const Bindings transaction_bindings(Layer::store, [](nb::module_& module) {
       .def("is_aborted", &Transaction::is_aborted)
       .def("commit_started", &Transaction::commit_started)
       .def("future", [](Self self) { return FutureHandle{self.future().state()}; })
-      .def("commit", [](Self self) { arrays::track_write(self.commit().state()); })
+      .def("commit", [](Self self) { track_write(self.commit().state()); })
       .def("abort", [](Self self) { without_gil([&] { self.abort(); }); })
       .def("begin_operation", [](Self self) { return OperationHandle{self.begin_operation()}; });
   module.def("transact", transact_in_python);

@@ -63,7 +63,12 @@ class TensorStore(HasSchema):
         return super().__getitem__(key)
 
     def __setitem__(self, key: Any, source: Any) -> None:
-        self[key].write(source).result()
+        write = self[key].write(source, can_reference_source_data_indefinitely=True)
+        try:
+            write.result()
+        finally:
+            # After Ctrl-C, the source is the caller's again.
+            write.cancel()
 
     def read(
         self, *, order: Literal["C", "F"] = "C", batch: Batch | None = None
@@ -84,13 +89,16 @@ class TensorStore(HasSchema):
     ) -> WriteFutures:
         """Writes an array, another `TensorStore` or a number, broadcast to the view.
 
-        The source must not change until `.copy` is done. Writes land in the order of these calls.
+        Writes land in the order of these calls. The source may be changed once this returns. With
+        `can_reference_source_data_indefinitely` it is not copied, and is in use until `.copy` is done.
         """
         native_batch(batch)
+        stays = bool(can_reference_source_data_indefinitely)
         if isinstance(source, TensorStore):
-            return WriteFutures(*self._native.copy_from(source._native))
+            return WriteFutures(self._native.copy_from(source._native, stays), True)
         name = self._native.dtype()
-        return WriteFutures(*self._native.write(view_memory(as_array(source, name), name)))
+        memory = view_memory(as_array(source, name), name)
+        return WriteFutures(self._native.write(memory, stays), stays)
 
     def resize(
         self,
@@ -108,6 +116,7 @@ class TensorStore(HasSchema):
         return start(
             lambda: TensorStore(self._native.resize(lower, upper, *options), self._recipe),
             writes=True,
+            claims=self._native.resize_claims(),
             transaction=self._native.transaction(),
         )
 

@@ -1,21 +1,14 @@
 """Results that are still to come."""
 
-import atexit
 import contextlib
-import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, Generic, TypeVar
 
 from einkorn import _core, errors
 
 _T = TypeVar("_T")
 _UNSET: Any = object()
-
-atexit.register(_core.wait_for_writes)
-# A child of multiprocessing runs these handlers, and not those of atexit.
-with contextlib.suppress(AttributeError, RuntimeError):
-    threading._register_atexit(_core.wait_for_writes)  # type: ignore[attr-defined]
 
 
 class Future(Generic[_T]):
@@ -27,6 +20,7 @@ class Future(Generic[_T]):
     """
 
     __slots__ = ("__weakref__", "_callbacks", "_native", "_value")
+    _is_write = False
 
     def __init__(self, native: _core.Future) -> None:
         self._native = native
@@ -82,7 +76,7 @@ class Future(Generic[_T]):
             while holder:
                 holder.pop()(self)
 
-        self._native.when_done(call)
+        self._native.when_done(call, self._is_write)
 
     def remove_done_callback(self, callback: Callable[["Future[_T]"], object]) -> int:
         """Returns how many times the callback had been added."""
@@ -114,21 +108,10 @@ class Future(Generic[_T]):
 
 
 class WriteFuture(Future[_T]):
-    """Warns if the write fails and nobody has looked."""
+    """That of a write, which the process waits for before it ends, and for its callbacks too."""
 
-    __slots__ = ("_seen",)
-
-    def __init__(self, native: _core.Future) -> None:
-        super().__init__(native)
-        self._seen = False
-
-    def _wait(self, timeout: float | None, deadline: float | None) -> None:
-        super()._wait(timeout, deadline)
-        self._seen = True
-
-    def __del__(self) -> None:
-        if not self._seen:
-            self._native.warn_if_failed()
+    __slots__ = ()
+    _is_write = True
 
 
 class Promise(Generic[_T]):
@@ -168,16 +151,18 @@ class WriteFutures:
     (None, None)
     """
 
-    __slots__ = ("_commit", "_copy")
+    __slots__ = ("_commit", "_refers_to_source")
 
-    def __init__(self, copy: _core.Future, commit: _core.Future) -> None:
-        self._copy: Future[None] = Future(copy)
+    def __init__(self, commit: _core.Future, refers_to_source: bool) -> None:
         self._commit: Future[None] = WriteFuture(commit)
+        self._refers_to_source = refers_to_source
 
     @property
     def copy(self) -> Future[None]:
         """Done when the source may be changed again."""
-        return self._copy
+        if self._refers_to_source or self._commit.done():
+            return self._commit
+        return start(lambda: None, inline=True)
 
     @property
     def commit(self) -> Future[None]:
@@ -213,11 +198,15 @@ def start(
     work: Callable[[], _T],
     *,
     writes: bool = False,
+    claims: Sequence[_core.Claim] = (),
     inline: bool = False,
     transaction: _core.Transaction | None = None,
 ) -> Future[_T]:
-    """Runs `work` on another thread, or with `inline` on this one. A commit waits for it."""
-    native = _core.Future.pending()
+    """Runs `work` on another thread, or with `inline` on this one. A commit waits for it.
+
+    It comes after the earlier changes to what it `claims`.
+    """
+    native, operation = _core.Future.pending(), None
     try:
         operation = transaction and transaction.begin_operation()
 
@@ -231,7 +220,10 @@ def start(
         if inline:
             native.set_value(run())
         else:
-            native = _core.Future.run(run, writes)
+            native = _core.Future.run(run, claims)
     except Exception as error:
         native.set_error(error)
-    return WriteFuture(native) if writes else Future(native)
+    if not writes:
+        return Future(native)
+    native.track(transaction.future() if transaction and operation else None)
+    return WriteFuture(native)

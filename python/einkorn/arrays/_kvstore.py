@@ -79,7 +79,7 @@ class _HasPath:
 
 
 class KvStore(_HasPath):
-    """A key-value store. Writes are durable, and can be conditional.
+    """A key-value store. Writes are durable, land in the order of the calls, and can be conditional.
 
     >>> import einkorn.arrays as ts
     >>> store = ts.KvStore.open("memory://").result()
@@ -215,12 +215,19 @@ class KvStore(_HasPath):
             spec.update(unbind_context=unbind_context)
         return spec
 
-    def _start(self, work: Callable[[_core.KvStore], _T], *, writes: bool = False) -> Future[_T]:
-        native = self._native
+    def _start(self, work: Callable[[_core.KvStore], _T], *claims: _core.Claim) -> Future[_T]:
+        """It is a write if it has claims."""
+        native, writes = self._native, bool(claims)
         transaction = native.transaction()
         # A transaction holds its writes in the order of the calls.
         inline = not native.may_block() or (writes and transaction is not None)
-        return start(lambda: work(native), writes=writes, inline=inline, transaction=transaction)
+        return start(
+            lambda: work(native),
+            writes=writes,
+            claims=claims,
+            inline=inline,
+            transaction=transaction,
+        )
 
     def read(
         self,
@@ -251,7 +258,9 @@ class KvStore(_HasPath):
         """Stores a value, or with None deletes it."""
         name, expected, begun = _as_bytes(key), _condition(if_equal), time.time()
         data = value if value is None or isinstance(value, bytes) else _as_bytes(value)
-        return self._start(lambda it: _stamp(it.write(name, data, expected), begun), writes=True)
+        return self._start(
+            lambda it: _stamp(it.write(name, data, expected), begun), self._native.claim(name)
+        )
 
     def list(self, range: KeyRange | None = None, strip_prefix_length: int = 0) -> Future[_Keys]:
         """The keys, sorted."""
@@ -260,7 +269,7 @@ class KvStore(_HasPath):
 
     def delete_range(self, range: KeyRange) -> Future[None]:
         bounds = range._bounds()
-        return self._start(lambda native: native.delete_range(*bounds), writes=True)
+        return self._start(lambda native: native.delete_range(*bounds), self._native.claim(None))
 
     def experimental_copy_range_to(
         self,
@@ -268,9 +277,10 @@ class KvStore(_HasPath):
         source_range: KeyRange | None = None,
         source_staleness_bound: float | None = None,
     ) -> Future[None]:
-        """Copies keys to the same names in `target`, whose range must not overlap this one."""
+        """Copies keys to the same names in `target`. No key may be both read and written."""
         bounds = (source_range or KvStore.KeyRange())._bounds()
-        return target._start(lambda native: self._native.copy_range(native, *bounds), writes=True)
+        claims = target._native.claim(None), self._native.claim(None, only_reads=True)
+        return target._start(lambda native: self._native.copy_range(native, *bounds), *claims)
 
     def __getitem__(self, key: _Key) -> bytes:
         value = self._native.read(_as_bytes(key), None, None, None)[1]

@@ -24,7 +24,7 @@ class NumpyView:
         return self._view(key).read().result()[()]
 
     def __setitem__(self, key: Any, source: Any) -> None:
-        self._view(key).write(np.asarray(source, self.dtype)).result()
+        self._view(key)[...] = np.asarray(source, self.dtype)
 
     def __len__(self) -> int:
         return len(self._array)

@@ -52,7 +52,8 @@ class ArrayRecordWriter(_RecordWriter):
     """Writes an ArrayRecord file, which appears under its name only when it is whole.
 
     `options` is ArrayRecord's option string, such as "group_size:1,uncompressed". If an exception
-    leaves the `with` block, or the writer is dropped without `close()`, no file is made.
+    leaves the `with` block, no file is made. Nor is one if the writer is never closed, and the
+    process then exits with 1.
 
         >>> import einkorn as ek
         >>> with ek.records.ArrayRecordWriter("memory://words.array_record") as writer:
@@ -69,7 +70,8 @@ class TFRecordWriter(_RecordWriter):
     """Writes a TFRecord file, which appears under its name only when it is whole.
 
     With a `compression` of "gzip" or "zlib", the file can only be read in order. If an exception
-    leaves the `with` block, or the writer is dropped without `close()`, no file is made.
+    leaves the `with` block, no file is made. Nor is one if the writer is never closed, and the
+    process then exits with 1.
 
         >>> import einkorn as ek
         >>> with ek.records.TFRecordWriter("memory://words.tfrecord") as writer:

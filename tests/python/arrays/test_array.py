@@ -170,16 +170,13 @@ def test_processes_that_share_a_chunk_lose_nothing(tmp_path, read_chunk):
     assert os.listdir(tmp_path / "c/0") == ["0"]
 
 
-def test_a_dropped_write_lands_and_a_failed_one_warns_and_keeps_the_old_chunk(tmp_path):
+def test_a_dropped_write_lands_and_a_failed_one_keeps_the_old_chunk(tmp_path):
     array = create(tmp_path, [100, 100], [1000, 100])
     prelude = "import resource, sys, time, einkorn.arrays as ts; a = ts.open(sys.argv[1]).result();"
     assert run(prelude + "a.write(1)", tmp_path).communicate()[1] == ""
     full = "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000));"
     full += "a.write(2); a[0].write(3).exception()"
-    assert (
-        "nobody waited for failed: cannot write the chunk"
-        in run(prelude + full, tmp_path).communicate()[1]
-    )
+    assert "cannot write the chunk" in run(prelude + full, tmp_path).communicate()[1]
     assert np.all(np.array(array) == 1) and os.listdir(tmp_path / "c/0") == ["0"]
 
 

@@ -146,8 +146,9 @@ def test_the_old_file_stays_until_the_new_one_is_closed(tmp_path):
 def test_an_unfinished_writer_leaves_nothing(tmp_path):
     with pytest.raises(errors.WrongTypeError, match="not int"):
         write(tmp_path / "raised", [b"fine", bytearray(3), "text", 7])
-    with pytest.warns(RuntimeWarning, match="never closed"):
-        ArrayRecordWriter(tmp_path / "dropped").write(b"record")
+    dropped = "import einkorn as ek; ek.records.ArrayRecordWriter('dropped').write(b'record')"
+    done = subprocess.run([sys.executable, "-c", dropped], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 1 and b"RuntimeWarning" in done.stderr
     assert not os.listdir(tmp_path)
 
 

@@ -74,8 +74,8 @@ class CastDriver final : public Driver {
   std::optional<Array> base(const IndexTransform& transform) const override {
     return Array{base_, transform};
   }
-  bool may_alias(const Driver& other) const override {
-    return this == &other || base_->may_alias(other);
+  void add_parts(const Box& box, std::vector<Part>& parts) const override {
+    base_->add_parts(box, parts);
   }
 
   void add_scopes(std::vector<ScopePtr>& scopes) const override { base_->add_scopes(scopes); }

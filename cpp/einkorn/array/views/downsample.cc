@@ -89,7 +89,9 @@ class DownsampleDriver final : public Driver {
     return base_[IndexTransform::identity(
         base_region(domain_of_box(transform.output_box()), base_.fixed_transform().domain))];
   }
-  bool may_alias(const Driver& other) const override { return base_.driver->may_alias(other); }
+  void add_parts(const Box& /*box*/, std::vector<Part>& parts) const override {
+    base_.add_parts(parts);
+  }
 
   void add_scopes(std::vector<ScopePtr>& scopes) const override {
     base_.driver->add_scopes(scopes);

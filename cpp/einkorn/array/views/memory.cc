@@ -94,8 +94,8 @@ class MemoryDriver final : public Driver {
     return {false, asked.fully_stored};
   }
 
-  bool may_alias(const Driver& other) const override {
-    return dynamic_cast<const MemoryDriver*>(&other) != nullptr;
+  void add_parts(const Box& box, std::vector<Part>& parts) const override {
+    parts.push_back({this, box, Part::Kind::memory});
   }
 
  private:

@@ -82,11 +82,14 @@ class OverlayDriver final : public Driver {
     return when_all(commits);
   }
 
-  bool may_alias(const Driver& other) const override {
-    return this == &other || std::any_of(layers_.begin(), layers_.end(), [&](const Array& layer) {
-             // The other may be made of layers too.
-             return layer.driver->may_alias(other) || other.may_alias(*layer.driver);
-           });
+  void add_parts(const Box& box, std::vector<Part>& parts) const override {
+    for (const Array& layer : layers_) {
+      Box shared = box;
+      for (std::size_t i = 0; i < box.size(); ++i)
+        shared[i] = box[i].intersect(layer.domain()[i].bounds);
+      if (std::ranges::any_of(shared, &Interval::empty)) continue;
+      layer[IndexTransform::identity(domain_of_box(shared))].add_parts(parts);
+    }
   }
 
   void add_scopes(std::vector<ScopePtr>& scopes) const override {

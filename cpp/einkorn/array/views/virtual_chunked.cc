@@ -165,6 +165,10 @@ class VirtualDriver final : public Driver, public std::enable_shared_from_this<V
                          [self = shared_from_this()](auto writes) { self->chunks_.store(writes); });
   }
 
+  void add_parts(const Box& box, std::vector<Part>& parts) const override {
+    parts.push_back({this, box, Part::Kind::functions});
+  }
+
   TransactionPtr transaction() const override { return functions_.transaction; }
   DriverPtr with_transaction(const TransactionPtr& transaction) const override {
     return std::make_shared<VirtualDriver>(chunks_.array(),

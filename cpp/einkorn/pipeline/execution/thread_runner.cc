@@ -246,14 +246,10 @@ class Crew final : public std::enable_shared_from_this<Crew> {
   void recruit() {
     if (starting_ > 0 || working_ >= tuner_.width() || (!can_start_task() && shared_runs_.empty()))
       return;
-    try {
-      const auto post = needs_ == Needs::compute ? post_compute : post_elastic;
-      post([crew = shared_from_this()] { crew->work(); });
-      ++starting_;
-      cannot_start_ = nullptr;
-    } catch (const std::system_error&) {
-      cannot_start_ = std::current_exception();
-    }
+    const bool starts = try_post(needs_ == Needs::compute ? Pool::compute : Pool::elastic,
+                                 [crew = shared_from_this()] { crew->work(); });
+    starting_ += starts ? 1 : 0;
+    cannot_start_ = starts ? nullptr : no_thread_error();
   }
 
   void work() {

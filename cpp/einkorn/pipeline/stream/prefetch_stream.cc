@@ -146,7 +146,9 @@ class PrefetchStream final : public Stream {
     const auto& entries = queue_->entries;
     if (queue_->running || (!entries.empty() && (entries.back().is_end || entries.back().thrown)))
       return;
-    post_elastic([queue = queue_] { queue->produce(); });
+    if (!try_post(Pool::elastic, [queue = queue_] { queue->produce(); })) {
+      std::rethrow_exception(no_thread_error());
+    }
     queue_->running = true;
   }
 

@@ -46,7 +46,14 @@ Future<CredentialsPtr> CredentialCache::get() {
   const std::optional<Future<CredentialsPtr>> renewal = renewal_;
   CredentialsPtr usable = now < usable_until_ || !renewal ? current_ : nullptr;
   lock.unlock();
-  if (starts) post_elastic([self = shared_from_this(), renewal] { self->renew(*renewal); });
+  // This may be the network's own thread, which a renewal waits for.
+  if (starts &&
+      !try_post(Pool::elastic, [self = shared_from_this(), renewal] { self->renew(*renewal); })) {
+    lock.lock();
+    renewal_.reset();
+    lock.unlock();
+    renewal->state()->set_error(no_thread_error());
+  }
   return usable ? Future<CredentialsPtr>::run([&] { return usable; }) : *renewal;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/base/tracked_writes.h"
 
 namespace einkorn::network {
 namespace {
@@ -20,8 +21,11 @@ pthread_once_t libraries_once = PTHREAD_ONCE_INIT;
 void set_up_libraries() {
   curl_global_init(CURL_GLOBAL_DEFAULT);
   // Handlers that are added later run earlier, so the lock's holders have left OpenSSL before it
-  // cleans up.
-  std::atexit([] { library_mutex->lock(); });
+  // cleans up. Writes may still need it.
+  std::atexit([] {
+    report_failed_writes();
+    library_mutex->lock();
+  });
 }
 
 }  // namespace

@@ -12,12 +12,12 @@
 #include <cmath>
 #include <csignal>
 #include <map>
-#include <thread>
 #include <unordered_map>
 #include <vector>
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
+#include "einkorn/base/threads.h"
 #include "einkorn/store/network/locks.h"
 
 namespace einkorn::network {
@@ -62,7 +62,10 @@ class Loop {
       ::fcntl(end, F_SETFD, FD_CLOEXEC);
       ::fcntl(end, F_SETFL, O_NONBLOCK);
     }
-    std::thread([this, wake = ends[0]] { run(wake); }).detach();
+    if (!try_post(Pool::elastic, [this, wake = ends[0]] { run(wake); })) {
+      for (const int end : ends) ::close(end);
+      std::rethrow_exception(no_thread_error());
+    }
     std::ranges::copy(ends, wake_);
   }
 
