@@ -165,7 +165,6 @@ class Array {
 };
 
 // A Zarr or N5 folder of arrays and other groups. Calls block. A name may be a path, such as "a/b".
-// What is changed through a group keeps its consolidated metadata true.
 class ArrayGroup {
  public:
   // `url` may be a path. `create` opens a group that is there already.

@@ -1,4 +1,4 @@
-"""Makes the process answer for its writes: it waits for them, and exits with 1 if one failed unseen.
+"""Makes the process wait for its writes, and exit with 1 if one failed and nobody saw it.
 
 The library prints the errors last of all, since an exit handler or a finalizer may yet see one.
 """

@@ -6,6 +6,7 @@ An element is `(origin, block)`: a NumPy array, and where its corner lies, count
 """
 
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from einkorn import _blocks
 from einkorn._extras import import_extra
+from einkorn._own_target import check_not_read
 from einkorn.arrays import TensorStore
 from einkorn.errors import InvalidArgumentError
 
@@ -22,6 +24,21 @@ _beam = import_extra("apache_beam", "beam", "einkorn.beam")
 
 # The graph holds at most this many numbers, however many blocks there are.
 _MOST_SEEDS = 1024
+
+# What each pipeline reads and writes. Its branches run in any order.
+_Arrays = list[TensorStore]
+_uses: "weakref.WeakKeyDictionary[Any, tuple[_Arrays, _Arrays]]" = weakref.WeakKeyDictionary()
+
+
+def _arguments_above(collection: Any) -> Iterator[Any]:
+    """Of the steps that lead to the collection, which may read arrays themselves."""
+    left, seen = [collection.producer], set()
+    while left:
+        if (step := left.pop()) is not None and step not in seen:
+            seen.add(step)
+            yield [getattr(step.transform, name, None) for name in ("fn", "args", "kwargs")]
+            inputs = [*step.inputs, *(side.pvalue for side in step.side_inputs)]
+            left += [getattr(each, "producer", None) for each in inputs]
 
 
 def _every(first: int, step: int, count: int) -> Iterator[int]:
@@ -67,6 +84,10 @@ class ReadBlocks(_beam.PTransform):  # type: ignore[misc, name-defined]
         )
 
     def expand(self, begin: Any) -> Any:
+        read, written = _uses.setdefault(begin.pipeline, ([], []))
+        for target in written:
+            check_not_read(target, self._array, "ReadBlocks")
+        read.append(self._array)
         count = math.prod(len(along) - 1 for along in self._edges) if self._array.size else 0
         seeds = min(count, _MOST_SEEDS)
         return (
@@ -81,7 +102,8 @@ class ReadBlocks(_beam.PTransform):  # type: ignore[misc, name-defined]
 class WriteBlocks(_beam.PTransform):  # type: ignore[misc, name-defined]
     """Stores each block in `array`, and gives its origin once it is durable.
 
-    Blocks must not overlap. Those that share a chunk are merged safely, but more slowly.
+    Blocks that share a chunk are merged safely, but more slowly. They come in no order, so where
+    two overlap, either may land last. A pipeline that reads its own target is refused.
     """
 
     def __init__(self, array: TensorStore) -> None:
@@ -89,4 +111,8 @@ class WriteBlocks(_beam.PTransform):  # type: ignore[misc, name-defined]
         self._array = _blocks.as_target(array, "WriteBlocks")
 
     def expand(self, blocks: Any) -> Any:
-        return blocks | _beam.Map(_write_block, self._array)
+        read, written = _uses.setdefault(blocks.pipeline, ([], []))
+        check_not_read(self._array, [read, list(_arguments_above(blocks))], "WriteBlocks")
+        written.append(self._array)
+        only_written = TensorStore(self._array._native.with_mode(False, True), self._array._recipe)
+        return blocks | _beam.Map(_write_block, only_written)

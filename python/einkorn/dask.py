@@ -17,7 +17,9 @@ import numpy as np
 
 from einkorn import _blocks
 from einkorn._extras import import_extra
+from einkorn._own_target import check_not_read
 from einkorn.arrays import TensorStore
+from einkorn.arrays._numpy_view import NumpyView
 from einkorn.errors import InvalidArgumentError
 
 __all__ = ["read", "write"]
@@ -38,7 +40,7 @@ class _Blocks:
         return self._token
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        return np.asarray(self._array.np[index])
+        return np.asarray(NumpyView(self._array, joins_bytes=False)[index])
 
     def __setitem__(self, index: tuple[slice, ...], block: Any) -> None:
         _blocks.write_block(self._array, [part.start for part in index], np.asarray(block))
@@ -61,7 +63,7 @@ def read(array: TensorStore, block_shape: Sequence[int] | None = None) -> Any:
 
 
 def write(source: Any, array: TensorStore, *, compute: bool = True) -> Any:
-    """Stores a Dask array in `array`, which has its shape and must not be one that it reads.
+    """Stores a Dask array in `array`, which has its shape. One that reads it is refused.
 
     The source is cut again if need be, so that no two tasks write one chunk or shard. Without
     `compute`, it returns what `dask.compute` runs.
@@ -72,6 +74,7 @@ def write(source: Any, array: TensorStore, *, compute: bool = True) -> Any:
             f"dask.write: the source has {source.dtype} and shape {source.shape}, and the array "
             f"has {array.dtype.name} and shape {array.shape}"
         )
+    check_not_read(array, source, "dask.write")
     if not _is_aligned(source, array):
         sides = [max(side, 1) for side in source.chunksize]
         edges = _blocks.block_edges(array, sides, to_write=True, user="dask.write")

@@ -11,7 +11,8 @@ PRELUDE = """
 import asyncio, atexit, multiprocessing, resource, sys, threading
 import einkorn.arrays as ts
 
-array = ts.open(f"file://{os.getcwd()}/a|zarr3:", create=True, dtype="int32", shape=[99, 99]).result()
+spec = {"driver": "zarr3", "kvstore": "a"}
+array = ts.open(spec, create=True, dtype="int32", shape=[99, 99]).result()
 store, large = array.kvstore, {"w": np.ones(9999)}
 resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 

@@ -8,7 +8,6 @@
 #include "einkorn/array/remote_chunks.h"
 #include "einkorn/array/selection.h"
 #include "einkorn/array/value_reader.h"
-#include "einkorn/codec/codec.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::arrays {
@@ -28,6 +27,13 @@ std::string without_parent_steps(std::string path) {
 
 std::uint64_t most_stored_bytes(const StoredArray& array) {
   return array.block.dtype.is_variable() ? max_block_bytes : 16 * array.block.bytes + (16 << 20);
+}
+
+ObjectPtr open_named(const ChunkStore& store, const std::string& key, Suffix suffix,
+                     const std::optional<ReadHint>& hint) {
+  const std::string full = store.folder.path + key + chunk_suffixes[suffix];
+  if (!store.is_remote || store.is_view) return store.folder.store->open(full);
+  return await(store.folder.store->start_open(full, hint.value_or(store.whole_value_hint())));
 }
 
 // As any_chunk_is, with many requests at once. The first few chunks often settle it.
@@ -100,16 +106,34 @@ ReadHint ChunkStore::whole_value_hint() const {
 
 ChunkStore::Value ChunkStore::open(const std::string& key,
                                    const std::optional<ReadHint>& hint) const {
-  const auto open_key = [&](const std::string& full) {
-    if (!is_remote || is_view) return folder.store->open(full);
-    return await(folder.store->start_open(full, hint.value_or(whole_value_hint())));
-  };
-  const std::string full = folder.path + key;
-  ObjectPtr object = open_key(full);
-  if (object || !array.may_be_gzipped) return {std::move(object)};
-  if (ObjectPtr gzipped = open_key(full + ".gz")) return {std::move(gzipped), true};
-  // A writer may have replaced the one by the other in between.
-  return {open_key(full)};
+  if (!array.may_have_suffix) return {open_named(*this, key, 0, hint)};
+  for (const Suffix suffix : habit->order(is_remote)) {
+    if (ObjectPtr object = open_named(*this, key, suffix, hint)) {
+      habit->note_found(suffix);
+      return {std::move(object), suffix};
+    }
+  }
+  return {};
+}
+
+ChunkStore::Value ChunkStore::open_with(const std::string& key, Suffix suffix) const {
+  return {open_named(*this, key, suffix, std::nullopt), suffix};
+}
+
+std::vector<Suffix> ChunkStore::suffixes_to_write(const std::string& key) const {
+  if (!array.may_have_suffix) return {0};
+  std::vector<Future<ObjectPtr>> objects;
+  objects.reserve(chunk_suffixes.size());
+  for (const char* suffix : chunk_suffixes) {
+    objects.push_back(folder.store->start_open(folder.path + key + suffix, {}));
+  }
+  std::vector<Suffix> found;
+  for (std::size_t i = 0; i < objects.size(); ++i) {
+    if (await(objects[i])) found.push_back(static_cast<Suffix>(i));
+  }
+  if (found.empty()) return {habit->for_new_chunk(folder)};
+  habit->note_found(found[0]);
+  return found;
 }
 
 void ChunkStore::check_stored_size(std::uint64_t size) const {
@@ -125,8 +149,7 @@ void ChunkStore::check_found(const std::optional<Buffer>& block) const {
 Buffer ChunkStore::read_whole(const Value& value) const {
   check_stored_size(value.object->size());
   const Buffer bytes = value.object->read(0, value.object->size());
-  return value.gzipped ? make_gzip(-1)->decode(bytes.view(), 16 * array.block.bytes + (1 << 20))
-                       : bytes;
+  return unpack_chunk(bytes, value.suffix, 16 * array.block.bytes + (1 << 20));
 }
 
 Buffer ChunkStore::decode(const Buffer& stored, std::span<const Index> cell) const {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "einkorn/array/chunk_suffixes.h"
 #include "einkorn/array/driver.h"
 #include "einkorn/array/format.h"
 
@@ -29,10 +30,14 @@ struct ChunkStore {
 
   struct Value {
     ObjectPtr object;
-    bool gzipped = false;
+    Suffix suffix = 0;
   };
   // Of a remote value, it fetches what `hint` names, and without one the whole.
   Value open(const std::string& key, const std::optional<ReadHint>& hint = std::nullopt) const;
+  Value open_with(const std::string& key, Suffix suffix) const;
+  // Those that a chunk is stored with, of which the first is to be written. For one that is not
+  // stored, that of its scale.
+  std::vector<Suffix> suffixes_to_write(const std::string& key) const;
   ReadHint whole_value_hint() const;
   // Of a chunk or shard, decoded.
   double value_bytes() const;
@@ -50,6 +55,7 @@ struct ChunkStore {
   std::shared_ptr<ChunkCache> cache;
   // Tells this way of decoding from others, in the cache.
   std::size_t fingerprint;
+  std::shared_ptr<SuffixHabit> habit = std::make_shared<SuffixHabit>();
   bool is_remote;
   // Whether it is read through a view, all of whose calls block.
   bool is_view = false;

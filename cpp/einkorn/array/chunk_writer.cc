@@ -98,24 +98,32 @@ class BatchWriter {
   // Reads, merges and replaces one value. False if another writer has come between.
   bool try_value(const std::string& key, const ValueChanges& changes, int& unknown) const {
     WriteOptions options{.if_equal = std::nullopt, .sync_later = true};
-    const auto open_old = [&] {
+    const auto settled = [&](const auto& use) {
       const StorePtr view = scope_ != nullptr ? scope_->settle() : nullptr;
-      ChunkStore::Value old = view ? store_.through(view).open(key) : store_.open(key);
-      options.if_equal = old.gzipped ? Generation() : generation_of(old.object.get());
-      return old;
+      return view ? use(store_.through(view)) : use(store_);
     };
     try {
-      const NewValue value = merge_value(store_, changes, open_old, false);
+      std::vector<Suffix> suffixes{0};
+      if (store_.array.may_have_suffix) {
+        suffixes = settled([&](const ChunkStore& seen) { return seen.suffixes_to_write(key); });
+      }
+      const auto open_old = [&] {
+        ChunkStore::Value old =
+            settled([&](const ChunkStore& seen) { return seen.open_with(key, suffixes[0]); });
+        options.if_equal = generation_of(old.object.get());
+        return old;
+      };
+      const NewValue value = pack_chunk(merge_value(store_, changes, open_old, false), suffixes[0]);
       Store& store = *store_.folder.store;
-      const std::string full = store_.folder.path + key;
-      // A gzipped twin would show again if the chunk were removed, and other readers may prefer it.
-      const bool has_twin = store_.array.may_be_gzipped && store.open(full + ".gz");
-      if (!value && has_twin) store.remove(full + ".gz", {});
-      if (!value) return store.remove(full, options).has_value();
-      options.sync_later = !has_twin;
-      if (!store.write(full, *value, options)) return false;
-      if (has_twin) store.remove(full + ".gz", {});
-      return true;
+      const auto name = [&](Suffix suffix) {
+        return store_.folder.path + key + chunk_suffixes[suffix];
+      };
+      // A twin would show again if the chunk were removed, and other readers may prefer it.
+      const auto twins = std::span(suffixes).subspan(1);
+      options.sync_later = twins.empty();
+      if (value && !store.write(name(suffixes[0]), *value, options)) return false;
+      for (const Suffix twin : twins) store.remove(name(twin), {});
+      return value || store.remove(name(suffixes[0]), options);
     } catch (const VersionGoneError&) {
       return false;
     } catch (const UnknownOutcomeError&) {

@@ -7,6 +7,7 @@
 
 #include "einkorn/array/array.h"
 #include "einkorn/array/chunks.h"
+#include "einkorn/array/consolidated.h"
 #include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
@@ -78,11 +79,10 @@ bool has_labels(const IndexDomain& domain) {
 
 class ChunkedDriver final : public Driver, public std::enable_shared_from_this<ChunkedDriver> {
  public:
-  ChunkedDriver(const ArrayFormat& format, KvStore folder, Json spec, MetadataListener on_change)
+  ChunkedDriver(const ArrayFormat& format, KvStore folder, Json spec)
       : format_(format),
         folder_(std::move(folder)),
         spec_(std::move(spec)),
-        on_change_(std::move(on_change)),
         chunk_options_{recheck_bound(spec_, "recheck_cached_data", true),
                        bool_member(spec_, "fill_missing_data_reads", true),
                        bool_member(spec_, "store_data_equal_to_fill_value", false)},
@@ -122,6 +122,10 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     dtype_ = array.block.dtype;
     adopt(std::move(array));
     if (created) metadata_changed();
+    // What was there may have been in another format.
+    for (const std::string_view other : {"zarr", "zarr3"}) {
+      if (mode.delete_existing && other != format_.name()) update_consolidated(folder_, other);
+    }
     if (const ScopePtr& scope = chunks_->scope()) scope->sweep();
   }
 
@@ -224,7 +228,7 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
   std::optional<KvStore> kvstore() const override { return folder_; }
 
   void metadata_changed() const override {
-    if (on_change_) on_change_(folder_.transaction);
+    update_consolidated(folder_, format_.name());
     if (!folder_.transaction) return;
     // The array that this one was bound from learns of the change when that is committed.
     if (const auto origin = origin_.lock()) {
@@ -251,8 +255,8 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
  private:
   DriverPtr bound_to(const TransactionPtr& transaction,
                      const std::shared_ptr<const ChunkedDriver>& origin) const {
-    const auto bound = std::make_shared<ChunkedDriver>(
-        format_, folder_.with_transaction(transaction), spec_, on_change_);
+    const auto bound =
+        std::make_shared<ChunkedDriver>(format_, folder_.with_transaction(transaction), spec_);
     bound->origin_ = origin;
     bound->assumed_ = assumed_;
     bound->dtype_ = dtype_;
@@ -364,7 +368,6 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
   const ArrayFormat& format_;
   KvStore folder_;
   Json spec_;
-  MetadataListener on_change_;
   ChunkOptions chunk_options_;
   double metadata_bound_;
   std::weak_ptr<const ChunkedDriver> origin_;
@@ -378,9 +381,9 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
 }  // namespace
 
 DriverPtr open_chunked(const ArrayFormat& format, const KvStore& folder, const Json& spec,
-                       const Schema& schema, OpenMode mode, MetadataListener on_change) {
+                       const Schema& schema, OpenMode mode) {
   try {
-    auto driver = std::make_shared<ChunkedDriver>(format, folder, spec, std::move(on_change));
+    auto driver = std::make_shared<ChunkedDriver>(format, folder, spec);
     driver->open(schema, mode);
     return driver;
   } catch (const Error& error) {

@@ -1,8 +1,6 @@
 // The driver of every stored format: it opens and creates metadata, and resizes.
 #pragma once
 
-#include <functional>
-
 #include "einkorn/array/driver.h"
 #include "einkorn/array/format.h"
 
@@ -16,11 +14,8 @@ struct OpenMode {
   bool assume_metadata = false;
 };
 
-// Called after each change to the metadata, with the transaction that it was made in, if any.
-using MetadataListener = std::function<void(const TransactionPtr&)>;
-
-// Blocks. `on_change` may be empty.
+// Blocks.
 DriverPtr open_chunked(const ArrayFormat& format, const KvStore& folder, const Json& spec,
-                       const Schema& schema, OpenMode mode, MetadataListener on_change);
+                       const Schema& schema, OpenMode mode);
 
 }  // namespace einkorn::arrays

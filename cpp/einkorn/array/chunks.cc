@@ -28,7 +28,7 @@ Box Chunks::values_touched(const IndexTransform& transform) const {
 }
 
 bool Chunks::is_in_one_value(const IndexTransform& transform) const {
-  return !array().may_be_gzipped &&
+  return !array().may_have_suffix &&
          std::ranges::all_of(values_touched(transform),
                              [](Interval cells) { return cells.size() == 1; });
 }
@@ -64,7 +64,7 @@ Future<Done> Chunks::write(const IndexTransform& transform, const NdArray& sourc
     return queue_write(owner, {transform, source, values_touched(transform)}, std::move(store));
   }
   return Future<Done>::run([&] {
-    held().write(transform, source, array().may_be_gzipped ? settled() : nullptr);
+    held().write(transform, source, array().may_have_suffix ? settled() : nullptr);
     store_->folder.with_transaction(transaction_).forget_cached("");
     return Done();
   });

@@ -111,8 +111,8 @@ struct StoredArray {
   std::function<std::string(std::span<const Index>)> key_of;
   // A box that holds all of a value's chunks, or nothing if the key is not that of a value.
   std::function<std::optional<Box>(std::string_view)> box_of;
-  // Whether a value may also be found gzipped, with ".gz" after its key.
-  bool may_be_gzipped = false;
+  // Whether a value may also be found compressed, with one of chunk_suffixes.h after its key.
+  bool may_have_suffix = false;
 };
 
 class ArrayFormat {

@@ -1,4 +1,5 @@
 #include "einkorn/array/group.h"
+#include "einkorn/array/consolidated.h"
 
 #include <fmt/core.h>
 
@@ -33,25 +34,6 @@ Group::Kind node_kind(const KvStore& node, std::string_view driver) {
   // In N5 every folder is a group.
   return document.is_null() && node.list_prefix("", Listing::shallow).empty() ? Kind::nothing
                                                                               : Kind::group;
-}
-
-// Sets or removes a node's entries among the consolidated ones. `path` ends in "/", or is empty.
-void copy_node_metadata(Json& entries, const KvStore& node, const std::string& path,
-                        std::string_view driver) {
-  const auto put = [&](const std::string& name, Json document) {
-    if (member(document, "node_type") == "group") {
-      document["consolidated_metadata"] = {
-          {"kind", "inline"}, {"must_understand", false}, {"metadata", Json::object()}};
-    }
-    if (!entries.is_object()) entries = Json::object();
-    entries[name] = document;
-    if (document.is_null()) entries.erase(name);
-  };
-  if (driver == "zarr") {
-    for (const char* key : {".zarray", ".zgroup", ".zattrs"}) put(path + key, node.read_json(key));
-  } else if (!path.empty()) {
-    put(path.substr(0, path.size() - 1), node.read_json("zarr.json"));
-  }
 }
 
 Json read_node_attributes(const KvStore& node, std::string_view driver) {
@@ -133,6 +115,7 @@ Group Group::open(const KvStore& location, std::string driver, bool create) {
       if (driver == "zarr") document = {{"zarr_format", 2}};
       if (driver == "n5") document = {{"n5", "4.0.0"}};
     });
+    update_consolidated(folder, driver);
   }
   return {folder, driver};
 }
@@ -140,7 +123,6 @@ Group Group::open(const KvStore& location, std::string driver, bool create) {
 Group Group::with_transaction(const TransactionPtr& transaction) const {
   Group bound = *this;
   bound.folder_.transaction = transaction;
-  for (KvStore& ancestor : bound.ancestors_) ancestor.transaction = transaction;
   return bound;
 }
 
@@ -158,8 +140,15 @@ Group::Kind Group::kind_of(const std::string& name) const {
 }
 
 std::vector<std::string> Group::members() const {
+  std::vector<std::string> keys;
+  try {
+    keys = folder_.list_prefix("", Listing::shallow);
+  } catch (const UnsupportedError&) {
+    if (auto copied = consolidated_members(folder_, driver_)) return *copied;
+    throw;
+  }
   std::vector<std::string> names;
-  for (const std::string& key : folder_.list_prefix("", Listing::shallow)) {
+  for (const std::string& key : keys) {
     if (!key.ends_with('/')) continue;
     std::string name = key.substr(0, key.size() - 1);
     if (!name.empty() && kind_of(name) != Kind::nothing) names.push_back(std::move(name));
@@ -171,14 +160,8 @@ std::vector<std::string> Group::members() const {
 Group Group::open_group(const std::string& name, bool create) const {
   const KvStore folder = member_folder(name);
   const std::size_t slash = name.rfind('/');
-  const Group parent =
-      slash == std::string::npos ? *this : open_group(name.substr(0, slash), create);
-  const bool is_new = create && node_kind(folder, driver_) == Kind::nothing;
-  Group child = open(folder, driver_, create);
-  child.ancestors_ = parent.ancestors_;
-  child.ancestors_.push_back(parent.folder_);
-  if (is_new) parent.refresh_consolidated(folder);
-  return child;
+  if (slash != std::string::npos) open_group(name.substr(0, slash), create);
+  return open(folder, driver_, create);
 }
 
 Array Group::open_array(const std::string& name, const Json& spec, OpenOptions options) const {
@@ -188,17 +171,12 @@ Array Group::open_array(const std::string& name, const Json& spec, OpenOptions o
     throw AlreadyExistsError(fmt::format("{} is a group", folder.describe("")));
   }
   const std::size_t slash = name.rfind('/');
-  const Group parent =
-      slash == std::string::npos ? *this : open_group(name.substr(0, slash), creates);
+  if (slash != std::string::npos) open_group(name.substr(0, slash), creates);
   Json full = spec;
   full["driver"] = driver_;
   full["kvstore"] = folder.spec();
   options.store_context = folder.context;
   options.transaction = folder.transaction;
-  options.on_metadata_change = [group = parent.with_transaction(nullptr),
-                                node = folder.with_transaction(nullptr)](const TransactionPtr& in) {
-    group.with_transaction(in).refresh_consolidated(node.with_transaction(in));
-  };
   return arrays::open(full, options);
 }
 
@@ -206,42 +184,9 @@ Json Group::attributes() const { return read_node_attributes(folder_, driver_); 
 
 void Group::change_attributes(const Json& set, const std::vector<std::string>& removed) const {
   change_node_attributes(folder_, driver_, set, removed);
-  refresh_consolidated(folder_);
+  update_consolidated(folder_, driver_);
 }
 
-void Group::refresh_consolidated(const KvStore& node) const {
-  if (driver_ == "n5") return;
-  std::vector<KvStore> groups = ancestors_;
-  groups.push_back(folder_);
-  for (const KvStore& group : groups) {
-    group.update_json(driver_ == "zarr" ? ".zmetadata" : "zarr.json", [&](Json& document) {
-      const Json& holder = driver_ == "zarr" ? document : member(document, "consolidated_metadata");
-      if (!member(holder, "metadata").is_object()) return;
-      Json& entries =
-          (driver_ == "zarr" ? document : document["consolidated_metadata"])["metadata"];
-      copy_node_metadata(entries, node, node.path.substr(group.path.size()), driver_);
-    });
-  }
-}
-
-void Group::consolidate() const {
-  if (driver_ == "n5") throw UnsupportedError("N5 has no consolidated metadata");
-  folder_.update_json(driver_ == "zarr" ? ".zmetadata" : "zarr.json", [&](Json& document) {
-    Json entries = Json::object();
-    std::vector<std::string> paths{""};
-    for (std::size_t i = 0; i < paths.size(); ++i) {
-      const Group node(folder_.subfolder(paths[i]), driver_);
-      copy_node_metadata(entries, node.folder_, paths[i], driver_);
-      if (node_kind(node.folder_, driver_) != Kind::group) continue;
-      for (const std::string& name : node.members()) paths.push_back(paths[i] + name + "/");
-    }
-    if (driver_ == "zarr") {
-      document = {{"zarr_consolidated_format", 1}, {"metadata", entries}};
-    } else {
-      document["consolidated_metadata"] = {
-          {"kind", "inline"}, {"must_understand", false}, {"metadata", entries}};
-    }
-  });
-}
+void Group::consolidate() const { write_consolidated(folder_, driver_); }
 
 }  // namespace einkorn::arrays

@@ -1,7 +1,4 @@
 // Folders of arrays in Zarr or N5, and the attributes of groups and arrays. Calls block.
-//
-// A change made through a group also brings the consolidated metadata of that group, and of those
-// that it was reached from, up to date.
 #pragma once
 
 #include "einkorn/array/open.h"
@@ -44,11 +41,9 @@ class Group {
       : folder_(std::move(folder)), driver_(std::move(driver)) {}
 
   KvStore member_folder(const std::string& name) const;
-  void refresh_consolidated(const KvStore& node) const;
 
   KvStore folder_;
   std::string driver_;
-  std::vector<KvStore> ancestors_;
 };
 
 }  // namespace einkorn::arrays

@@ -21,17 +21,19 @@ bool have_one_layout(const StoredArray& a, const StoredArray& b) {
 
 class ChunkEdit final : public Edit {
  public:
-  ChunkEdit(std::shared_ptr<const ChunkStore> store, std::string key, ValueChanges changes,
-            bool keeps_fill)
+  ChunkEdit(std::shared_ptr<const ChunkStore> store, std::string key, Suffix suffix,
+            ValueChanges changes, bool keeps_fill)
       : store_(std::move(store)),
         key_(std::move(key)),
+        suffix_(suffix),
         changes_(std::move(changes)),
         keeps_fill_(keeps_fill) {}
 
   NewValue apply(const OldValue& old) const override {
     NewValue value;
     naming_chunk(*store_, key_, [&] {
-      value = merge_value(*store_, changes_, [&] { return ChunkStore::Value{old()}; }, keeps_fill_);
+      const auto open_old = [&] { return ChunkStore::Value{old(), suffix_}; };
+      value = pack_chunk(merge_value(*store_, changes_, open_old, keeps_fill_), suffix_);
     });
     return value;
   }
@@ -54,11 +56,13 @@ class ChunkEdit final : public Edit {
   std::shared_ptr<Edit> copy() const override { return std::make_shared<ChunkEdit>(*this); }
 
   bool fits(const StoredArray& array) const { return have_one_layout(store_->array, array); }
+  Suffix suffix() const { return suffix_; }
   const ValueChanges& changes() const { return changes_; }
 
  private:
   std::shared_ptr<const ChunkStore> store_;
   std::string key_;
+  Suffix suffix_;
   ValueChanges changes_;
   bool keeps_fill_;
 };
@@ -68,7 +72,7 @@ std::shared_ptr<const ChunkEdit> edit_to_overlay(const HeldChanges& changes,
                                                  const Location& location,
                                                  const StoredArray& array) {
   auto edit = std::dynamic_pointer_cast<const ChunkEdit>(changes.last_edit(location));
-  return edit && edit->fits(array) ? edit : nullptr;
+  return edit && edit->fits(array) && edit->suffix() == 0 ? edit : nullptr;
 }
 
 // Replaces the piece's source by a copy of its own elements. What is broadcast is copied once.
@@ -88,20 +92,6 @@ void make_own(WritePiece& piece, const NdArray& source, Spill& spill, const Loca
     loaded.buffer = kept->read(0, kept->size());
     return loaded;
   };
-}
-
-// The commit knows one key for each chunk, so a gzipped one is first moved there.
-void unzip_twin(const ChunkStore& view, const std::string& key, const Destination& destination,
-                HeldChanges& changes, const Store& settled) {
-  Destination twin = destination;
-  twin.location.key += ".gz";
-  const ObjectPtr gzipped = changes.open(twin.location, settled, Content::metadata);
-  if (!gzipped) return;
-  if (!view.folder.store->open(destination.location.key)) {
-    naming_chunk(view, key,
-                 [&] { changes.put(destination, view.read_whole({gzipped, true}), Generation()); });
-  }
-  changes.put(twin, std::nullopt, std::nullopt);
 }
 
 void lay_over(const StoredArray& array, const Indices& cell, std::span<const WritePiece> held,
@@ -149,15 +139,26 @@ void HeldChunks::write(const IndexTransform& transform, const NdArray& source,
         const auto [piece, key] = pieces[i];
         make_own(*piece, source, changes.spill(), destination_of(*key).location);
       });
-      if (store->array.may_be_gzipped) {
-        const ChunkStore seen = view(settled);
-        blocking_for(keys.size(), folder.store->write_concurrency(), [&](std::size_t i) {
-          unzip_twin(seen, *keys[i], destination_of(*keys[i]), changes, *settled);
-        });
+      std::vector<std::vector<Suffix>> suffixes(keys.size(), {0});
+      if (store->array.may_have_suffix) {
+        const auto open = [&](const std::string& key) {
+          return changes.open({folder.store, key}, *settled, Content::metadata);
+        };
+        const auto list = [&](const std::string& prefix, Listing listing) {
+          return settled->list(prefix, listing);
+        };
+        const ChunkStore seen = store->through(make_read_view(folder.store, open, list));
+        blocking_for(keys.size(), folder.store->write_concurrency(),
+                     [&](std::size_t i) { suffixes[i] = seen.suffixes_to_write(*keys[i]); });
       }
+      auto found = suffixes.begin();
       for (auto& [key, value] : std::exchange(values, {})) {
-        changes.edit(destination_of(key),
-                     std::make_shared<ChunkEdit>(store, key, std::move(value), keeps_fill));
+        const Suffix suffix = found->front();
+        changes.edit(destination_of(key + chunk_suffixes[suffix]),
+                     std::make_shared<ChunkEdit>(store, key, suffix, std::move(value), keeps_fill));
+        for (const Suffix twin : std::span(*found++).subspan(1)) {
+          changes.put(destination_of(key + chunk_suffixes[twin]), std::nullopt, std::nullopt);
+        }
       }
       count = 0;
     };
@@ -205,8 +206,9 @@ void HeldChunks::read(std::span<const DriverRead> reads, const FutureState* task
     const Location location{folder.store, key};
     const auto edit = edit_to_overlay(changes, location, array);
     if (edit && replaces_value(array, edit->changes())) return nullptr;
-    const bool is_twin = array.may_be_gzipped && key.ends_with(".gz");
-    return changes.open(location, *settled, is_twin ? Content::metadata : Content::data,
+    // A chunk counts once among the objects that are read, whatever its name.
+    const bool has_suffix = array.may_have_suffix && key.find('.', folder.path.size()) != key.npos;
+    return changes.open(location, *settled, has_suffix ? Content::metadata : Content::data,
                         edit.get());
   };
   store->through(make_read_view(folder.store, open_under, nullptr)).read(reads, task);

@@ -183,6 +183,7 @@ Json KvStore::update_json(std::string_view key, const std::function<void(Json&)>
     change(document);
     const std::string after = dump_json(document);
     if (after == dump_json(before)) return document;
+    if (object) store->require_conditions(full, true);
     if (transaction) {
       transaction->change([&](HeldChanges& changes) {
         changes.edit(destination_in(*this, full),

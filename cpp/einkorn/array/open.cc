@@ -48,8 +48,7 @@ Array open_stored(Json spec, const Schema& schema, const OpenOptions& options, b
   }
   if (format == nullptr) format = &detect_format(folder);
   format->refine_spec(spec, schema);
-  return Array::of(open_chunked(*format, folder, spec, schema, mode, options.on_metadata_change),
-                   readable, writable);
+  return Array::of(open_chunked(*format, folder, spec, schema, mode), readable, writable);
 }
 
 Array open_view(const Json& spec, const Schema& schema, const OpenOptions& options) {

@@ -15,7 +15,6 @@ struct OpenOptions {
   // If given, memory stores and the options for files come from here.
   ContextPtr store_context = nullptr;
   TransactionPtr transaction = nullptr;
-  MetadataListener on_metadata_change = nullptr;
 };
 
 // Blocks.

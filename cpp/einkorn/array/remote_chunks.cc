@@ -94,7 +94,7 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
         return true;
       });
       for (const ChunkTargets::Target& target : targets_) cells_.push_back(target.cell);
-      if (!cells_.empty()) open(store_.array.sharding ? shard_hint() : chunk_hint(), 0);
+      if (!cells_.empty()) open(store_.array.sharding ? shard_hint() : chunk_hint());
     });
   }
 
@@ -138,24 +138,40 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
     return {.size = first.size, .offset = first.offset};
   }
 
-  // The turns are those of ChunkStore::open: the key, its gzipped twin, and the key again.
-  void open(const ReadHint& hint, int turn) {
+  // A chunk that lacks the likeliest suffix is asked for with all the others at once.
+  void open(const ReadHint& hint) {
+    hint_ = hint;
+    order_ = store_.habit->order(true);
+    ask_for(0);
+    next_ = store_.array.may_have_suffix ? &ValueFetch::try_other_names : &ValueFetch::opened;
+  }
+
+  void ask_for(std::size_t turn) {
     ++steps_left_;
     read_.window.ask(
-        hint.part == ReadHint::Part::whole ? hint.expected_size : hint.size,
-        [this, hint, turn] {
+        hint_.part == ReadHint::Part::whole ? hint_.expected_size : hint_.size,
+        [this, turn] {
           return store_.folder.store->start_open(
-              store_.folder.path + reader_.key() + (turn == 1 ? ".gz" : ""), hint);
+              store_.folder.path + reader_.key() + chunk_suffixes[order_[turn]], hint_);
         },
-        [self = shared_from_this(), hint, turn](const Future<ObjectPtr>& object) {
-          self->step([&] { self->opened(object.get(), hint, turn); });
+        [self = shared_from_this(), turn](const Future<ObjectPtr>& object) {
+          self->step([&] { self->found_[turn] = object.get(); });
         });
   }
 
-  void opened(const ObjectPtr& object, const ReadHint& hint, int turn) {
-    if (!object && store_.array.may_be_gzipped && turn < 2) return open(hint, turn + 1);
-    object_ = object;
-    reader_.adopt({object, object && turn == 1});
+  void try_other_names() {
+    if (found_[0]) return opened();
+    for (std::size_t turn = 1; turn < order_.size(); ++turn) ask_for(turn);
+    next_ = &ValueFetch::opened;
+  }
+
+  void opened() {
+    Suffix suffix = 0;
+    for (std::size_t turn = 0; turn < order_.size() && !object_; ++turn) {
+      object_ = found_[turn];
+      if (object_) store_.habit->note_found(suffix = order_[turn]);
+    }
+    reader_.adopt({object_, suffix});
     if (!store_.array.sharding) return reader_.read(cells_, delivery());
     fetch(reader_.missing_index_parts(cells_), &ValueFetch::use_index_part);
     next_ = &ValueFetch::fetch_chunks;
@@ -227,6 +243,9 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
   std::vector<ChunkTargets::Target> targets_;
   std::vector<Indices> cells_;
   const int attempt_;
+  ReadHint hint_;
+  SuffixHabit::Order order_{};
+  std::array<ObjectPtr, chunk_suffixes.size()> found_;
   ObjectPtr object_;
   Step next_ = nullptr;
   std::atomic<std::size_t> steps_left_{1};

@@ -176,6 +176,11 @@ NewValue merge_value(const ChunkStore& store, const ValueChanges& changes,
                      const std::function<ChunkStore::Value()>& open_old, bool keeps_fill) {
   const auto open = [&] {
     ChunkStore::Value old = open_old();
+    // What lies outside the array is kept only in case someone has made it larger.
+    if (!replaces_all_inside(store.array, changes)) {
+      store.folder.store->require_conditions(
+          store.folder.path + store.array.key_of(changes.begin()->first), old.object != nullptr);
+    }
     // Removing it could take another writer's change with it.
     keeps_fill = keeps_fill || (old.object && !store.folder.store->removes_conditionally());
     return old;

@@ -43,7 +43,7 @@ bool ValueReader::is_stored(const Indices& cell) {
 
 std::optional<ByteRange> ValueReader::find_chunk(const Indices& cell) {
   if (store_.array.sharding) return locate(store_.array.sharding->chunk_number(cell));
-  if (!value().object || value().gzipped) return std::nullopt;
+  if (!value().object || value().suffix != 0) return std::nullopt;
   return ByteRange{0, value().object->size()};
 }
 

@@ -24,7 +24,7 @@ class ValueReader {
   // These open the value when a chunk that is not cached first needs it.
   void read(std::span<const Indices> cells, const Use& use);
   bool is_stored(const Indices& cell);
-  // Where the chunk's encoded bytes lie in the value. Nothing if it is not stored, or is gzipped.
+  // Where the chunk's encoded bytes lie in the value. Nothing if it is not stored, or has a suffix.
   std::optional<ByteRange> find_chunk(const Indices& cell);
   Buffer read_bytes(ByteRange range) { return value().object->read(range.offset, range.size); }
   // Lets go of the descriptor and the index.

@@ -119,7 +119,14 @@ bool FutureState::finish(std::any value, std::exception_ptr error, bool cancelle
 }
 
 bool FutureState::cancel() {
-  return finish({}, std::make_exception_ptr(CancelledError("the operation was cancelled")), true);
+  if (done()) return false;
+  std::exception_ptr error;
+  try {
+    error = std::make_exception_ptr(CancelledError("the operation was cancelled"));
+  } catch (const std::bad_alloc&) {
+    error = std::current_exception();
+  }
+  return finish({}, std::move(error), true);
 }
 
 const std::any& FutureState::value() const {

@@ -61,13 +61,18 @@ PerProcess<NamesInUse> names_in_use;
 
 void SpareLocks::remove_all() {
   while (const std::optional<std::string> key = take()) {
-    const FileLock removed(*key, {.makes_folders = false});
+    with_descriptors([&] { const FileLock removed(*key, {.makes_folders = false}); });
   }
 }
 
-void SpareLocks::add(std::string key) {
+void SpareLocks::add(std::string_view key) noexcept {
   const std::lock_guard lock(OpenLocks::get().mutex);
-  keys_.push_back(std::move(key));
+  try {
+    keys_.emplace_back(key);
+  } catch (const std::bad_alloc&) {
+    // The file stays, as a killed writer's does.
+    return;
+  }
 }
 
 std::optional<std::string> SpareLocks::take() {
@@ -112,7 +117,7 @@ FileLock::~FileLock() {
     in_use.names.erase(path_);
   } else if (held_ && options_.spares != nullptr) {
     close();
-    options_.spares->add(path_.substr(0, path_.size() - lock_suffix.size()));
+    options_.spares->add(std::string_view(path_).substr(0, path_.size() - lock_suffix.size()));
   } else if (held_ && (options_.locking == Locking::lock_file || !options_.keeps_file)) {
     file_calls().unlink(path_);
   }
@@ -136,9 +141,16 @@ bool FileLock::is_held(const std::string& path, Locking locking) {
 bool FileLock::take_spare() {
   std::optional<std::string> key = options_.spares->take();
   if (!key) return false;
-  FileLock spare(*key, {.makes_folders = false, .waits = false});
+  std::optional<FileLock> taken;
+  try {
+    taken.emplace(*key, LockOptions{.makes_folders = false, .waits = false});
+  } catch (const std::exception&) {
+    options_.spares->add(*key);
+    throw;
+  }
+  FileLock& spare = *taken;
   if (!spare) {
-    options_.spares->add(std::move(*key));
+    options_.spares->add(*key);
     return false;
   }
   // A killed TensorStore has left part of a value in it.

@@ -35,7 +35,7 @@ class SpareLocks {
  private:
   friend class FileLock;
 
-  void add(std::string key);
+  void add(std::string_view key) noexcept;
   std::optional<std::string> take();
 
   std::deque<std::string> keys_;

@@ -80,9 +80,13 @@ class KeyAccess {
     });
   }
 
-  void note_overwritten() const {
-    for (const Journal& journal : journals_) {
-      Disputes(journal).drop([&](const Dispute& dispute) { return dispute.key == key_; });
+  // The disputes are read first, since that takes a descriptor and may have to be tried again.
+  void overwrite(const std::function<void()>& change) const {
+    const std::vector<Disputes> disputes(journals_.begin(), journals_.end());
+    keep_descriptors();
+    change();
+    for (const Disputes& each : disputes) {
+      each.drop([&](const Dispute& dispute) { return dispute.key == key_; });
     }
   }
 
@@ -117,11 +121,12 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
   std::optional<Generation> write(const std::string& key, std::span<const Buffer> parts,
                                   const WriteOptions& options) override {
     check_file_name(key);
-    Generation generation;
-    {
+    std::optional<Generation> generation;
+    with_descriptors([&] {
       const KeyAccess access = access_to(key, options);
       const auto old = FileObject::open(key, on_network_);
-      if (!access.allows(options, old.get())) return std::nullopt;
+      generation.reset();
+      if (!access.allows(options, old.get())) return;
       // The lock file stays empty: old versions of TensorStore would keep what a killed writer left
       // in it. Under the lock one name serves every writer, so such leftovers do not pile up.
       const bool is_locked = options_.locking != Locking::none;
@@ -129,10 +134,9 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
       StagedName staged(is_locked ? key + ".__new" + std::string(lock_suffix)
                                   : unique_staging_name(key));
       generation = stage_file(staged.name(), parts, old.get(), options_.durable, key);
-      staged.rename_to(key);
-      access.note_overwritten();
-    }
-    if (!options.sync_later) sync({&key, 1});
+      access.overwrite([&] { staged.rename_to(key); });
+    });
+    if (generation && !options.sync_later) sync({&key, 1});
     return generation;
   }
 
@@ -142,15 +146,18 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
     if (std::ranges::none_of(journals_above(key), has_news) && !open(key)) {
       return options.if_equal.value_or("").empty() ? std::optional(Generation()) : std::nullopt;
     }
-    {
+    std::optional<Generation> generation;
+    with_descriptors([&] {
       const KeyAccess access = access_to(key, options);
       const auto old = FileObject::open(key, on_network_);
-      if (!access.allows(options, old.get())) return std::nullopt;
-      if (old) remove_file(key);
-      access.note_overwritten();
-    }
-    if (!options.sync_later) sync({&key, 1});
-    return Generation();
+      if (!access.allows(options, old.get())) return;
+      access.overwrite([&] {
+        if (old) remove_file(key);
+      });
+      generation.emplace();
+    });
+    if (generation && !options.sync_later) sync({&key, 1});
+    return generation;
   }
 
   void sync(std::span<const std::string> keys) override {

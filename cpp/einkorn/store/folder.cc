@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
@@ -104,10 +105,24 @@ void remove_file(const std::string& path) {
   if (file_calls().unlink(path) != 0 && !name_is_absent()) throw_file_error("remove", path);
 }
 
-std::vector<FolderEntry> read_folder(const std::string& prefix) {
+bool exchange_folders(const std::string& first, const std::string& second) {
+#ifdef __APPLE__
+  const int result = ::renamex_np(first.c_str(), second.c_str(), RENAME_SWAP);
+#else
+  const int result =
+      ::renameat2(AT_FDCWD, first.c_str(), AT_FDCWD, second.c_str(), RENAME_EXCHANGE);
+#endif
+  if (result != 0) return false;
+  for (const std::string& folder : {first, second}) sync_folder(parent_of(folder));
+  return true;
+}
+
+std::vector<FolderEntry> read_folder(const std::string& prefix, std::size_t most) {
   const std::string folder = folder_of(prefix);
-  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(folder.empty() ? "." : folder.c_str()),
-                                                   ::closedir);
+  std::unique_ptr<DIR, int (*)(DIR*)> stream(nullptr, ::closedir);
+  do {
+    stream.reset(::opendir(folder.empty() ? "." : folder.c_str()));
+  } while (!stream && wait_for_descriptor(folder));
   if (!stream) {
     if (name_is_absent()) return {};
     throw_file_error("list", folder);
@@ -115,7 +130,7 @@ std::vector<FolderEntry> read_folder(const std::string& prefix) {
   std::vector<FolderEntry> entries;
   while (true) {
     errno = 0;
-    const dirent* entry = ::readdir(stream.get());
+    const dirent* entry = entries.size() < most ? ::readdir(stream.get()) : nullptr;
     if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     FolderEntry found{folder + entry->d_name, entry->d_type == DT_DIR, false};

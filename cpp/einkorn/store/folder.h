@@ -2,6 +2,7 @@
 // be appended, or is empty for the current one.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,6 +35,8 @@ void sync_folders_of(std::span<const std::string> paths);
 Descriptor open_if_present(const std::string& path, bool recheck);
 // A name that is absent already is no error.
 void remove_file(const std::string& path);
+// Gives each the other's name, in one durable step. False, with nothing changed, where it cannot.
+bool exchange_folders(const std::string& first, const std::string& second);
 
 struct FolderEntry {
   std::string path;
@@ -41,6 +44,6 @@ struct FolderEntry {
   bool is_link;
 };
 // The files and folders whose paths begin with `prefix` and have no further "/", in any order.
-std::vector<FolderEntry> read_folder(const std::string& prefix);
+std::vector<FolderEntry> read_folder(const std::string& prefix, std::size_t most = SIZE_MAX);
 
 }  // namespace einkorn

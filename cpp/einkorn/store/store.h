@@ -103,6 +103,10 @@ class Store {
   virtual int write_concurrency() const = 0;
   // Whether remove() checks its condition and removes in one step.
   virtual bool removes_conditionally() const { return true; }
+  // Call this before a change that is safe only if its condition is checked as it is made. Throws
+  // an UnsupportedError if the server would not, for a key that has a value or for one that has
+  // none.
+  virtual void require_conditions(const std::string& /*key*/, bool /*has_value*/) const {}
   // Whether each call takes a round trip, so that reads should be merged and started ahead.
   virtual bool is_remote() const { return false; }
 

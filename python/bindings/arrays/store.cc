@@ -62,7 +62,11 @@ std::optional<nb::bytes> write_value(const KvStore& kvstore, const nb::bytes& ke
   const auto expected = if_equal ? std::optional(text_of(*if_equal)) : std::nullopt;
   std::optional<Buffer> data;
   if (value) data.emplace(share(*value), value->c_str(), value->size());
-  const auto generation = without_gil([&] { return kvstore.write_value(name, data, expected); });
+  const auto generation = without_gil([&] {
+    if (!expected.value_or("").empty())
+      kvstore.store->require_conditions(kvstore.full_key(name), true);
+    return kvstore.write_value(name, data, expected);
+  });
   return generation ? std::optional(bytes_from(*generation)) : std::nullopt;
 }
 

@@ -47,13 +47,21 @@ def cut(box: Box, cell: Sequence[int]) -> Iterator[Box]:
 
 
 class Plan:
-    """Boxes of whole `unit`s, each of up to `budget` bytes unless one unit has more."""
+    """Boxes of whole `unit`s, each of up to `budget` bytes unless one unit has more.
+
+    With `spans_gaps`, a box may take in the gaps between what is stored.
+    """
 
     def __init__(
-        self, array: Any, unit: Sequence[int], budget: float, skips_gaps: bool = True
+        self,
+        array: Any,
+        unit: Sequence[int],
+        budget: float,
+        skips_gaps: bool = True,
+        spans_gaps: bool = True,
     ) -> None:
         self._whole = tuple(slice(0, size) for size in array.shape)
-        self._unit = unit
+        self._unit, self._spans_gaps = unit, spans_gaps
         chunk = chunk_of(array, "read_chunk")
         self.part = _core.choose_copy_part(unit, chunk, array.shape, element_bytes(array), budget)
         self._boxes = [] if 0 in array.shape else self._find_stored(array) if skips_gaps else None
@@ -72,6 +80,7 @@ class Plan:
         if bounds is None:
             return None
         hulls: dict[tuple[int, ...], Box] = {}
+        units: dict[tuple[int, ...], dict[tuple[int, ...], Box]] = {}
         for sides in bounds.tolist():
             stored = tuple(
                 slice(
@@ -94,7 +103,13 @@ class Plan:
                     slice(min(a.start, b.start), max(a.stop, b.stop))
                     for a, b in zip(piece, hulls.get(cell, piece), strict=True)
                 )
-        return [hulls[cell] for cell in sorted(hulls)]
+                for unit in () if self._spans_gaps else cut(piece, self._unit):
+                    units.setdefault(cell, {})[tuple(side.start for side in unit)] = unit
+        found = []
+        for cell, hull in sorted(hulls.items()):
+            pieces = [unit for _, unit in sorted(units.get(cell, {}).items())]
+            found += pieces if pieces and sum(map(box_size, pieces)) < box_size(hull) else [hull]
+        return found
 
     def after(self, count: int) -> tuple[int, Iterator[Box]]:
         """The elements in the first `count` boxes, and the other boxes."""

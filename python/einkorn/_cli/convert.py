@@ -5,6 +5,7 @@ for each class. After a kill, run the same command again and it goes on from whe
 """
 
 import argparse
+from typing import Any
 
 from einkorn import errors
 from einkorn._cli.terminal import (
@@ -24,7 +25,8 @@ examples:
   einkorn convert photos/ train.array_record --shards 16
 """
 
-FORMATS = {"zarr3": "zarr3", "zarr2": "zarr", "n5": "n5", "precomputed": "neuroglancer_precomputed"}
+PRECOMPUTED = "neuroglancer_precomputed"
+FORMATS = {"zarr3": "zarr3", "zarr2": "zarr", "n5": "n5", "precomputed": PRECOMPUTED}
 
 
 def _sizes(text: str) -> list[int]:
@@ -51,6 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=FORMATS,
         help="default: by the target's URL or extension, or else the source's",
     )
+    arrays.add_argument(
+        "--allow-loss", action="store_true", help="go without what the target's format cannot hold"
+    )
     arrays.add_argument("--chunks", type=_sizes, help="the chunk shape, such as 64,64,64")
     arrays.add_argument(
         "--memory",
@@ -72,19 +77,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
+def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any]:
+    import einkorn.arrays as ts
+    from einkorn._array_facts import array_facts
+    from einkorn._cli import convert_array, convert_group, convert_volume, finding
+    from einkorn._cli.conversion import Conversion
+
+    is_group = isinstance(source, ts.Group)
+    form = source._native.driver() if is_group else array_facts(source).get("format", "")
+    url, driver = convert_array.choose_format(form, arguments)
+    conversion, folder = Conversion(source, driver, arguments), finding.open_folder(url)
+    kind: type = ts.Group if is_group and driver != PRECOMPUTED else ts.TensorStore
+    if finding.is_whole_volume(arguments.inputs[0], source):
+        kind = convert_volume.plan(conversion, source)
+    elif not is_group:
+        convert_array.plan(conversion, source)
+    elif driver == PRECOMPUTED:
+        convert_volume.plan_from_image(conversion, source)
+    else:
+        convert_group.plan(conversion, source)
+    report = conversion.run(folder, kind)
+    if kind is ts.Group:
+        return report | {"arrays": [copy.path.removesuffix("/") for copy in conversion.copies]}
+    return report | array_facts(finding.open_node(conversion.metadata))
+
+
 def run(arguments: argparse.Namespace) -> int:
     import einkorn.arrays as ts
-    from einkorn._cli import convert_array, convert_group, convert_records, finding, records
+    from einkorn._cli import convert_records, finding, records
 
     found = finding.find(arguments.inputs)
-    if isinstance(found, ts.TensorStore):
-        report = convert_array.convert(found, arguments)
-        summary = f"Wrote {arguments.target} as {report['format']}"
-    elif isinstance(found, ts.Group):
-        report = convert_group.convert(found, arguments)
-        summary = (
-            f"Wrote {len(report['arrays']):,} arrays to {report['target']} as {report['format']}"
-        )
+    if isinstance(found, ts.TensorStore | ts.Group):
+        report = _convert_arrays(found, arguments)
+        count = f"{len(report['arrays']):,} arrays to " if "arrays" in report else ""
+        summary = f"Wrote {count}{arguments.target} as {report['format']}"
+        if "lost" in report:
+            summary += f", without {'; '.join(report['lost'])}"
     elif isinstance(found, records.Records):
         if arguments.format or arguments.chunks or arguments.memory is not None:
             raise UsageError("--format, --chunks and --memory are for arrays")

@@ -138,6 +138,23 @@ def open_node(folder: ts.KvStore) -> Any:
         raise
 
 
+def is_whole_volume(url: str, found: Any) -> bool:
+    """Whether `url` names a precomputed volume, and not one scale or a view of it."""
+    spec = json.loads(url) if url.lstrip().startswith("{") else {}
+    return (
+        isinstance(found, ts.TensorStore)
+        and not spec.keys() & {"scale_index", "scale_metadata", "transform", "schema"}
+        and "scale_index" in found.spec().to_json()
+    )
+
+
+def scales_of(volume: ts.TensorStore) -> list[ts.TensorStore]:
+    assert volume.kvstore is not None
+    count = len(json.loads(volume.kvstore["info"])["scales"])
+    specs = ({"driver": "neuroglancer_precomputed", "scale_index": i} for i in range(count))
+    return [ts.open(spec, kvstore=volume.kvstore, read=True).result() for spec in specs]
+
+
 def _walk(root: str, inner: str = "", above: tuple[str, ...] = ()) -> list[str]:
     """Like a store's listing, but it follows links to folders, which a class may well be.
 

@@ -107,6 +107,7 @@ def _middle(array: Any) -> tuple[tuple[Any, ...], bool]:
 
 def _show_array(array: Any, index: tuple[Any, ...] | None) -> np.ndarray | None:
     from einkorn._cli.pictures import is_numbers, to_pixels
+    from einkorn.arrays._numpy_view import NumpyView
 
     index, is_turned = _middle(array) if index is None else (index, False)
     count = math.prod(_shape_after(index, array.shape))
@@ -114,7 +115,7 @@ def _show_array(array: Any, index: tuple[Any, ...] | None) -> np.ndarray | None:
         raise errors.LimitExceededError(
             f"the slice has {count:,} elements; the most is {_MOST_ELEMENTS:,}"
         )
-    values = np.asarray(array.np[index])
+    values = np.asarray(NumpyView(array, joins_bytes=False)[index])
     words = (
         f"{t.start or ''}:{t.stop or ''}{f':{t.step}' if t.step else ''}"
         if isinstance(t, slice)

@@ -5,13 +5,16 @@ exits with 1 if anything is damaged.
 """
 
 import argparse
+import collections
+import contextlib
 import itertools
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from einkorn import errors
+from einkorn import _core, errors
 from einkorn._cli import boxes
 from einkorn._cli.info import arrays_in
 from einkorn._cli.terminal import add_json_option, progress, say, say_json
@@ -59,11 +62,16 @@ def run(arguments: argparse.Namespace) -> int:
         raise errors.UnsupportedError(f"{found.url} is a saved pipeline; try `einkorn run`")
     if isinstance(found, ts.TensorStore | ts.Group):
         unit = "chunks"
-        for name, array in arrays_in(found) if isinstance(found, ts.Group) else [("", found)]:
+        arrays = arrays_in(found) if isinstance(found, ts.Group) else [("", found)]
+        if finding.is_whole_volume(arguments.inputs[0], found):
+            arrays = [("", scale) for scale in finding.scales_of(found)]
+        _check_consolidated(found, findings)
+        for name, array in arrays:
             if isinstance(array, Exception):
                 findings.add(array, array=name)
             else:
                 _check_array(array, findings, {"array": name} if name else {})
+                _check_names(array, findings)
     elif not isinstance(found, records.Records):
         unit = "chunks"
         for step in found.steps or [None]:
@@ -103,6 +111,29 @@ def _check_array(array: Any, findings: _Findings, place: dict[str, str]) -> None
                     except errors.CorruptDataError as error:
                         findings.add(error, **place, region=boxes.box_text(piece, array.origin))
             advance(boxes.box_size(box) * size)
+
+
+def _check_consolidated(node: Any, findings: _Findings) -> None:
+    if node.kvstore is not None:
+        is_group = hasattr(node, "consolidate")
+        driver = node._native.driver() if is_group else node.spec().to_json()["driver"]
+        for message in _core.find_stale_copies(node.kvstore._native, driver):
+            findings.add(message)
+
+
+def _check_names(array: Any, findings: _Findings) -> None:
+    """Readers differ in which they take of two files for one precomputed chunk."""
+    if array.kvstore is None or not (scale := array.spec().to_json().get("scale_metadata")):
+        return
+    folder, names = array.kvstore / f"{scale['key']}/", collections.defaultdict(list)
+    suffixes = _core.chunk_suffixes()
+    with contextlib.suppress(errors.UnsupportedError, errors.PermissionDeniedError):
+        for key in map(os.fsdecode, folder):
+            stem, suffix = os.path.splitext(key)
+            names[stem if suffix in suffixes else key].append(key)
+    for twins in names.values():
+        if len(twins) > 1:
+            findings.add(f"one chunk of {folder.url} is stored as {' and '.join(twins)}")
 
 
 def _check_checkpoint(checkpoints: Any, step: int | None, findings: _Findings) -> None:

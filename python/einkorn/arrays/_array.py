@@ -90,7 +90,7 @@ class TensorStore(HasSchema):
         """Writes an array, another `TensorStore` or a number, broadcast to the view.
 
         Writes land in the order of these calls. The source may be changed once this returns. With
-        `can_reference_source_data_indefinitely` it is not copied, and is in use until `.copy` is done.
+        `can_reference_source_data_indefinitely` it is not copied, and is used until `.copy`.
         """
         native_batch(batch)
         stays = bool(can_reference_source_data_indefinitely)

@@ -15,8 +15,6 @@ from einkorn.arrays._transaction import Transaction, native_transaction
 class Group(Mapping[str, "TensorStore | Group"]):
     """A Zarr or N5 group: a mapping from names, or paths, to arrays and other groups.
 
-    Creating, resizing or changing attributes through a group keeps its consolidated metadata true.
-
     >>> import einkorn.arrays as ts
     >>> group = ts.open_group("memory://", create=True)
     >>> _ = group.create_array("raw/image", dtype=ts.uint8, shape=[4, 5])

@@ -79,7 +79,7 @@ class _HasPath:
 
 
 class KvStore(_HasPath):
-    """A key-value store. Writes are durable, land in the order of the calls, and can be conditional.
+    """A key-value store. Writes are durable, keep their order, and can be conditional.
 
     >>> import einkorn.arrays as ts
     >>> store = ts.KvStore.open("memory://").result()

@@ -1,5 +1,6 @@
 """An array with NumPy's own rules for indexing."""
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any
 
@@ -14,23 +15,35 @@ if TYPE_CHECKING:
 class NumpyView:
     """Indices count from 0 or from the end, slices clip, and indexing reads."""
 
-    def __init__(self, array: "TensorStore") -> None:
+    def __init__(self, array: "TensorStore", *, joins_bytes: bool = True) -> None:
         self._array = array.translate_to[0].label[[""] * array.ndim]
-        self.shape, self.ndim, self.size = array.shape, array.ndim, array.size
-        self.dtype = array.dtype.numpy_dtype
-        self.chunks = self._array.chunks
+        self.shape, self.dtype = array.shape, array.dtype.numpy_dtype
+        self._is_joined = joins_bytes and _ends_in_length(array)
+        if self._is_joined:
+            self.shape, self.dtype = self.shape[:-1], np.dtype((self.dtype.kind, self.shape[-1]))
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        chunks = self._array.chunks
+        self.chunks = chunks and chunks[: self.ndim]
 
     def __getitem__(self, key: Any) -> Any:
-        return self._view(key).read().result()[()]
+        return self._join(self._view(key).read().result())[()]
 
     def __setitem__(self, key: Any, source: Any) -> None:
-        self._view(key)[...] = np.asarray(source, self.dtype)
+        values = np.asarray(source, self.dtype)
+        if self._is_joined:
+            values = np.ascontiguousarray(values[..., None]).view(self._array.dtype.numpy_dtype)
+        self._view(key)[...] = values
 
     def __len__(self) -> int:
-        return len(self._array)
+        if not self.shape:
+            raise errors.WrongTypeError("an array of rank 0 has no length")
+        return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self._array.__array__(dtype, copy)
+        return np.asarray(self._join(self._array.__array__(None, copy)), dtype)
+
+    def _join(self, values: np.ndarray) -> np.ndarray:
+        return values.view(self.dtype)[..., 0] if self._is_joined else values
 
     def _view(self, key: Any) -> "TensorStore":
         terms = [_as_term(term) for term in (key if isinstance(key, tuple) else (key,))]
@@ -46,7 +59,22 @@ class NumpyView:
                 term = _within(term, self.shape[axis : axis + width])
             terms[i] = np.asarray(term) if has_array and isinstance(term, int) else term
             axis += width
+        if self._is_joined:
+            terms += [slice(None)] if any(term is ... for term in terms) else [...]
         return self._array[tuple(terms)]
+
+
+def _ends_in_length(array: "TensorStore") -> bool:
+    """Whether the last dimension is that of the bytes of a stored string of fixed length."""
+    if array.dtype.name not in ("char", "byte") or array.kvstore is None or not array.ndim:
+        return False
+    spec = array.spec()
+    if array.base is not None or spec.transform is None:
+        return False
+    last = spec.transform.output[-1]
+    stored = type(spec)({key: it for key, it in spec.to_json().items() if key != "transform"})
+    is_whole = array.shape[-1] == stored.shape[-1] and last.stride == 1
+    return bool(is_whole and last.input_dimension == array.ndim - 1)
 
 
 def _as_term(term: Any) -> Any:

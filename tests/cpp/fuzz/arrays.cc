@@ -73,7 +73,7 @@ Stored store_sample(const Sample& sample) {
   const Array array = open(spec);
   const NdArray numbers = NdArray::allocate(DataType::named("uint8"), shape);
   std::iota(numbers.data(), numbers.data() + numbers.count(), 0);
-  array.write(numbers.copy_as(array.dtype())).commit.get();
+  array.write(numbers.copy_as(array.dtype())).get();
 
   Stored stored{spec["driver"], array, {}, sample.key, *sample.key != 0};
   const KvStore folder = array.driver->kvstore().value();
@@ -102,7 +102,7 @@ void use_corner(const Array& array) {
     corner[i] = {bounds.intersect({bounds.min, bounds.min + (i < 3 ? 2 : 0)})};
   }
   const Array part = array[IndexTransform::identity(corner)];
-  part.write(part.read_now()).commit.get();
+  part.write(part.read_now()).get();
 }
 
 void use_array(const Stored& stored, std::string_view replacement) {

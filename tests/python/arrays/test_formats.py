@@ -451,3 +451,20 @@ def test_a_fill_value_of_chars_survives_an_update(fill):
     spec.update(shape=[2, 3], fill_value=fill, kvstore="memory://")
     assert spec.fill_value.tobytes() == b"a\0\xff"
     assert ours.open(spec, create=True).result().read().result().tobytes() == b"a\0\xff" * 2
+
+
+@pytest.mark.parametrize("dtype", ["u1", "<i2", ">f4", "<f8"])
+@pytest.mark.parametrize("has_checksum", [False, True])
+def test_netcdfs_shuffle_of_size_0_goes_by_the_size_of_an_element(tmp_path, dtype, has_checksum):
+    data = np.random.default_rng(0).integers(200, size=24).astype(dtype)
+    checked = numcodecs.Fletcher32().encode(data) if has_checksum else data.tobytes()
+    whole = len(checked) // data.itemsize * data.itemsize
+    shuffled = bytes(numcodecs.Shuffle(data.itemsize).encode(checked[:whole])) + checked[whole:]
+    (tmp_path / "0").write_bytes(shuffled)
+    filters = [{"id": "fletcher32"}] * has_checksum + [{"id": "shuffle", "elementsize": 0}]
+    metadata = {"shape": [24], "chunks": [24], "dtype": data.dtype.str, "filters": filters}
+    spec = {"driver": "zarr", "kvstore": str(tmp_path), "metadata": metadata | {"compressor": None}}
+    array = ours.open(spec, create=True).result()
+    np.testing.assert_array_equal(array, data)
+    array.write(data).result()
+    assert (tmp_path / "0").read_bytes() == shuffled

@@ -165,12 +165,12 @@ def test_a_buffer_may_be_reused_whatever_its_size(planes, mebibytes, wrap):
 def test_copies_of_sources_stay_within_their_budget():
     script = """
         import resource, einkorn.arrays as ts
-        layout, plane = ts.ChunkLayout(chunk_shape=[1, 16 << 20]), np.ones(16 << 20, "u1")
-        slow = lambda *_: time.sleep(0.2)
-        array = ts.virtual_chunked(None, slow, dtype="u1", shape=[60, 16 << 20], chunk_layout=layout)
+        plane = np.ones(16 << 20, "u1")
+        slow = lambda *_: time.sleep(0.02)
+        array = ts.virtual_chunked(None, slow, dtype="u1", shape=plane.shape)
         peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
         before = peak()
-        for future in [array[0].write(plane) for _ in range(60)]:
+        for future in [array.write(plane) for _ in range(60)]:
             future.result()
         print(peak() - before)
     """

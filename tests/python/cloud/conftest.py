@@ -93,6 +93,9 @@ def in_s3(endpoint, monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", programs.KEY_ID)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", programs.SECRET)
+        # The trial of the server's conditions would take the faults that are meant for a write.
+        ts.KvStore.open("s3://test/").result().write("absent", None, if_equal=b"\1old").result()
+        proxy.clear()
         yield Remote(
             "s3",
             f"s3://test/{prefix}",

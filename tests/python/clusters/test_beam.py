@@ -35,6 +35,17 @@ try:
         pipeline | ek.beam.ReadBlocks(source) | ek.beam.WriteBlocks(twice[:7])
 except Exception as error:
     print(error)
+
+write, read = ek.beam.WriteBlocks(twice), lambda _, array: ((0, 0, 0), array.read().result())
+for make in [
+    lambda it: it | ek.beam.ReadBlocks(ts.open("twice").result()) | beam.Reshuffle() | write,
+    lambda it: (it | "a" >> ek.beam.ReadBlocks(source) | write, it | ek.beam.ReadBlocks(twice)),
+    lambda it: it | beam.Create([0]) | beam.Map(read, twice) | beam.Reshuffle() | write,
+]:
+    try:
+        make(beam.Pipeline("FnApiRunner"))
+    except ValueError as error:
+        print(error)
 """
 
 
@@ -71,3 +82,7 @@ def test_blocks_may_share_chunks_and_be_written_twice(job):
 
 def test_a_block_outside_the_array_is_refused(job):
     assert "(9, 20, 14) at (0, 0, 0) does not lie within an array of shape (7, 20, 14)" in job[1]
+
+
+def test_a_pipeline_that_reads_its_own_target_is_refused(job):
+    assert job[1].count("reads its own target") == 3

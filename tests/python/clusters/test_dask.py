@@ -111,3 +111,36 @@ def test_the_pyramid_example_holds_the_means(client, tmp_path, monkeypatch, caps
     for level, side in enumerate([2, 4, 8], 1):
         means = DATA.reshape(40 // side, side, 24 // side, side).mean(axis=(1, 3))
         np.testing.assert_array_equal(ts.open(str(tmp_path / str(level))).result(), means)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda array, path: ek.dask.read(array, [8, 8])[::-1],
+        lambda array, path: ek.dask.read(ts.open(path / "link").result()) + 1,
+        lambda array, path: ek.dask.read(ts.concat([array[20:], array[:20]], 0).astype("float16")),
+        lambda array, path: dask.array.from_array(array, 8),
+        lambda array, path: dask.array.from_array(array.np, 8),
+        lambda array, path: dask.array.from_zarr(str(path / "a")),
+        lambda array, path: dask.array.from_array(DATA).map_blocks(lambda it: it + array.np[0, 0]),
+        lambda array, path: dask.array.from_delayed(
+            dask.delayed(np.array)(array), DATA.shape, "f4"
+        ),
+    ],
+)
+def test_a_job_that_reads_its_own_target_is_refused(tmp_path, read):
+    array, other = (stored(tmp_path / name, DATA, chunk_shape=[8, 8]) for name in "ab")
+    os.symlink(tmp_path / "a", tmp_path / "link")
+    source = read(array, tmp_path)
+    with pytest.raises(errors.InvalidArgumentError, match="reads its own target"):
+        ek.dask.write(source, array)
+    np.testing.assert_array_equal(array, DATA)
+    ek.dask.write(source, other)
+    ek.dask.write(source.persist(), array)
+    np.testing.assert_array_equal(array, other)
+
+
+def test_a_job_may_read_one_part_of_an_array_and_write_another(tmp_path):
+    array = stored(tmp_path, DATA, chunk_shape=[8, 8])
+    ek.dask.write(ek.dask.read(array[:20]), array[20:])
+    np.testing.assert_array_equal(array, np.tile(DATA[:20], [2, 1]))

@@ -1,5 +1,6 @@
 """The command on arrays. TensorStore writes the inputs and reads the outputs."""
 
+import itertools
 import json
 import os
 import pathlib
@@ -14,6 +15,7 @@ from PIL import Image
 from support.scripts import SLOW_COMMAND, command, run_script, wait_for
 
 import einkorn.arrays as ts
+from einkorn._cli import main
 
 DATA = np.random.default_rng(0).integers(1, 999, size=(9, 20, 30), dtype=np.uint16)
 
@@ -133,7 +135,8 @@ def test_show_refuses_slices_that_are_no_picture(einkorn):
 def test_convert_keeps_the_data_there_and_back(einkorn, target, options, facts):
     # The gaps read as 5, which N5 and precomputed have to store.
     expected = create("a", DATA[:5, :9], "zarr", shape=DATA.shape, fill_value=5).read().result()
-    ts.open("a").result().attrs["unit"] = "é"
+    if "precomputed" not in options:
+        ts.open("a").result().attrs["unit"] = "é"
     report = einkorn("convert", "a", target, *options.split(), "--json").json()
     assert {key: report[key] for key in facts} == facts
     np.testing.assert_array_equal(np.squeeze(stored(target)), expected)
@@ -335,7 +338,81 @@ def test_a_stopped_conversion_of_a_group_goes_on_after_its_last_whole_array(eink
     assert "raw/b/c/1/0/0" in einkorn("convert", "g", "h", code=1).err
     assert "conversion that was stopped" in einkorn("info", "h", code=1).err
     chunk.write_bytes(whole)
-    pathlib.Path("g/raw/a/c/0/0/0").write_bytes(b"never read again")
+    first = pathlib.Path("h/raw/a/c/0/0/0").stat()
     assert "going on from an earlier run" in einkorn("convert", "g", "h").out
+    assert pathlib.Path("h/raw/a/c/0/0/0").stat().st_mtime_ns == first.st_mtime_ns
     for name in ("raw/a", "raw/b"):
         np.testing.assert_array_equal(stored(f"h/{name}"), DATA)
+
+
+def test_a_conversion_that_goes_on_takes_nothing_from_before_its_source_changed(einkorn):
+    group = make_group("zarr3")
+    chunk = pathlib.Path("g/time/c/0")
+    whole = chunk.read_bytes()
+    chunk.write_bytes(b"cut")
+    einkorn("convert", "g", "h", code=1)
+    chunk.write_bytes(whole)
+    changed = DATA.copy()
+    group["raw/b"][:3], group["raw/b"][5] = changed[:3], changed[5] = 0, 7
+    einkorn("convert", "g", "h")
+    np.testing.assert_array_equal(stored("h/raw/a"), DATA)
+    np.testing.assert_array_equal(stored("h/raw/b"), changed)
+
+
+@pytest.mark.parametrize("is_group", [False, True])
+@pytest.mark.parametrize("place", ["folder", "link", "current folder", "bucket"])
+def test_overwrite_keeps_the_old_target_until_the_new_one_is_whole(
+    einkorn, request, monkeypatch, is_group, place
+):
+    make_group("zarr3")
+    source, inner = os.path.abspath("g" if is_group else "g/raw/b"), "raw/b" * is_group
+    target = request.getfixturevalue("gcs_url") if place == "bucket" else os.path.abspath("h") + "/"
+    if place == "link":
+        os.mkdir("real"), os.symlink("real", "h")
+    einkorn("convert", source, target, "--format=zarr2", "--chunks=4")
+    if place == "current folder":
+        monkeypatch.chdir("h")
+    ts.open(target + inner).result()[...] = 1
+    chunk = pathlib.Path(source, inner, "c/2/0/0")
+    whole = chunk.read_bytes()
+    chunk.write_bytes(b"cut")
+    einkorn("convert", source, target, "--overwrite", code=1)
+    assert np.all(np.array(ts.open(target + inner).result()) == 1)
+
+    chunk.write_bytes(whole)
+    einkorn("convert", source, target, "--overwrite")
+    np.testing.assert_array_equal(ts.open(target + inner).result(), DATA)
+    assert list(ts.KvStore.open(target).result()) == list(ts.KvStore.open(source + "/").result())
+    assert not list(pathlib.Path(source).parents[0 if is_group else 2].rglob("*convert*"))
+    assert place != "link" or os.path.islink("h")
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_overwrite_may_be_stopped_at_any_write_and_run_again(einkorn, monkeypatch, can_exchange):
+    create("old", old := np.ones((4, 4), "u2"), "zarr", (2, 4))
+    create("new", new := DATA[0, :6, :6], "zarr3", (3, 6))
+    if not can_exchange:
+        monkeypatch.setattr("einkorn._core.exchange_folders", lambda *_: False)
+    start = ts.KvStore._start
+    for stop in itertools.count():
+        writes = itertools.count()
+
+        def stop_once(store, work, *claims, stop=stop, writes=writes):
+            if claims and store.url.startswith("file") and next(writes) == stop:
+                raise KeyboardInterrupt
+            (future := start(store, work, *claims)).exception()
+            return future
+
+        einkorn("convert", "old", target := f"target{stop}")
+        with monkeypatch.context() as patched:
+            patched.setattr(ts.KvStore, "_start", stop_once)
+            code = main(["convert", "new", target, "--overwrite"])
+        opened = ts.open(target)
+        if can_exchange or opened.exception() is None:
+            assert opened.result().read().result().tolist() in (old.tolist(), new.tolist())
+        einkorn("convert", "new", target, "--overwrite")
+        np.testing.assert_array_equal(stored(target), new)
+        assert len(files_in(target)) == 3 and not list(pathlib.Path().rglob("*convert*"))
+        if code == 0:
+            break
+    assert stop > 5

@@ -97,10 +97,11 @@ CodecPtr make_compressor(const std::string& id, Json& parameters, std::size_t el
 
 CodecPtr make_numcodec(const std::string& id, Json& parameters, std::size_t& element_size) {
   if (names_element_filter(id)) return make_element_filter(id, parameters, element_size);
-  const std::size_t given = std::exchange(element_size, 1);
+  // netCDF puts its checksum before its shuffle, for which 0 stands for the size of an element.
+  const std::size_t given = id == "fletcher32" ? element_size : std::exchange(element_size, 1);
   if (id == "shuffle") {
-    return std::make_shared<ByteShuffle>(
-        std::max(1, settle_integer(parameters, "elementsize", 4, 0, INT32_MAX)));
+    const int stated = settle_integer(parameters, "elementsize", 4, 0, INT32_MAX);
+    return std::make_shared<ByteShuffle>(stated > 0 ? stated : static_cast<Index>(given));
   }
   return make_compressor(id, parameters, given);
 }

@@ -126,7 +126,7 @@ void use_bounds_as_keys(StoredArray& array) {
     }
     return box;
   };
-  array.may_be_gzipped = true;
+  array.may_have_suffix = true;
 }
 
 IndexDomain stated_volume_domain(const Json& volume, const Json& scale, const Schema& schema) {

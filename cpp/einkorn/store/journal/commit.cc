@@ -1,5 +1,6 @@
 #include "einkorn/store/journal/commit.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 
@@ -21,12 +22,16 @@
 namespace einkorn {
 namespace {
 
-// The descriptors that all commits together hold for key locks: at most half of the limit.
+// The descriptors that all commits together hold for key locks: at most half of the limit. One
+// takes at most half of those that seem to be free.
 class LockAllowance {
  public:
   explicit LockAllowance(std::size_t count) : used_(in_use.get()), count_(count) {
+    const auto lowest_free = static_cast<rlim_t>(Descriptor("/dev/null", O_RDONLY).number());
     rlimit limit{};
-    granted_ = ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && (used_ += count) <= limit.rlim_cur / 2;
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    granted_ =
+        (used_ += count) <= limit.rlim_cur / 2 && lowest_free + 2 * count + 4 <= limit.rlim_cur;
     if (!granted_) used_ -= std::exchange(count_, 0);
   }
   LockAllowance(const LockAllowance&) = delete;
@@ -130,7 +135,7 @@ class JournalCommit {
     for (auto& [rank, part] : parts_) open_staging(part);
     const std::vector<Part*> parts = all_parts();
     blocking_for(parts.size() + items_.size(), threads_, [&](std::size_t i) {
-      if (i >= parts.size()) return stage(items_[i - parts.size()]);
+      if (i >= parts.size()) return with_descriptors([&] { stage(items_[i - parts.size()]); });
       if (options_.durable) sync_file(parts[i]->journal.marker(id_));
     });
     for (const Part* part : parts) write_record(*part);
@@ -261,7 +266,7 @@ class JournalCommit {
     std::mutex mutex;
     std::set<const Part*> restaged;
     const int threads = std::min(core_count(), 1 + static_cast<int>(items_.size() / 32));
-    blocking_for(items_.size(), threads, [&](std::size_t i) {
+    const auto validate_item = [&](std::size_t i) {
       Item& item = items_[i];
       const auto is_current = [&] {
         const auto current = FileObject::open(item.key, true);
@@ -273,12 +278,16 @@ class JournalCommit {
       auto lock =
           std::make_unique<FileLock>(item.key, LockOptions{options_.locking, options_.durable});
       if (!is_current()) {
+        // Staging takes note of the version first, so from here on it would seem current.
+        keep_descriptors();
         stage(item);
         const std::lock_guard guard(mutex);
         restaged.insert(item.part);
       }
       if (!key_locks_.empty()) key_locks_[i] = std::move(lock);
-    });
+    };
+    blocking_for(items_.size(), threads,
+                 [&](std::size_t i) { with_descriptors([&] { validate_item(i); }); });
     for (const Part* part : restaged) write_record(*part);
     blocking_for(conditions_.size(), core_count(), [&](std::size_t i) {
       const auto& [location, holds] = conditions_[i];
@@ -290,7 +299,7 @@ class JournalCommit {
     key_locks_.clear();
     try {
       finish_commit(leader(), id_, options_, journals());
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       // With no decision, whoever comes next discards the rest.
       return;
     }
@@ -303,7 +312,7 @@ class JournalCommit {
       for (auto& [rank, part] : parts_) {
         Redo(part.journal, id_, std::move(part.record)).apply(options_, !key_locks_.empty());
       }
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       key_locks_.clear();
       throw UnknownOutcomeError(fmt::format(
           "the commit was cut short, and the next use of {} will finish it or discard it whole: {}",
@@ -312,7 +321,7 @@ class JournalCommit {
     parallel_for(key_locks_.size(), [&](std::size_t i) { key_locks_[i].reset(); });
     try {
       retire_commit(journals(), id_, options_.durable);
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       // Every key is durable, and whoever comes next retires it.
       return;
     }

@@ -14,12 +14,16 @@ namespace einkorn {
 namespace {
 
 // In a folder such as /tmp anyone can put a journal, and so ask others to change their own files.
-bool is_planted(const Journal& journal, const Descriptor& root) {
-  const Descriptor folder(journal.folder, O_RDONLY | O_DIRECTORY);
-  if (!folder) return false;
-  const struct stat outer = folder.status(journal.folder);
-  const uid_t maker = root.status(journal.root()).st_uid;
-  return (outer.st_mode & S_ISVTX) != 0 && maker != ::geteuid() && maker != outer.st_uid;
+bool is_present_and_not_planted(const Journal& journal, bool recheck) {
+  Descriptor file = open_if_present(journal.root(), recheck);
+  if (!file) return false;
+  const uid_t maker = file.status(journal.root()).st_uid;
+  // It may have to wait for the next descriptor.
+  file = Descriptor();
+  file = Descriptor(journal.folder, O_RDONLY | O_DIRECTORY);
+  if (!file) return true;
+  const struct stat outer = file.status(journal.folder);
+  return (outer.st_mode & S_ISVTX) == 0 || maker == ::geteuid() || maker == outer.st_uid;
 }
 
 }  // namespace
@@ -71,8 +75,7 @@ std::vector<Journal> find_journals_above(const std::string& key, bool recheck,
        journal.folder = parent_of(journal.folder)) {
     if (seen != nullptr && !seen->insert(journal.folder).second) break;
     try {
-      const Descriptor root = open_if_present(journal.root(), recheck);
-      if (root && !is_planted(journal, root)) journals.push_back(journal);
+      if (is_present_and_not_planted(journal, recheck)) journals.push_back(journal);
     } catch (const PermissionDeniedError&) {
       // Someone else's journal, or a folder that the key's own call will report.
       continue;

@@ -53,7 +53,8 @@ void Redo::verify(std::size_t number, const Sighting& seen) const {
 }
 
 void Redo::verify() const {
-  blocking_for(record_.size(), core_count(), [&](std::size_t i) { verify(i, look_at(i)); });
+  blocking_for(record_.size(), core_count(),
+               [&](std::size_t i) { with_descriptors([&] { verify(i, look_at(i)); }); });
 }
 
 ObjectPtr Redo::open(std::size_t number) const {
@@ -81,18 +82,18 @@ void Redo::install(std::size_t number, bool durable) const {
 void Redo::apply(const FileStoreOptions& options, bool locked) const {
   std::vector<std::string> keys;
   for (std::size_t i = 0; i < record_.size(); ++i) keys.push_back(key(i));
+  const auto apply_one = [&](std::size_t i) {
+    if (record_[i].action == Action::nothing) return;
+    if (locked) return install(i, options.durable);
+    const FileLock lock(keys[i], {options.locking, options.durable});
+    const Sighting seen = look_at(i);
+    if (seen.fate == Fate::due) install(i, options.durable);
+    if (seen.fate != Fate::disputed) return;
+    Disputes::add(journal_, id_, i, {record_[i].key, FileVersion::of(seen.current.get())},
+                  options.durable);
+  };
   blocking_for(record_.size(), std::min(core_count(), 1 + static_cast<int>(keys.size() / 32)),
-               [&](std::size_t i) {
-                 if (record_[i].action == Action::nothing) return;
-                 if (locked) return install(i, options.durable);
-                 const FileLock lock(keys[i], {options.locking, options.durable});
-                 const Sighting seen = look_at(i);
-                 if (seen.fate == Fate::due) install(i, options.durable);
-                 if (seen.fate != Fate::disputed) return;
-                 Disputes::add(journal_, id_, i,
-                               {record_[i].key, FileVersion::of(seen.current.get())},
-                               options.durable);
-               });
+               [&](std::size_t i) { with_descriptors([&] { apply_one(i); }); });
   if (options.durable) sync_folders_of(keys);
   std::sort(keys.begin(), keys.end());
   Disputes(journal_).drop([&](const Dispute& dispute) {

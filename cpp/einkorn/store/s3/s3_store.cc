@@ -6,7 +6,10 @@
 #include <pugixml.hpp>
 
 #include "einkorn/base/text.h"
+#include "einkorn/store/file_lock.h"
+#include "einkorn/store/folder.h"
 #include "einkorn/store/network/crypto.h"
+#include "einkorn/store/s3/s3_conditions.h"
 #include "einkorn/store/s3/s3_listing.h"
 #include "einkorn/store/s3/s3_service.h"
 #include "einkorn/store/s3/s3_upload.h"
@@ -56,9 +59,11 @@ class S3Store final : public BucketStore {
  public:
   explicit S3Store(const std::shared_ptr<const S3Service>& service)
       : BucketStore(service),
+        s3_(*service),
         bucket_(service->settings().bucket),
+        is_unknown_(!service->settings().conditional_write && !service->is_amazon()),
         sends_conditions_(service->settings().conditional_write.value_or(true)),
-        checks_first_(!service->settings().conditional_write.value_or(service->is_amazon())) {}
+        checks_first_(is_unknown_ || !sends_conditions_) {}
 
   std::string_view scheme() const override { return "s3"; }
   std::string describe(std::string_view key) const override {
@@ -66,6 +71,17 @@ class S3Store final : public BucketStore {
   }
   // Many servers ignore the condition of a DELETE.
   bool removes_conditionally() const override { return false; }
+
+  void require_conditions(const std::string& key, bool has_value) const override {
+    if (!is_unknown_) return;
+    const S3Conditions found = conditions_near(key);
+    if (has_value ? found.match != S3Conditions::Match::unchecked : found.checks_absence) return;
+    throw UnsupportedError(fmt::format(
+        "the server of {} does not check {}, so a write that merges with what is stored could undo "
+        R"(another's. If only one process writes there, set "use_conditional_write": false in the )"
+        "kvstore's spec",
+        describe(key), has_value ? "If-Match" : "If-None-Match"));
+  }
 
   Request read_request(const std::string& key, const Generation& generation,
                        bool matches) const override {
@@ -114,7 +130,7 @@ class S3Store final : public BucketStore {
     if (options.if_equal && !has_generation(key, *options.if_equal)) return std::nullopt;
     if (options.if_equal == "") return Generation();
     Request request = object_request("DELETE", key);
-    if (sends_conditions_) set_field(request.headers, "if-match", options.if_equal.value_or(""));
+    if (options.if_equal) add_condition(request, key, *options.if_equal);
     const auto interpret = [conditional = options.if_equal.has_value()](
                                Request&, const Response& response) -> std::any {
       const bool is_missing = is_missing_key(response);
@@ -145,15 +161,34 @@ class S3Store final : public BucketStore {
     return request;
   }
 
+  S3Conditions conditions_near(const std::string& key) const {
+    Request put = object_request("PUT", folder_of(key) + unique_id() + std::string(lock_suffix));
+    put.subject = describe(key);
+    set_signed_body(put, {});
+    return learn_s3_conditions(s3_, put);
+  }
+
+  void add_condition(Request& request, const std::string& key, const Generation& expected) const {
+    if (!sends_conditions_) return;
+    (is_unknown_ && !expected.empty() ? conditions_near(key) : S3Conditions())
+        .add_to(request, expected);
+  }
+
   std::optional<Generation> send_write(const std::string& key, const std::string& id,
                                        const WriteOptions& options, Request request) const {
     if (const std::optional<Generation>& expected = options.if_equal) {
       if (checks_first_ && !has_generation(key, *expected)) return std::nullopt;
-      if (sends_conditions_ && expected->empty()) set_field(request.headers, "if-none-match", "*");
-      if (sends_conditions_) set_field(request.headers, "if-match", *expected);
+      add_condition(request, key, *expected);
     }
     const auto outcome = await(service().start<S3Outcome>(
-        std::move(request), [service = &service()](Request& sent, const Response& response) {
+        std::move(request),
+        [service = &service(), is_unknown = is_unknown_](Request& sent, const Response& response) {
+          // The server has no such condition, and the key was absent a moment ago.
+          if (is_unknown && response.status == 501 &&
+              !find_field(sent.headers, "if-none-match").empty()) {
+            set_field(sent.headers, "if-none-match", "");
+            return std::any(SendAgain());
+          }
           return interpret_s3_write(*service, sent, response);
         }));
     if (!outcome.may_have_landed) return outcome.generation;
@@ -163,7 +198,10 @@ class S3Store final : public BucketStore {
     return generation_of(stored);
   }
 
+  const S3Service& s3_;
   std::string bucket_;
+  // Nobody has said whether the server checks conditions.
+  bool is_unknown_;
   bool sends_conditions_;
   bool checks_first_;
 };

@@ -29,7 +29,7 @@ struct S3Options {
   std::string host_header{};
   bool requester_pays = false;
   // Whether the server checks the condition of a write. If this is not set and the server is not
-  // Amazon's, the condition is both checked beforehand and sent.
+  // Amazon's, that is found out by a trial, and the condition is also checked beforehand.
   std::optional<bool> conditional_write{};
   AwsCredentialOptions credentials{};
   network::RequestOptions requests{};

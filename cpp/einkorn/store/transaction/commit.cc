@@ -12,6 +12,7 @@ namespace {
 bool try_change(const Change& change) {
   const Location& location = change.location;
   WriteOptions options{change.required};
+  if (!change.required.value_or("").empty()) location.store->require_conditions(location.key, true);
   std::optional<ObjectPtr> old;
   NewValue value;
   try {

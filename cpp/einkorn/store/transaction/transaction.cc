@@ -142,7 +142,7 @@ void Transaction::run_commit() {
   for (const auto& [name, callback] : std::exchange(callbacks_, {})) {
     try {
       callback();
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       // It only refreshes what this process remembers, and the commit stands.
       continue;
     }
