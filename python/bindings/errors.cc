@@ -1,5 +1,8 @@
 #include "bindings/errors.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
 #include <new>
 
 #include "bindings/convert.h"
@@ -48,7 +51,33 @@ void translate_exception(const std::exception_ptr& error, void* /*payload*/) {
   }
 }
 
-const Bindings error_bindings(Layer::base, [](nb::module_&) {
+// einkorn._blame.blame_for, which is never dropped.
+PyObject* find_blame = nullptr;
+
+Blame blame_for(nb::handle exception) {
+  const auto is_a = [&](PyObject* kind) {
+    return PyErr_GivenExceptionMatches(exception.ptr(), kind) != 0;
+  };
+  if (!is_a(PyExc_Exception)) return Blame::interrupt;
+  // With these, a call may fail too.
+  if (is_a(PyExc_MemoryError) || is_a(PyExc_RecursionError)) return Blame::job;
+  return find_blame == nullptr ? Blame::job : nb::cast<Blame>(call(find_blame, {exception.ptr()}));
+}
+
+const Bindings error_bindings(Layer::base, [](nb::module_& module) {
+  nb::enum_<Blame>(module, "Blame")
+      .value("element", Blame::element)
+      .value("damage", Blame::damage)
+      .value("outage", Blame::outage)
+      .value("job", Blame::job);
+  module.def("blame_for_own_error", [](std::string_view name) -> std::optional<Blame> {
+    for (auto kind = 0; kind <= static_cast<int>(ErrorKind::unknown_outcome); ++kind) {
+      if (error_name(static_cast<ErrorKind>(kind)) == name)
+        return einkorn::blame_for(static_cast<ErrorKind>(kind));
+    }
+    return std::nullopt;
+  });
+  module.def("set_blame_finder", [](nb::callable find) { find_blame = find.release().ptr(); });
   nb::register_exception_translator(translate_exception);
 });
 
@@ -83,8 +112,8 @@ nb::object to_exception(const std::exception_ptr& error) {
 }
 
 std::exception_ptr from_exception(nb::handle exception) {
-  const bool interrupts = PyErr_GivenExceptionMatches(exception.ptr(), PyExc_Exception) == 0;
-  return std::make_exception_ptr(HostError(*wrap(exception).get<OpaquePtr>(), interrupts));
+  return std::make_exception_ptr(
+      HostError(*wrap(exception).get<OpaquePtr>(), blame_for(exception)));
 }
 
 }  // namespace einkorn::python

@@ -1,6 +1,9 @@
 #include "einkorn/pipeline/casting.h"
 
 #include <algorithm>
+#include <cmath>
+#include <complex>
+#include <cstring>
 
 #include "einkorn/array/data_type.h"
 
@@ -12,6 +15,28 @@ Tensor cast_tensor(const Tensor& tensor, DType dtype) {
   arrays::convert_numbers(tensor.dtype, tensor.buffer.data(), dtype, result.buffer.data(),
                           static_cast<std::size_t>(tensor.shape.count()));
   return result;
+}
+
+std::optional<std::int64_t> find_changed_value(const Tensor& tensor, const Tensor& cast) {
+  const auto is_exact = [](DType dtype) { return dtype == DType::boolean || is_integer(dtype); };
+  const bool may_round = !is_exact(tensor.dtype) && !is_exact(cast.dtype);
+  const Tensor before = cast_tensor(tensor, DType::complex128);
+  const Tensor after = cast_tensor(cast, DType::complex128);
+  // Doubles cannot tell the largest integers apart.
+  const Tensor back = cast_tensor(cast, tensor.dtype);
+  const std::size_t size = dtype_size(tensor.dtype);
+  for (std::int64_t i = 0; i < tensor.shape.count(); ++i) {
+    const std::complex<double> was = before.data<std::complex<double>>()[i];
+    const std::complex<double> is = after.data<std::complex<double>>()[i];
+    const std::size_t at = static_cast<std::size_t>(i) * size;
+    const bool is_kept = may_round ? std::isfinite(was.real()) == std::isfinite(is.real()) &&
+                                         (was.imag() == 0) == (is.imag() == 0)
+                                   : was == is && (!is_exact(tensor.dtype) ||
+                                                   std::memcmp(tensor.buffer.data() + at,
+                                                               back.buffer.data() + at, size) == 0);
+    if (!is_kept) return i;
+  }
+  return std::nullopt;
 }
 
 std::optional<DType> common_dtype(std::span<const DType> dtypes) {

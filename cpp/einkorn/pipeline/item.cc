@@ -7,11 +7,10 @@
 #include "einkorn/pipeline/source.h"
 
 namespace einkorn {
-namespace {
 
 // Errors are shared between items and threads, so this makes a new one.
 std::exception_ptr annotated(const std::exception_ptr& error, const std::string& for_message,
-                             const std::string& for_note) {
+                             const std::string& for_note, const char* joint) {
   try {
     std::rethrow_exception(error);
   } catch (const Error& own) {
@@ -23,14 +22,12 @@ std::exception_ptr annotated(const std::exception_ptr& error, const std::string&
     }
   } catch (const HostError& host) {
     HostError noted = host;
-    noted.note += (noted.note.empty() ? "" : ", from ") + for_note;
+    noted.note += noted.note.empty() ? for_note : joint + for_note;
     return std::make_exception_ptr(noted);
   } catch (const std::exception&) {
     return error;
   }
 }
-
-}  // namespace
 
 Item Item::clone() const {
   return {index,  value,      error,
@@ -42,6 +39,11 @@ void Item::fail(const std::exception_ptr& cause, std::string_view stage) {
   value = {};
   error = annotated(cause, fmt::format(" (index {})", index),
                     fmt::format("{} at index {}", stage, index));
+}
+
+bool Item::may_be_ignored() const {
+  const Blame blame = blame_for(error);
+  return blame == Blame::damage || (blame == Blame::element && !is_gap);
 }
 
 void Item::locate_error() {

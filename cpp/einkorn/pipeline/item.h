@@ -47,6 +47,8 @@ struct Item {
   void fail(const std::exception_ptr& cause, std::string_view stage);
   // Adds the origin to the item's error, if it has both. Done once, where the error is delivered.
   void locate_error();
+  // Whether to drop it, for its error, loses no sound data.
+  bool may_be_ignored() const;
 
   Index index = 0;  // A random-access stage finds here the index to read.
   Element value;
@@ -60,7 +62,15 @@ struct Item {
   std::int32_t dropped_by = 0;
   // The error stands for any number of elements that are lost, such as the rest of a file.
   bool is_gap = false;
+  // What `ignore_errors` made of it, until a stream has counted that: it was sound, or had failed.
+  bool was_sound = false;
+  std::exception_ptr ignored{};
 };
+
+// A copy of the error that says more: `for_message` follows a message of the library's, and
+// `for_note` joins the note of an error of the host's.
+std::exception_ptr annotated(const std::exception_ptr& error, const std::string& for_message,
+                             const std::string& for_note, const char* joint = ", from ");
 
 // Stages work on runs of items, so that their overheads are paid once for many.
 using Run = std::span<Item>;

@@ -1,5 +1,6 @@
 #include "einkorn/pipeline/iterator.h"
 
+#include <new>
 #include <tuple>
 
 #include "einkorn/base/error.h"
@@ -39,13 +40,9 @@ class Iterator::Turn {
 
 Iterator::Iterator(const StreamStagePtr& stage, StreamContext context, bool is_outermost)
     : context_(std::move(context)),
+      stamped_stage_(is_outermost ? stage : nullptr),
       stream_(stage->open(context_)),
-      fork_generation_(fork_generation()) {
-  if (!is_outermost) return;
-  std::vector<std::string> lines;
-  stage->describe_order(lines);
-  stamp_.emplace(std::move(lines));
-}
+      fork_generation_(fork_generation()) {}
 
 Iterator::~Iterator() {
   // In a child of fork, the stream's locks may be held by threads that are gone.
@@ -65,7 +62,14 @@ std::optional<Item> Iterator::next_item() {
     const Turn turn(*this, true);
     const double start = now_in_seconds();
     if (first_call_ == 0) first_call_ = start;
-    const bool more = stream_->next(item);
+    throw_if_lost();
+    bool more = false;
+    try {
+      more = stream_->next(item);
+    } catch (const std::bad_alloc&) {
+      is_lost_ = true;
+      throw;
+    }
     const double end = now_in_seconds();
     last_return_.store(end, std::memory_order_relaxed);
     seconds_waited_.store(seconds_waited_ + end - start, std::memory_order_relaxed);
@@ -80,31 +84,60 @@ std::optional<Item> Iterator::next_item() {
 
 State Iterator::state() {
   const Turn turn(*this, false);
+  throw_if_lost();
   State state = stream_->state();
-  if (stamp_) stamp_->add_to(state);
+  if (stamped_stage_) stamp().add_to(state);
   return state;
 }
 
 void Iterator::restore(State state, bool check) {
   const Turn turn(*this, true);
-  if (stamp_) stamp_->remove_from(state, check);
-  const State before = stream_->state();
+  if (stamped_stage_) {
+    const std::optional<Element> saved = OrderStamp::take_from(state);
+    if (saved && check) stamp().check(*saved);
+  }
+  const std::optional<State> before = is_lost_ ? std::nullopt : std::optional(stream_->state());
+  is_lost_ = true;
   try {
     stream_->restore(state);
   } catch (...) {
     const auto refusal = capture_error();
     try {
-      stream_->restore(before);
+      if (before) stream_->restore(*before);
+      is_lost_ = !before;
     } catch (...) {
-      capture_error();  // A user's iterator that takes no state at all. The first error says why.
+      capture_error();  // The first error says why.
     }
     std::rethrow_exception(refusal);
   }
+  is_lost_ = false;
+}
+
+const OrderStamp& Iterator::stamp() {
+  if (stamp_) return *stamp_;
+  std::vector<std::string> lines;
+  std::vector<std::string> fingerprints;
+  stamped_stage_->describe_order(lines);
+  stamped_stage_->list_fingerprints(fingerprints);
+  return stamp_.emplace(std::move(lines), std::move(fingerprints));
+}
+
+void Iterator::throw_if_lost() const {
+  if (!is_lost_) return;
+  throw InvalidArgumentError(
+      "the iterator has lost its position, because memory ran out or set_state failed half way; "
+      "call set_state with a saved state, or make a new iterator");
 }
 
 void Iterator::start() {
   const Turn turn(*this, true);
-  stream_->start();
+  throw_if_lost();
+  try {
+    stream_->start();
+  } catch (const std::bad_alloc&) {
+    is_lost_ = true;
+    throw;
+  }
 }
 
 void Iterator::close() {

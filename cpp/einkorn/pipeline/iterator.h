@@ -11,6 +11,9 @@ namespace einkorn {
 
 // Any thread may call it; calls take turns. A signal handler that runs while next is waiting may
 // call state and close. The destructor stops the work, and waits for nothing.
+//
+// If memory runs out between the stages, or a restore fails and cannot be undone, the position is
+// lost. Then next and state throw until a restore succeeds.
 class Iterator {
  public:
   // Only the outermost iterator stamps its states with what fixes the order.
@@ -40,13 +43,18 @@ class Iterator {
  private:
   class Turn;
 
+  const OrderStamp& stamp();
+  void throw_if_lost() const;
+
   StreamContext context_;
-  std::optional<OrderStamp> stamp_;
+  StreamStagePtr stamped_stage_;     // Null unless it is the outermost.
+  std::optional<OrderStamp> stamp_;  // Made on first use, since fingerprints take reads.
   StreamPtr stream_;
   std::uint64_t fork_generation_;
   std::recursive_timed_mutex mutex_;
   int depth_ = 0;
   bool stream_closed_ = false;
+  bool is_lost_ = false;
   std::atomic<double> seconds_waited_{0};
   std::atomic<double> first_call_{0};
   std::atomic<double> last_return_{0};

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "einkorn/pipeline/item.h"
+#include "einkorn/pipeline/order/reseeding.h"
 #include "einkorn/pipeline/statistics.h"
 
 namespace einkorn {
@@ -24,6 +25,12 @@ struct RunContext {
   // Calls `function` on the whole run, or on pieces of it on several threads.
   void split(Run run, const RunFunction& function) {
     splitter != nullptr ? splitter->split(run, *this, function) : function(run, *this);
+  }
+
+  RunContext with(const Reseeding& other) const {
+    RunContext changed = *this;
+    changed.reseeding = other;
+    return changed;
   }
 
   // Throws if nobody wants the results any more. Call it between elements.
@@ -50,6 +57,7 @@ struct RunContext {
   // On the caller's own thread, Ctrl-C is raised inside a Python function, and is no element's
   // error.
   bool on_calling_thread = true;
+  Reseeding reseeding{};
 
  private:
   [[noreturn]] static void throw_abandoned();

@@ -51,8 +51,14 @@ class Source {
   // Where a record comes from, for messages: "record 8812 of train-00003.array_record".
   virtual std::string locate(std::int64_t record) const = 0;
 
+  // A short, cheap digest of the contents, which stays the same if they are only moved. A saved
+  // state is refused on data with another. Empty if it is not known.
+  virtual std::string fingerprint() const { return {}; }
+
   // Whether a call is so dear, however few its records, that runs should be long even if slow.
   virtual bool wants_long_runs() const { return false; }
+  // Whether its records come from a server, so that a failed read may succeed later.
+  virtual bool is_remote() const { return needs() == Needs::blocking && wants_long_runs(); }
   // Called before an iterator reads the source in this process. The iterator keeps the result until
   // it has done reading.
   virtual std::shared_ptr<const void> enter() const { return nullptr; }

@@ -10,8 +10,9 @@ namespace einkorn {
 namespace {
 
 constexpr std::string_view stamp_key = "einkorn";
-constexpr std::int64_t state_version = 1;
-const StateForm stamp_form("the einkorn key", {"version", "order"});
+constexpr std::int64_t state_version = 2;
+const StateForm stamp_form("the einkorn key", {"version", "order", "data"});
+const StateForm first_stamp_form("the einkorn key", {"version", "order"});
 
 // Checkpoint libraries give integers back as NumPy scalars.
 std::optional<std::int64_t> integer_in(Element value) {
@@ -34,6 +35,53 @@ Dict without_stamp(const Dict& dict) {
     values.push_back(dict.values[i]);
   }
   return {make_keys(std::move(keys)), std::move(values)};
+}
+
+// A mix of a thousand datasets must still have a small state.
+std::vector<std::string> abridged(std::vector<std::string> lines) {
+  constexpr std::size_t most_lines = 48;
+  constexpr std::size_t longest_line = 240;
+  if (lines.size() > most_lines) {
+    const auto first = lines.begin() + most_lines / 2;
+    const auto last = lines.end() - most_lines / 2;
+    Digest digest;
+    std::for_each(first, last, [&](const std::string& line) { digest.add(line); });
+    *first = fmt::format("{} more stages {}", last - first, digest.text());
+    lines.erase(first + 1, last);
+  }
+  for (std::string& line : lines) {
+    if (line.size() <= longest_line) continue;
+    Digest digest;
+    digest.add(line);
+    line = line.substr(0, longest_line / 2) + "... " + digest.text();
+  }
+  return lines;
+}
+
+std::string advice_for_version_1(const std::vector<std::string>& lines) {
+  std::string advice;
+  for (const auto& [mark, argument] :
+       {std::pair(reseeded_stream_mark, "reseed_each_epoch=False to the stream's `repeat`"),
+        std::pair(reseeded_split_mark, "reseed_each_epoch=False to `split`"),
+        std::pair(sweeps_mark, "sweeps=1 to `patches`")}) {
+    for (const std::string& line : lines) {
+      if (line.find(mark) == std::string::npos) continue;
+      advice += (advice.empty() ? "pass " : ", and ") + std::string(argument);
+      break;
+    }
+  }
+  return advice;
+}
+
+List list_of_lines(const std::vector<std::string>& lines) {
+  List list;
+  for (const std::string& line : lines) list.values.push_back(make_string(line));
+  return list;
+}
+
+std::string_view line_at(const std::vector<Element>& lines, std::size_t number) {
+  const auto* text = number < lines.size() ? lines[number].get<String>() : nullptr;
+  return text != nullptr ? text->buffer.view() : "nothing";
 }
 
 }  // namespace
@@ -108,24 +156,11 @@ void Digest::add(std::string_view text) {
 
 std::string Digest::text() const { return fmt::format("#{:016x}", hash_); }
 
-OrderStamp::OrderStamp(std::vector<std::string> lines) : lines_(std::move(lines)) {
-  // A mix of a thousand datasets must still have a small state.
-  constexpr std::size_t most_lines = 48;
-  constexpr std::size_t longest_line = 240;
-  if (lines_.size() > most_lines) {
-    const auto first = lines_.begin() + most_lines / 2;
-    const auto last = lines_.end() - most_lines / 2;
-    Digest digest;
-    std::for_each(first, last, [&](const std::string& line) { digest.add(line); });
-    *first = fmt::format("{} more stages {}", last - first, digest.text());
-    lines_.erase(first + 1, last);
-  }
-  for (std::string& line : lines_) {
-    if (line.size() <= longest_line) continue;
-    Digest digest;
-    digest.add(line);
-    line = line.substr(0, longest_line / 2) + "... " + digest.text();
-  }
+OrderStamp::OrderStamp(std::vector<std::string> lines, std::vector<std::string> fingerprints)
+    : advice_(advice_for_version_1(lines)),
+      lines_(abridged(std::move(lines))),
+      fingerprints_(abridged(std::move(fingerprints))) {
+  if (std::ranges::all_of(fingerprints_, &std::string::empty)) fingerprints_.clear();
 }
 
 void OrderStamp::add_to(State& state) const {
@@ -136,17 +171,16 @@ void OrderStamp::add_to(State& state) const {
   std::vector<std::string> keys = *stamped.keys;
   keys.emplace_back(stamp_key);
   stamped.keys = make_keys(std::move(keys));
-  List order;
-  for (const std::string& line : lines_) order.values.push_back(make_string(line));
-  stamped.values.push_back(stamp_form.make(state_version, std::move(order)));
+  stamped.values.push_back(
+      stamp_form.make(state_version, list_of_lines(lines_), list_of_lines(fingerprints_)));
   state = std::move(stamped);
 }
 
-void OrderStamp::remove_from(State& state, bool check) const {
+std::optional<Element> OrderStamp::take_from(State& state) {
   const auto* dict = state.get<Dict>();
   const Element* found = dict != nullptr ? dict->find(stamp_key) : nullptr;
-  if (found == nullptr) return;
-  const Element stamp = *found;
+  if (found == nullptr) return std::nullopt;
+  Element stamp = *found;
   state = without_stamp(*dict);
 
   const auto* fields = stamp.get<Dict>();
@@ -158,17 +192,35 @@ void OrderStamp::remove_from(State& state, bool check) const {
         "set_state: the state has format version {}, and this einkorn reads up to {}; upgrade it",
         number, state_version));
   }
-  if (!check) return;
-  const auto& saved = stamp_form.list(stamp, "order", -1);
+  return stamp;
+}
+
+void OrderStamp::check(const Element& stamp) const {
+  constexpr std::string_view way_on = "To use it anyway, call set_state(state, check=False)";
+  const bool is_first_version = first_stamp_form.matches(stamp);
+  if (is_first_version && !advice_.empty()) {
+    throw InvalidArgumentError(
+        "set_state: the state is from einkorn 0.1, in which this pipeline had another order; to "
+        "go on in that order, " +
+        advice_);
+  }
+  const auto& saved = (is_first_version ? first_stamp_form : stamp_form).list(stamp, "order", -1);
   for (std::size_t i = 0; i < std::max(saved.size(), lines_.size()); ++i) {
-    const auto* text = i < saved.size() ? saved[i].get<String>() : nullptr;
-    const std::string_view theirs = text != nullptr ? text->buffer.view() : "nothing";
     const std::string_view ours = i < lines_.size() ? std::string_view(lines_[i]) : "nothing";
-    if (theirs == ours) continue;
+    if (line_at(saved, i) == ours) continue;
     throw InvalidArgumentError(fmt::format(
-        "set_state: the state is from another pipeline, which has {} where this one has {}. To use "
-        "it anyway, call set_state(state, check=False)",
-        quote(theirs, 300), quote(ours, 300)));
+        "set_state: the state is from another pipeline, which has {} where this one has {}. {}",
+        quote(line_at(saved, i), 300), quote(ours, 300), way_on));
+  }
+  if (is_first_version) return;
+  const auto& data = stamp_form.list(stamp, "data", -1);
+  for (std::size_t i = 0; i < std::min(data.size(), fingerprints_.size()); ++i) {
+    const std::string_view theirs = line_at(data, i);
+    if (theirs.empty() || fingerprints_[i].empty() || theirs == fingerprints_[i]) continue;
+    throw InvalidArgumentError(fmt::format(
+        "set_state: the state is from other data: the contents of source {} had the fingerprint "
+        "{}, and now have {}. {}",
+        i, quote(theirs), quote(fingerprints_[i]), way_on));
   }
 }
 

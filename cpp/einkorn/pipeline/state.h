@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,24 +58,35 @@ class Digest {
  public:
   void add(std::uint64_t word) { hash_ = (hash_ ^ word ^ word >> 32) * 0x100000001b3U; }
   void add(std::string_view text);
+  std::uint64_t value() const { return hash_; }
   std::string text() const;
 
  private:
   std::uint64_t hash_ = 0xcbf29ce484222325U;
 };
 
-// The key that the outermost state has besides Grain's: the format's version, and the lines that
-// describe what fixes the pipeline's order.
+// Words in a stage's line for an order that states of version 1 never had. Such a state is refused
+// with the argument that brings its order back.
+inline constexpr std::string_view reseeded_stream_mark = "reseeded stream";
+inline constexpr std::string_view reseeded_split_mark = ", over a reseeded split";
+inline constexpr std::string_view sweeps_mark = ", sweeps=";
+
+// The key that the outermost state has besides Grain's: the format's version, the lines that
+// describe what fixes the pipeline's order, and its sources' fingerprints.
 class OrderStamp {
  public:
-  explicit OrderStamp(std::vector<std::string> lines);
+  OrderStamp(std::vector<std::string> lines, std::vector<std::string> fingerprints);
 
   void add_to(State& state) const;
-  // Removes the stamp, if the state has one. With `check`, it must be this one.
-  void remove_from(State& state, bool check) const;
+  // Removes the stamp from the state, and returns it if there is one.
+  static std::optional<Element> take_from(State& state);
+  // Throws unless such a stamp is from this pipeline and this data.
+  void check(const Element& stamp) const;
 
  private:
+  std::string advice_;  // For a state of version 1.
   std::vector<std::string> lines_;
+  std::vector<std::string> fingerprints_;
 };
 
 }  // namespace einkorn

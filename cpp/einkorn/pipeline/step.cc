@@ -22,8 +22,9 @@ void drop_item(Item& item, const Step& step, std::size_t number) {
 void ignore_errors(Run run, const Step& step, std::size_t number, const RunContext& context) {
   std::int64_t ignored = 0;
   for (Item& item : run) {
-    if (!item.error || is_interrupt(item.error)) continue;
-    item.error = nullptr;
+    if (item.is_live() && !item.value.is_none()) item.was_sound = true;
+    if (!item.error || !item.may_be_ignored()) continue;
+    item.ignored = std::exchange(item.error, nullptr);
     drop_item(item, step, number);
     ++ignored;
   }
@@ -70,7 +71,8 @@ Philox* StepContext::philox(std::size_t member) {
     if (item_.index < 0 || item_.index >> 64 != 0) {
       throw OutOfRangeError("random_map: the index must be from 0 to 2^64 - 1");
     }
-    own_ = Philox{step.key, {0, 0, 0, static_cast<std::uint64_t>(item_.index)}};
+    own_ = Philox{{salted(step.key[0], salt_), step.key[1]},
+                  {0, 0, 0, static_cast<std::uint64_t>(item_.index)}};
     own_member_ = member;
   }
   return &*own_;
@@ -145,7 +147,13 @@ StepChain StepChain::then(Step step) const {
 }
 
 void StepChain::apply(Run run, RunContext& context) const {
-  for (const Planned& planned : plan_) {
+  std::size_t progress = 0;
+  apply(run, context, progress);
+}
+
+void StepChain::apply(Run run, RunContext& context, std::size_t& progress) const {
+  for (; progress < plan_.size(); ++progress) {
+    const Planned& planned = plan_[progress];
     const Step& step = steps_[planned.first];
     if (step.kind == Step::Kind::ignore_errors) {
       ignore_errors(run, step, planned.first, context);
@@ -174,7 +182,7 @@ void StepChain::apply_op(const Planned& planned, Run run, RunContext& context) c
     if (!item.is_live() || (item.value.is_none() && !members[0].takes_none)) continue;
     context.check_wanted();
     try {
-      StepContext step_context(members, item, planned.first_result);
+      StepContext step_context(members, item, planned.first_result, context.reseeding.draws);
       planned.op->apply(item.value, step_context);
       if (step_context.dropped()) drop_item(item, members[0], planned.first);
     } catch (...) {

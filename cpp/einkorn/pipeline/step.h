@@ -27,6 +27,7 @@ struct Step {
   };
 
   bool depends_on_index() const { return uses == Uses::index || uses == Uses::index_generator; }
+  bool calls_host() const { return op && op->needs() == Needs::host; }
 
   Kind kind = Kind::map;
   OpPtr op{};
@@ -46,8 +47,8 @@ Step make_step(OpPtr op, const std::optional<Seed>& seed, bool takes_none);
 // The context that ops get in a pipeline. Ops of the host use what it adds to OpContext.
 class StepContext final : public OpContext, Random {
  public:
-  StepContext(std::span<const Step> members, Item& item, int first_result)
-      : members_(members), item_(item), next_result_(first_result) {}
+  StepContext(std::span<const Step> members, Item& item, int first_result, std::uint64_t salt)
+      : members_(members), item_(item), next_result_(first_result), salt_(salt) {}
 
   Random& random(std::size_t member) override;
   Tensor allocate(DType dtype, const Shape& shape) override;
@@ -65,6 +66,7 @@ class StepContext final : public OpContext, Random {
   std::span<const Step> members_;
   Item& item_;
   int next_result_;  // Negative if the op's results do not go into the batch.
+  std::uint64_t salt_;
   bool dropped_ = false;
   std::optional<Philox> own_;
   std::size_t own_member_ = 0;
@@ -86,6 +88,8 @@ class StepChain {
   StepChain then(Step step) const;
 
   void apply(Run run, RunContext& context) const;
+  // The same, counting in `progress`. After an interrupt, that says where to go on.
+  void apply(Run run, RunContext& context, std::size_t& progress) const;
 
  private:
   struct Planned {

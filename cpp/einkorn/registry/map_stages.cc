@@ -6,6 +6,7 @@
 #include "einkorn/pipeline/map/combine.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/pipeline/map/source_stage.h"
+#include "einkorn/pipeline/map/split_stage.h"
 #include "einkorn/registry/sequences.h"
 #include "einkorn/registry/stage_reader.h"
 #include "einkorn/sources/patches/patches.h"
@@ -35,6 +36,7 @@ void read_patches(StageReader& in) {
   spec.count = in.get<std::int64_t>("count");
   spec.seed = in.get<std::uint32_t>("seed");
   spec.cache_bytes = in.get<std::size_t>("cache_bytes");
+  spec.sweeps = in.get<MaybeInteger>("sweeps", {});
   const auto* named = arrays.get<Dict>();
   if (named == nullptr || !std::ranges::all_of(named->values, Part::in)) {
     in.refuse("arrays", "an object of arrays by name", arrays);
@@ -95,7 +97,7 @@ void read_map_window_shuffle(StageReader& in) {
 }
 
 MapStagePtr take_slice(const MapStagePtr& parent, const Progression& picked, bool wraps) {
-  return slice_stage(parent, picked.start, picked.size > 1 ? picked.step : 1, picked.size, wraps);
+  return slice_stage(parent, picked.start, picked.step, picked.size, wraps);
 }
 
 void read_slice(StageReader& in) {
@@ -129,12 +131,13 @@ void read_split(StageReader& in) {
   if (!fractions.empty() && part >= fractions.size()) {
     in.refuse("part", "the number of a fraction", make_value(part));
   }
-  in.build([&] { return split_stage(in.map(), fractions, part, seed); });
+  const bool reseeds = in.get<bool>("reseed_each_epoch", true);
+  in.build([&] { return split_stage(in.map(), fractions, part, seed, reseeds); });
 }
 
 void read_map_repeat(StageReader& in) {
   const auto epochs = in.get<MaybeInteger>("num_epochs", {});
-  const bool reseeds = in.get<bool>("reseed_each_epoch", true);
+  const auto reseeds = in.get<std::optional<bool>>("reseed_each_epoch", {});
   in.build([&] { return repeat_stage(in.map(), epochs, reseeds); });
 }
 

@@ -6,6 +6,7 @@
 #include "einkorn/base/error.h"
 #include "einkorn/ops/ops.h"
 #include "einkorn/registry/json_text.h"
+#include "einkorn/registry/migration.h"
 #include "einkorn/registry/moved_paths.h"
 #include "einkorn/registry/op_class.h"
 #include "einkorn/registry/saved_arrays.h"
@@ -30,7 +31,7 @@ class FileReader {
   Element read_file(Element root, bool has_version) {
     try {
       Element part = in_object(std::move(root), "", [&](Dict file, const std::string&) {
-        if (has_version) check_version(take_field(file, "einkorn"));
+        if (has_version) version_ = read_version(take_field(file, "einkorn"));
         if (file.values.size() == 1 && file.find("dataset") != nullptr) {
           return read_chain(std::move(file.values[0]), "dataset");
         }
@@ -72,16 +73,18 @@ class FileReader {
     }
   }
 
-  static void check_version(const Element& version) {
+  static std::int64_t read_version(const Element& version) {
     const auto* number = version.get<std::int64_t>();
     if (number == nullptr || *number < 1) {
-      throw InvalidArgumentError("this is not a saved pipeline: it lacks \"einkorn\": 1");
+      throw InvalidArgumentError(
+          "this is not a saved pipeline: it lacks the version in \"einkorn\"");
     }
     if (*number > saved_file_version) {
       throw UnsupportedError(
           fmt::format("the file has format version {}, and this einkorn reads up to {}; upgrade it",
                       *number, saved_file_version));
     }
+    return *number;
   }
 
   static std::vector<Element>& items_of(Element& value, const std::string& path) {
@@ -96,6 +99,7 @@ class FileReader {
       const std::string inner = fmt::format("{}[{}]", path, number++);
       in_object(std::move(item), inner, [&](Dict stage, const std::string& place) {
         read_parts(stage, inner);
+        if (version_ == 1) migrate_stage_from_version_1(stage, last);
         last = make_node(std::move(stage), last, mode_, place);
         return Element();
       });
@@ -157,6 +161,7 @@ class FileReader {
       const auto name = head.get<std::string>("op");
       if (name == "Compose") return read_compose(std::move(dict), path + ".transforms");
       take_field(dict, "op");
+      if (version_ == 1) migrate_part_from_version_1(name, dict);
       return op_part(make_op(name, std::move(dict)));
     });
   }
@@ -180,6 +185,8 @@ class FileReader {
     return in_object(std::move(value), path, [&](Dict dict, const std::string&) {
       if (dict.find("placeholder") != nullptr) return bind(std::move(dict), &Part::source);
       read_parts(dict, path);
+      const auto name = Parameters("a source", dict).get<std::string>("type");
+      if (version_ == 1) migrate_part_from_version_1(name, dict);
       return make_source(std::move(dict), mode_);
     });
   }
@@ -252,6 +259,7 @@ class FileReader {
   const JsonLines& lines_;
   const Rebinding& rebinding_;
   Mode mode_;
+  std::int64_t version_ = saved_file_version;
   std::set<std::string> used_placeholders_;
   std::set<std::string> used_paths_;
 };

@@ -8,7 +8,7 @@
 
 namespace einkorn {
 
-inline constexpr std::int64_t saved_file_version = 1;
+inline constexpr std::int64_t saved_file_version = 2;
 
 struct Rebinding {
   // Parts, by the names of the placeholders that they stand for.

@@ -147,7 +147,8 @@ void read_limit(StageReader& in) {
 
 void read_stream_repeat(StageReader& in) {
   const auto epochs = in.get<std::optional<std::int64_t>>("num_epochs", {});
-  in.build([&] { return repeat_stage(in.stream(), epochs); });
+  const auto reseeds = in.get<std::optional<bool>>("reseed_each_epoch", {});
+  in.build([&] { return repeat_stage(in.stream(), epochs, reseeds); });
 }
 
 void read_cache(StageReader& in) {

@@ -175,6 +175,7 @@ class RowGroupsSource final : public Source,
   Needs needs() const override { return spec_.needs; }
   std::int64_t size() const override { return starts_.back(); }
   bool wants_long_runs() const override { return spec_.is_remote; }
+  bool is_remote() const override { return spec_.is_remote; }
   std::vector<std::int64_t> block_starts() const override { return starts_; }
 
   std::string locate(std::int64_t record) const override {
@@ -311,7 +312,7 @@ class RowGroupsStream final : public ChainedStream {
 class RowGroupsStage final : public StreamStage {
  public:
   RowGroupsStage(StreamStagePtr rows, std::vector<std::int64_t> starts)
-      : rows_(std::move(rows)), starts_(std::move(starts)) {}
+      : StreamStage(rows->traits()), rows_(std::move(rows)), starts_(std::move(starts)) {}
 
   StreamPtr open(const StreamContext& context) const override {
     return std::make_unique<RowGroupsStream>(rows_->open(context), starts_);
@@ -320,7 +321,9 @@ class RowGroupsStage final : public StreamStage {
     rows_->describe_order(lines);
     lines.push_back(fmt::format("row_groups({})", starts_.size() - 1));
   }
-  ReadOptions read_options() const override { return rows_->read_options(); }
+  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+    rows_->list_fingerprints(fingerprints);
+  }
   StreamStagePtr expecting_batches(std::int64_t batch_size) const override {
     return std::make_shared<RowGroupsStage>(expect_batches(rows_, batch_size), starts_);
   }

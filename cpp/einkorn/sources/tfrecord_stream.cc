@@ -14,9 +14,7 @@ const StateForm many_files_form(tfrecord_stream_name, {"file_index", "reader_off
 
 // Whether the fault is the server's or the network's, so that the file may be read later.
 bool is_outage(const Location& location, const Error& error) {
-  const ErrorKind kind = error.kind();
-  return location.store->is_remote() && (kind == ErrorKind::io || kind == ErrorKind::timeout ||
-                                         kind == ErrorKind::permission_denied);
+  return location.store->is_remote() && blame_for(error.kind()) == Blame::outage;
 }
 
 class TFRecordStream final : public Stream {
@@ -127,7 +125,7 @@ StreamStagePtr tfrecord_stream_stage(const TFRecordStreamSpec& spec) {
       [files](const StreamContext& context) {
         return std::make_unique<TFRecordStream>(files, context);
       },
-      ReadOptions());
+      StreamTraits{.read_options = {}});
 }
 
 }  // namespace einkorn

@@ -20,6 +20,9 @@ struct ItemFields {
   std::int32_t rows;
   std::int32_t dropped_by;
   bool failed;
+  bool is_gap;
+  bool was_sound;
+  bool was_ignored;  // Its error travels in place of the value.
   bool has_record_key;
   bool has_philox;
   bool has_host_generator;  // It travels in a pair with the value.
@@ -39,6 +42,9 @@ nb::bytes encode_fields(const Item& item, const std::vector<const Source*>& sour
   fields.rows = item.rows;
   fields.dropped_by = item.dropped_by;
   fields.failed = static_cast<bool>(item.error);
+  fields.is_gap = item.is_gap;
+  fields.was_sound = item.was_sound;
+  fields.was_ignored = static_cast<bool>(item.ignored);
   if (!item.metadata) return nb::bytes(&fields, short_fields);
   const RecordMetadata& metadata = *item.metadata;
   fields.has_record_key = metadata.record_key.has_value();
@@ -50,6 +56,21 @@ nb::bytes encode_fields(const Item& item, const std::vector<const Source*>& sour
   return nb::bytes(&fields, sizeof fields);
 }
 
+// An input's own error stays in the parent. A worker needs only to know whose fault it was.
+std::exception_ptr stand_in_for(Blame blame) {
+  const std::string message = "the element failed earlier";
+  if (blame == Blame::element) return std::make_exception_ptr(InvalidArgumentError(message));
+  if (blame == Blame::damage) return std::make_exception_ptr(CorruptDataError(message));
+  return std::make_exception_ptr(WorkerError(message));
+}
+
+nb::object encode_value(const Item& item, bool with_errors) {
+  if (item.ignored) return to_exception(item.ignored);
+  if (!item.error) return to_python(item.value);
+  return with_errors ? to_exception(item.error)
+                     : nb::cast(std::min(blame_for(item.error), Blame::job));
+}
+
 void decode_item(const nb::bytes& bytes, nb::object value,
                  const std::vector<const Source*>& sources, Item& item) {
   ItemFields fields{};
@@ -59,6 +80,8 @@ void decode_item(const nb::bytes& bytes, nb::object value,
     item.origin = {sources.at(static_cast<std::size_t>(fields.source)), fields.record};
   item.rows = fields.rows;
   item.dropped_by = fields.dropped_by;
+  item.is_gap = fields.is_gap;
+  item.was_sound = fields.was_sound;
   item.metadata.reset();
   if (bytes.size() > short_fields) {
     item.metadata = std::make_unique<RecordMetadata>();
@@ -70,15 +93,17 @@ void decode_item(const nb::bytes& bytes, nb::object value,
       value = nb::object(value[0]);
     }
   }
-  if (!fields.failed) {
+  if (fields.was_ignored) {
+    item.value = {};
+    item.ignored = item.error ? std::exchange(item.error, nullptr) : from_exception(value);
+  } else if (!fields.failed) {
     item.error = nullptr;
     item.value = wrap(value);
     if (item.rows > 0) make_batch_native(item.value);
   } else if (!item.error) {
     item.value = {};
-    item.error = value.is_none()
-                     ? std::make_exception_ptr(WorkerError("the element failed earlier"))
-                     : from_exception(value);
+    item.error =
+        nb::isinstance<Blame>(value) ? stand_in_for(nb::cast<Blame>(value)) : from_exception(value);
   }
 }
 
@@ -90,8 +115,7 @@ nb::object items_to_python(Run items, const std::vector<const Source*>& sources,
   for (Item& item : items) {
     if (with_errors) item.locate_error();
     fields.append(encode_fields(item, sources));
-    const nb::object value =
-        item.error && with_errors ? to_exception(item.error) : to_python(item.value);
+    const nb::object value = encode_value(item, with_errors);
     values.append(item.metadata && item.metadata->host_generator
                       ? nb::make_tuple(value, generator_of(*item.metadata))
                       : value);

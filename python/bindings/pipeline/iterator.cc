@@ -35,6 +35,11 @@ std::optional<Item> next_item(Iterator& iterator) {
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::cancelled) throw;
     raise_with_extent(std::current_exception(), ErrorExtent::nothing);
+  } catch (const HostError& error) {
+    if (error.blame == Blame::interrupt) throw;
+    raise_with_extent(std::current_exception(), ErrorExtent::nothing);
+  } catch (const std::bad_alloc&) {
+    raise_with_extent(std::current_exception(), ErrorExtent::nothing);
   }
 }
 
@@ -62,7 +67,8 @@ const Bindings iterator_bindings(Layer::pipeline, [](nb::module_& module) {
   nb::class_<Iterator>(module, "Iterator")
       .def("__init__", open_iterator, "stage"_a, "keeper"_a, "stamps_states"_a,
            "warn_above"_a.none(), "fail_above"_a.none())
-      .def("next", next_element<false>)
+      .def("__iter__", [](nb::handle_t<Iterator> self) { return self; })
+      .def("__next__", next_element<false>)
       .def("next_record", next_element<true>)
       .def("state",
            [](Iterator& self) {

@@ -6,12 +6,14 @@
 #include "bindings/errors.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/generators.h"
+#include "bindings/pipeline/reseeding.h"
 #include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_reads.h"
 #include "einkorn/pipeline/map/batch_stage.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/map/combine.h"
 #include "einkorn/pipeline/map/reindex.h"
+#include "einkorn/pipeline/map/split_stage.h"
 #include "einkorn/pipeline/map/transform_stage.h"
 
 namespace einkorn::python {
@@ -79,7 +81,12 @@ const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
              [](const MapHandle& handle) { return handle.stage->traits().filters; });
   module.def("read_element", [](const MapHandle& handle, nb::handle index) {
     const Index at = index_from_python(index);
-    return to_python(in_library([&] { return read_element(*handle.stage, at); }));
+    return to_python(in_library(
+        [&] { return read_element(*handle.stage, at, inherited_reseeding(*handle.stage)); }));
+  });
+  module.def("read_reseeded", [](const MapHandle& handle, std::int64_t index, nb::handle salts) {
+    const Reseeding reseeding = reseeding_from_python(salts);
+    return to_python(in_library([&] { return read_element(*handle.stage, index, reseeding); }));
   });
 
   module.def("shuffle_stage", over<MapHandle>(shuffle_stage));
@@ -100,11 +107,11 @@ const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
   module.def("slice_stage", over<MapHandle>(slice_stage));
   module.def("gather_stage", over<MapHandle>(gather_stage));
   module.def("repeat_stage", over<MapHandle>(repeat_stage), "parent"_a, "epochs"_a.none(),
-             "reseed_each_epoch"_a);
+             "reseed_each_epoch"_a.none());
   module.def("batch_stage", over<MapHandle>(batch_stage));
   module.def("split_stage", [](const MapHandle& parent, const std::vector<double>& fractions,
-                               std::size_t part, std::uint32_t seed) {
-    return MapHandle{split_stage(parent.stage, fractions, part, seed)};
+                               std::size_t part, std::uint32_t seed, bool reseeds) {
+    return MapHandle{split_stage(parent.stage, fractions, part, seed, reseeds)};
   });
   module.def("transform_stage", [](const MapHandle& parent, const StepHandle& step) {
     return MapHandle{transform_stage(parent.stage, *step.step)};

@@ -6,6 +6,7 @@
 #include "bindings/convert.h"
 #include "bindings/errors.h"
 #include "bindings/module.h"
+#include "bindings/pipeline/reseeding.h"
 #include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_stream.h"
 #include "bindings/pipeline/workers.h"
@@ -29,19 +30,24 @@ using namespace nb::literals;
 
 // A user's iterator may wait for anything, so nothing after it reads ahead unless it is asked to.
 StreamHandle user_stream(nb::handle opener, const std::vector<StreamHandle>& parents) {
-  return {make_stream_stage(
-      stages_of(parents), "",
-      [open = Reference(opener)](const StreamContext& context) {
-        return in_python([&] { return open_user_stream(open.get(), context); });
-      },
-      ReadOptions::inline_reads())};
+  StreamTraits traits = traits_after(stages_of(parents));
+  traits.read_options = ReadOptions::inline_reads();
+  traits.has_user_iterator = traits.has_dear_state = true;
+  const auto open = [open = Reference(opener), is_source = parents.empty()](StreamContext context) {
+    // A pipeline that a source runs inside itself is none of the repeat's business.
+    if (is_source) context.reseeding = StreamContext().reseeding;
+    return in_python([&] { return open_user_stream(open.get(), context); });
+  };
+  return {make_stream_stage(stages_of(parents), "", open, traits)};
 }
 
 // With workers, an input lives in one of them.
 StreamPtr open_interleaved(nb::handle input, std::int64_t buffer_size,
                            const StreamContext& context) {
   if (const auto* workers = dynamic_cast<const WorkerExecutor*>(context.executor.get())) {
-    return open_user_stream(call_method(workers->pool(), "hosting", {input.ptr()}), context);
+    const nb::tuple salts = reseeding_to_python(context.reseeding());
+    return open_user_stream(call_method(workers->pool(), "hosting", {input.ptr(), salts.ptr()}),
+                            context);
   }
   StreamPtr stream = open_interleaved_input(nb::cast<StreamHandle>(input.attr("stage")).stage,
                                             buffer_size, context);
@@ -51,14 +57,17 @@ StreamPtr open_interleaved(nb::handle input, std::int64_t buffer_size,
 
 StreamHandle interleave(nb::handle owner, std::int64_t inputs, std::int64_t cycle_length,
                         std::int64_t opened_ahead, std::int64_t buffer_size,
-                        const std::vector<StreamHandle>& known_inputs) {
+                        const std::vector<StreamHandle>& known_inputs, bool may_have_seeds) {
   const auto open = [make = Reference(owner, "_make_input"), buffer_size](
                         std::int64_t input, const StreamContext& context) {
     return in_python([&] {
-      return open_interleaved(call(make.get(), {nb::int_(input).ptr()}), buffer_size, context);
+      const nb::tuple salts = reseeding_to_python(context.reseeding());
+      return open_interleaved(call(make.get(), {nb::int_(input).ptr(), salts.ptr()}), buffer_size,
+                              context);
     });
   };
-  return {interleave_stage({open, inputs, cycle_length, opened_ahead}, stages_of(known_inputs))};
+  return {interleave_stage({open, inputs, cycle_length, opened_ahead, may_have_seeds},
+                           stages_of(known_inputs))};
 }
 
 RowLayout make_dict_layout(nb::handle lengths, std::vector<std::string> meta, nb::handle alignments,
@@ -115,6 +124,9 @@ const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
   module.def("step_stream", [](const StreamHandle& parent, const StepHandle& step) {
     return StreamHandle{step_stage(parent.stage, *step.step)};
   });
+  module.def("local_step_stream", [](const StreamHandle& parent, const StepHandle& step) {
+    return StreamHandle{local_step_stage(parent.stage, *step.step)};
+  });
   module.def("flat_map_stream",
              [](const StreamHandle& parent, const StepHandle& step, std::int64_t fan_out) {
                return StreamHandle{flat_map_stage(parent.stage, *step.step, fan_out)};
@@ -123,7 +135,12 @@ const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
   module.def("batch_stream", over<StreamHandle>(batch_stage));
   module.def("unbatch_stream", over<StreamHandle>(unbatch_stage));
   module.def("limit_stream", over<StreamHandle>(limit_stage));
-  module.def("repeat_stream", over<StreamHandle>(repeat_stage), "parent"_a, "epochs"_a.none());
+  module.def("repeat_stream", over<StreamHandle>(repeat_stage), "parent"_a, "epochs"_a.none(),
+             "reseed_each_epoch"_a.none());
+  module.def("reseeded_stream", [](const StreamHandle& parent, nb::handle salts) {
+    return StreamHandle{reseeding_stage(
+        parent.stage, [fixed = reseeding_from_python(salts)](const Reseeding&) { return fixed; })};
+  });
   module.def("stride_stream", over<StreamHandle>(stride_stage));
   module.def("cache_stream", over<StreamHandle>(cache_stage));
   module.def("window_shuffle_stream", over<StreamHandle>(window_shuffle_stage));

@@ -112,6 +112,13 @@ std::int64_t read_items(const PythonReader& reader, Run run, const RunContext& c
   });
 }
 
+// The user's stage whose `__getitem__` this thread is running, and what its parents are to get.
+struct ReadUnderWay {
+  const MapStage* stage = nullptr;
+  Reseeding reseeding{};
+};
+thread_local ReadUnderWay read_under_way;
+
 class UserStage final : public MapStage {
  public:
   UserStage(const PythonReader& reader, std::vector<MapStagePtr> parents)
@@ -120,13 +127,20 @@ class UserStage final : public MapStage {
     traits_ = {.needs = Needs::host,
                .filters = traits_.filters,
                .same_each_epoch = false,
-               .wants_long_runs = reader.takes_runs};
+               .wants_long_runs = reader.takes_runs,
+               .is_remote = traits_.is_remote,
+               .seeds = traits_.seeds,
+               .nesting = traits_.nesting};
   }
 
  private:
   void read_run(Run run, RunContext& context) const override {
     lock_host();
     const double start = context.start_timing();
+    struct Scope {
+      ~Scope() { read_under_way = outer; }
+      ReadUnderWay outer;
+    } const scope{std::exchange(read_under_way, {this, context.reseeding})};
     const std::int64_t errors = read_items(reader_, run, context);
     context.record(reader_.name, Needs::host, start, run, errors);
   }
@@ -162,7 +176,25 @@ class PythonChooser final : public RecordChooser {
   std::string text_;
 };
 
+// A user's stage calls a parent that is the user's too without the library.
+std::optional<Reseeding> find_reseeding(const MapStage& wanted, const MapStage& reader,
+                                        const Reseeding& reseeding) {
+  for (const MapStagePtr& parent : reader.parents()) {
+    const Reseeding passed = reader.size() < parent->size() ? reseeding.under_part() : reseeding;
+    if (parent.get() == &wanted) return passed;
+    if (dynamic_cast<const UserStage*>(parent.get()) == nullptr) continue;
+    if (const auto found = find_reseeding(wanted, *parent, passed)) return found;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Reseeding inherited_reseeding(const MapStage& stage) {
+  const auto [reader, reseeding] = read_under_way;
+  if (reseeding == Reseeding()) return {};
+  return find_reseeding(stage, *reader, reseeding).value_or(Reseeding());
+}
 
 SourcePtr make_python_source(nb::handle reader) { return std::make_shared<PythonSource>(reader); }
 

@@ -16,4 +16,8 @@ MapStagePtr make_user_stage(nb::handle reader, std::vector<MapStagePtr> parents)
 // A user's sampler.
 std::shared_ptr<const RecordChooser> make_python_chooser(nb::handle reader);
 
+// The salts for a read of `stage` by Python code: those of the user's stage that this thread is
+// running, if that is one of its parents.
+Reseeding inherited_reseeding(const MapStage& stage);
+
 }  // namespace einkorn::python

@@ -58,7 +58,7 @@ class PythonStream final : public Stream {
  public:
   PythonStream(nb::handle stream, const StreamContext& context)
       : kept_(stream, context),
-        next_(stream, "next"),
+        iterator_(stream, "iterator"),
         get_state_(stream, "get_state"),
         context_(context),
         name_(nb::cast<std::string>(stream.attr("name"))),
@@ -93,8 +93,8 @@ class PythonStream final : public Stream {
     return in_context(context_, [&] {
       const nb::object state = call(get_state_.get(), {});
       State native = to_native(state);
-      return is_frozen(native) ? native
-                               : to_native(call(import_from("copy", "deepcopy"), {state.ptr()}));
+      if (is_frozen(native)) return native;
+      return to_native(call_method(kept_.get(), "copy_state", {state.ptr()}));
     });
   }
 
@@ -115,9 +115,11 @@ class PythonStream final : public Stream {
   }
 
  private:
-  // The Python side gives NotImplemented at the end, which spares a C++ exception.
+  // No Python code may come between the iterator and the item: a signal handler would run there.
+  // The default spares a C++ exception at the end.
   bool read(Item& item) const {
-    const nb::object element = call(next_.get(), {});
+    const nb::object element =
+        call(builtin_next_.get(), {iterator_.get().ptr(), Py_NotImplemented});
     if (element.is(Py_NotImplemented)) return false;
     item.value = wrap(gives_records_ ? element.attr("data") : element);
     if (gives_records_) item.metadata = metadata_from_python(element.attr("metadata"));
@@ -125,7 +127,8 @@ class PythonStream final : public Stream {
   }
 
   Kept kept_;
-  Reference next_;
+  SharedObject builtin_next_ = share(import_from("builtins", "next"));
+  Reference iterator_;
   Reference get_state_;
   StreamContext context_;
   std::string name_;

@@ -9,6 +9,7 @@
 #include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/item_transfer.h"
+#include "bindings/pipeline/reseeding.h"
 #include "bindings/pipeline/user_stream.h"
 #include "einkorn/pipeline/execution/thread_runner.h"
 #include "einkorn/pipeline/stream/planner.h"
@@ -53,7 +54,8 @@ class WorkerRunner final : public Runner {
     in_python([&] {
       const nb::object inputs =
           has_head_ ? nb::object(nb::none()) : items_to_python(task->items, {}, false);
-      const nb::object request = nb::make_tuple(task->first, task->count, task->stacks, inputs);
+      const nb::object request = nb::make_tuple(task->first, task->count, task->stacks,
+                                                reseeding_to_python(task->reseeding), inputs);
       tasks_.push_back(share(call_method(channel_.get(), "submit", {request.ptr()})));
     });
   }
@@ -113,11 +115,13 @@ class TaskServer {
         sources_(segment_->sources()),
         runner_(make_thread_runner(segment_, {.threads = std::max(threads, 1)}, statistics_)) {}
 
-  void submit(std::int64_t first, std::int64_t count, bool stacks, nb::handle inputs) {
+  void submit(std::int64_t first, std::int64_t count, bool stacks, nb::handle reseeding,
+              nb::handle inputs) {
     const auto task = std::make_shared<Task>();
     task->first = first;
     task->count = count;
     task->stacks = stacks;
+    task->reseeding = reseeding_from_python(reseeding);
     if (!inputs.is_none()) {
       task->items.resize(static_cast<std::size_t>(count));
       items_from_python(inputs, {}, task->items);
@@ -160,7 +164,8 @@ const Bindings worker_bindings(Layer::pipeline, [](nb::module_& module) {
   using namespace nb::literals;
   nb::class_<TaskServer>(module, "TaskServer")
       .def(nb::init<const StreamHandle&, int>(), "stage"_a, "threads"_a)
-      .def("submit", &TaskServer::submit, "first"_a, "count"_a, "stacks"_a, "inputs"_a.none())
+      .def("submit", &TaskServer::submit, "first"_a, "count"_a, "stacks"_a, "reseeding"_a,
+           "inputs"_a.none())
       .def("collect", &TaskServer::collect)
       .def("cancel", &TaskServer::cancel)
       .def("close", &TaskServer::close);

@@ -1,4 +1,5 @@
 // The rows and patches of chunked arrays.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -24,15 +25,17 @@ SourceHandle chunked_rows_source(const std::vector<std::pair<std::string, arrays
 
 MapHandle patches(const std::vector<std::tuple<std::string, arrays::Array, Sizes>>& inputs,
                   const Sizes& shape, std::int64_t count, std::uint32_t seed,
-                  std::size_t cache_bytes) {
-  PatchesSpec spec{{}, shape, count, seed, cache_bytes};
+                  std::size_t cache_bytes, std::optional<std::int64_t> sweeps) {
+  PatchesSpec spec{{}, shape, count, seed, cache_bytes, sweeps};
   for (const auto& [name, array, axes] : inputs) spec.inputs.push_back({{name, array}, axes});
   return {patches_stage(spec)};
 }
 
 const Bindings array_source_bindings(Layer::sources, [](nb::module_& module) {
   module.def("chunked_rows_source", chunked_rows_source);
-  module.def("patches_stage", patches);
+  using namespace nb::literals;
+  module.def("patches_stage", patches, "inputs"_a, "shape"_a, "count"_a, "seed"_a, "cache_bytes"_a,
+             "sweeps"_a.none());
 });
 
 }  // namespace

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
+from einkorn import _core
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import DatasetIterator
 from einkorn._dataset.prefetch import ThreadPrefetchIterDataset
 from einkorn._dataset.steps import Step
-from einkorn._dataset.stream_stages import StepIterDataset
+from einkorn._dataset.stream_stages import NativeIterDataset, StepIterDataset
 from einkorn._extras import import_extra
 
 
-class TorchIterDataset(IterDataset[Any]):
+class TorchIterDataset(NativeIterDataset[Any]):
     """It converts on the thread that reads it, so no more than is asked for reaches the device."""
 
     def __init__(self, parent: IterDataset[Any], device: Any, pin_memory: bool) -> None:
@@ -23,28 +22,10 @@ class TorchIterDataset(IterDataset[Any]):
         torch = import_extra("torch", "torch", "to_torch")
         self._device = None if device is None else str(torch.device(device))
         self._pin_memory = bool(pin_memory)
-        self._convert = ToTorch(self._device, self._pin_memory)
+        self._convert = Step("map", ToTorch(self._device, self._pin_memory))
 
-    def __iter__(self) -> DatasetIterator[Any]:
-        return _TorchIterator(iter(self._parent), self._convert)
-
-
-class _TorchIterator(DatasetIterator[Any]):
-    _stage_name = "to_torch"
-
-    def __init__(self, parent: DatasetIterator[Any], convert: Callable[[Any], Any]) -> None:
-        super().__init__(parent)
-        self._convert = convert
-
-    def __next__(self) -> Any:
-        return self._convert(next(self._parent))
-
-    def get_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = self._parent.get_state()
-        return state
-
-    def set_state(self, state: dict[str, Any], *check: bool, **options: bool) -> None:
-        self._parent.set_state(state, *check, **options)
+    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
+        return _core.local_step_stream(self._lower_parent(kept), self._convert.lower())
 
 
 class _DevicePut:

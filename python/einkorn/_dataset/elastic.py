@@ -92,7 +92,9 @@ class ElasticIterator(DatasetIterator[Any]):
         return self._shard_options
 
     def __next__(self) -> Any:
-        return next(self._parent)
+        for element in self._parent:  # See NativeIterator.
+            return element
+        raise StopIteration
 
     def get_state(self) -> dict[str, Any]:
         state = self.base_iterator.get_state()

@@ -120,6 +120,8 @@ class ParquetIterDataset(StreamSource[dict[str, Any]]):
 class _EachFile:
     """A dataset for each file, made when its turn comes, so that its cache goes when it ends."""
 
+    may_have_seeds = False
+
     def __init__(self, whole: ParquetIterDataset) -> None:
         self._state = whole.__getstate__()
 

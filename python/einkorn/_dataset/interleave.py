@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from einkorn import _core
+from einkorn._dataset.map_dataset import MapDataset
+from einkorn._dataset.map_stages import lower_map
 from einkorn._dataset.stream_stages import NativeIterDataset, lower_stream
 from einkorn.errors import InvalidArgumentError
 
@@ -62,15 +64,21 @@ class InterleaveIterDataset(NativeIterDataset[T]):
         self._datasets = self._datasets[sl]
         self._forget_stage()
 
-    def _make_input(self, number: int) -> InterleavedInput:
-        return InterleavedInput(self._datasets[number])
+    def _make_input(self, number: int, reseeding: tuple[Any, ...]) -> InterleavedInput:
+        if not isinstance(self._datasets, MapDataset):
+            return InterleavedInput(self._datasets[number])
+        kept: list[Any] = []
+        stage = lower_map(self._datasets, kept)
+        return InterleavedInput(_core.read_reseeded(stage, number, reseeding))
 
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
         datasets = self._datasets
         if isinstance(datasets, list | tuple):
             described = datasets[: _core.most_described_inputs]
+            may_have_seeds = len(datasets) > len(described)
         else:
             described = [datasets] if hasattr(datasets, "to_iter_dataset") else []
+            may_have_seeds = getattr(datasets, "may_have_seeds", True)
         return _core.interleave_stream(
             self,
             len(datasets),
@@ -78,6 +86,7 @@ class InterleaveIterDataset(NativeIterDataset[T]):
             self._opened_ahead,
             self._buffer_size,
             [lower_stream(dataset, kept) for dataset in described],
+            may_have_seeds,
         )
 
     def _arguments(self) -> str:

@@ -28,7 +28,7 @@ class _IterDatasetMeta(abc.ABCMeta):
         """The elements of an iterable, such as PyTorch's, or of a generator function.
 
         It resumes by `state_dict` and `load_state_dict` if the source or its iterator has them, and
-        else by reading again up to the position. Each pass must give the same elements.
+        else by reading again up to the position. Then a pass with other elements is refused.
 
         >>> import einkorn as ek
         >>> list(ek.IterDataset.source(lambda: (n * n for n in range(4))).batch(2))
@@ -129,9 +129,13 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
 
         return StrideIterDataset(self, shard_options)
 
-    def repeat(self, num_epochs: int | None = None) -> IterDataset[T]:
-        """Goes through the dataset several times, or for ever. Each epoch is the same."""
-        return stream_stages.RepeatIterDataset(self, num_epochs)
+    def repeat(
+        self, num_epochs: int | None = None, *, reseed_each_epoch: bool | None = None
+    ) -> IterDataset[T]:
+        """Goes through the dataset several times, or for ever, as `MapDataset.repeat` does."""
+        return stream_stages.RepeatIterDataset(
+            self, num_epochs, reseed_each_epoch=reseed_each_epoch
+        )
 
     def apply(
         self, transformations: transforms.Transformation | transforms.Transformations

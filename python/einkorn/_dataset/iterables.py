@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
+import itertools
 import operator
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, runtime_checkable
@@ -17,10 +17,19 @@ from einkorn.errors import InvalidArgumentError, WrongTypeError
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+_SetIterator = type(iter(set[Any]()))
 
 
 def _has_state(thing: Any) -> bool:
     return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
+
+
+def _refuse_set(thing: Any) -> None:
+    if isinstance(thing, (set, frozenset, _SetIterator)):
+        raise WrongTypeError(
+            "a set cannot be a stream's source: its order differs from one process to the next, so "
+            "shards would overlap and a saved position would be wrong; pass sorted(...)"
+        )
 
 
 class IterableIterDataset(StreamSource[T]):
@@ -37,6 +46,7 @@ class IterableIterDataset(StreamSource[T]):
                 "a stream's source must be able to start again: pass an iterable, or a function "
                 f"that returns an iterator, not {type(iterable).__name__}"
             )
+        _refuse_set(iterable)
         self._iterable = self._unsharded = iterable
 
     def _keep_parts(self, index: int, count: int) -> bool:
@@ -48,6 +58,7 @@ class IterableIterDataset(StreamSource[T]):
         if isinstance(source, Iterable) and _has_state(source):
             return _open_with_state(copy.copy(source), state)
         iterator: Any = iter(source if isinstance(source, Iterable) else source())
+        _refuse_set(iterator)
         if not _has_state(iterator):
             return iterator, None
         if state is not None:
@@ -67,33 +78,49 @@ def _open_with_state(source: Any, state: Any) -> tuple[Iterator[Any], Any]:
 
 
 class _ResumingIterator:
-    """Resumes by the source's own state if it has one, and else by reading up to the count."""
+    """Resumes by the source's own state if it has one, and else by reading up to the count.
+
+    Then a digest of the elements stands in that state's place, to tell if they are the same.
+    """
 
     def __init__(self, dataset: IterableIterDataset[Any]) -> None:
         self._dataset = dataset
         self._stage_name = type(dataset._iterable).__name__
-        self._iterator, self._keeper = dataset._open(None)
-        self._count = 0
+        self._open(None)
+        self._count = self._digest = 0
         # A source may not take up a state until it is read.
         self._restored: Any = None
+        # An interrupt ends a generator, or comes between an element and its count.
+        self._was_interrupted = False
+
+    def _open(self, state: Any) -> None:
+        self._iterator, self._keeper = self._dataset._open(state)
+        # A loop calls `__iter__`, with which some iterators begin again.
+        self._elements = map(next, itertools.repeat(self._iterator))
 
     def __next__(self) -> Any:
+        if self._was_interrupted:
+            self.set_state(self.get_state())
         try:
-            element = next(self._iterator)
-        except StopIteration:
-            raise
+            for element in self._elements:  # See NativeIterator.
+                if self._keeper is None:
+                    self._digest = _core.digest_element(self._digest, element)
+                self._count, self._restored = self._count + 1, None
+                return element
         except Exception as error:
             # A generator that has raised is over, and whatever it had left is lost.
             if isinstance(self._iterator, Generator):
                 _core.mark_as_gap(error)
             self._count, self._restored = self._count + 1, None
             raise
-        self._count, self._restored = self._count + 1, None
-        return element
+        except BaseException:
+            self._was_interrupted = True
+            raise
+        raise StopIteration
 
     def get_state(self) -> dict[str, Any]:
-        own = self._restored
-        if own is None and self._keeper is not None:
+        own = {"digest": self._digest} if self._keeper is None else self._restored
+        if own is None:
             own = self._keeper.state_dict()
         return {"count_elements_read": self._count, self._dataset._state_key: own}
 
@@ -104,19 +131,35 @@ class _ResumingIterator:
         count, own = operator.index(state[keys[0]]), state[keys[1]]
         if count < 0:
             raise InvalidArgumentError(f"set_state: {keys[0]} must not be negative: {count}")
-        own = copy.deepcopy(own) if self._keeper is not None and count > 0 else None
+        digest = own["digest"] if isinstance(own, Mapping) and set(own) == {"digest"} else None
+        seeks = self._keeper is not None and count > 0 and own is not None
+        self._was_interrupted = True
         self.close()
-        self._iterator, self._keeper = self._dataset._open(copy.deepcopy(own))
-        self._count, self._restored = 0 if own is None else count, own
-        while self._count < count:
-            before = self._count
-            # An element that failed has been reported already.
-            with contextlib.suppress(Exception):
-                next(self)
-            if self._count == before:
+        self._open(copy.deepcopy(own) if seeks else None)
+        read = 0 if seeks else self._read_again(count)
+        if self._keeper is None and digest not in (None, read):
+            raise InvalidArgumentError(
+                f"set_state: the first {count} elements of {self._stage_name} are not those that "
+                "it gave when the state was saved. Each pass must give the same elements in the "
+                "same order, so seed or sort them. To go on anyway, set the state's `digest` to None"
+            )
+        self._count, self._digest = count, read
+        self._restored, self._was_interrupted = copy.deepcopy(own) if seeks else None, False
+
+    def _read_again(self, count: int) -> int:
+        """Returns the elements' digest."""
+        digest = 0
+        for read in range(count):
+            try:
+                element = next(self._iterator)
+            except StopIteration:
                 raise InvalidArgumentError(
-                    f"set_state: {self._stage_name} ends after {before} elements, not {count}"
-                )
+                    f"set_state: {self._stage_name} ends after {read} elements, not {count}"
+                ) from None
+            except Exception:
+                continue  # It has been reported already.
+            digest = _core.digest_element(digest, element)
+        return digest
 
     def close(self) -> None:
         if hasattr(self._iterator, "close") and not getattr(self._iterator, "gi_running", False):

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Awaitable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from einkorn import _core
+from einkorn import _blame, _core  # noqa: F401  (`_blame` tells the engine of itself.)
 from einkorn._config import config
 from einkorn._dataset.graph import Node, walk
 from einkorn._options import DatasetOptions
@@ -142,11 +142,12 @@ class NativeIterator(DatasetIterator[T]):
         _open_iterators.add(self)
 
     def __next__(self) -> T:
-        try:
-            return self._native.next()  # type: ignore[return-value]
-        except StopIteration:
-            self._log_stats()
-            raise
+        # Python runs signal handlers after a call, where Ctrl-C would lose the element, but not
+        # after a step of a loop. So every `__next__` that hands an element on is written this way.
+        for element in self._native:
+            return element  # type: ignore[return-value]
+        self._log_stats()
+        raise StopIteration
 
     def _next_record(self) -> Record[T]:
         return self._native.next_record()  # type: ignore[return-value]

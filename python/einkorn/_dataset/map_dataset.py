@@ -163,8 +163,13 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         """
         return map_stages.SliceMapDataset(self, sl, wrap_around)
 
-    def split(self, fractions: Sequence[float], seed: int = 0) -> tuple[MapDataset[T], ...]:
+    def split(
+        self, fractions: Sequence[float], seed: int = 0, *, reseed_each_epoch: bool = True
+    ) -> tuple[MapDataset[T], ...]:
         """Disjoint random parts, which hold the same elements in every epoch.
+
+        After a shuffle, each epoch of a part has its own order and draws, or with
+        `reseed_each_epoch=False` those of the first.
 
         >>> import einkorn as ek
         >>> train, validation = ek.MapDataset.range(10).split([0.8, 0.2])
@@ -173,13 +178,18 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         """
         shares = tuple(float(fraction) for fraction in fractions)
         return tuple(
-            map_stages.SplitMapDataset(self, shares, part, seed) for part in range(len(shares) or 1)
+            map_stages.SplitMapDataset(self, shares, part, seed, reseed_each_epoch)
+            for part in range(len(shares) or 1)
         )
 
     def repeat(
-        self, num_epochs: int | None = None, *, reseed_each_epoch: bool = True
+        self, num_epochs: int | None = None, *, reseed_each_epoch: bool | None = None
     ) -> MapDataset[T]:
-        """Goes through the dataset several times, or for ever."""
+        """Goes through the dataset several times, or for ever.
+
+        Each epoch has its own order and draws, unless `reseed_each_epoch=False`. A slice of a
+        shuffle would then take in what was held out, so it is refused unless you pass either value.
+        """
         return map_stages.RepeatMapDataset(self, num_epochs, reseed_each_epoch)
 
     def apply(

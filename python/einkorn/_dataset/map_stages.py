@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -222,21 +221,8 @@ class SliceMapDataset(NativeMapDataset[T]):
         parent, picked = self._lower_parent(kept), self._selection
         if not isinstance(picked, range):
             return _core.gather_stage(parent, picked.tolist())
-        step = picked.step if len(picked) > 1 else 1
+        step = max(-sys.maxsize, min(picked.step, sys.maxsize))
         return _core.slice_stage(parent, picked.start, step, len(picked), self._wrap_around)
-
-    def _takes_block_of_shuffle(self) -> bool:
-        picked = self._selection
-        return (
-            isinstance(picked, range)
-            and picked.step == 1
-            and not self._wrap_around
-            and len(picked) < len(self._parent)
-            and isinstance(
-                _under_maps(self._parent, (StepMapDataset, SeedMapDataset)),
-                ShuffleMapDataset | BlockShuffleMapDataset,
-            )
-        )
 
 
 class ShardMapDataset(SliceMapDataset[T]):
@@ -247,46 +233,38 @@ class ShardMapDataset(SliceMapDataset[T]):
         self._shard = index, count, bool(options.drop_remainder)
 
 
-def _under_maps(dataset: Any, kinds: tuple[type, ...]) -> Any:
-    while isinstance(dataset, kinds):
-        dataset = dataset.parents[0]  # type: ignore[attr-defined]
-    return dataset
-
-
 class SplitMapDataset(NativeMapDataset[T]):
     def __init__(
-        self, parent: MapDataset[T], fractions: tuple[float, ...], part: int, seed: int
+        self,
+        parent: MapDataset[T],
+        fractions: tuple[float, ...],
+        part: int,
+        seed: int,
+        reseed_each_epoch: bool,
     ) -> None:
         super().__init__(parent)
         self._fractions, self._part, self._seed = fractions, part, narrow_seed(seed)
+        self._reseed_each_epoch = bool(reseed_each_epoch)
         self._lower()
 
     def _make_stage(self, kept: list[Any]) -> _core.MapStage:
-        return _core.split_stage(self._lower_parent(kept), self._fractions, self._part, self._seed)
+        return _core.split_stage(
+            self._lower_parent(kept),
+            self._fractions,
+            self._part,
+            self._seed,
+            self._reseed_each_epoch,
+        )
 
 
 class RepeatMapDataset(NativeMapDataset[T]):
     def __init__(
-        self, parent: MapDataset[T], num_epochs: int | None, reseed_each_epoch: bool
+        self, parent: MapDataset[T], num_epochs: int | None, reseed_each_epoch: bool | None
     ) -> None:
         super().__init__(parent)
         self._num_epochs = None if num_epochs is None else operator.index(num_epochs)
-        self._reseed_each_epoch = bool(reseed_each_epoch)
+        self._reseed_each_epoch = None if reseed_each_epoch is None else bool(reseed_each_epoch)
         self._lower()
-        sliced = _under_maps(
-            parent, (StepMapDataset, SeedMapDataset, ShuffleMapDataset, BatchMapDataset)
-        )
-        if (
-            reseed_each_epoch
-            and num_epochs != 1
-            and isinstance(sliced, SliceMapDataset)
-            and sliced._takes_block_of_shuffle()
-        ):
-            warnings.warn(
-                "a slice of a shuffle holds other elements in each epoch, so repeating it leaks "
-                "validation data into training; use `split` for parts that stay apart",
-                stacklevel=3,
-            )
 
     def _make_stage(self, kept: list[Any]) -> _core.MapStage:
         return _core.repeat_stage(

@@ -25,6 +25,7 @@ def patches(
     seed: int,
     cache_bytes: int,
     axes: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    sweeps: int | None = None,
 ) -> MapDataset[dict[str, np.ndarray]]:
     """`count` random patches an epoch, each cut from the same place of all the arrays.
 
@@ -34,6 +35,7 @@ def patches(
 
     Origins are uniform over an epoch, and come in an order in which a cache of `cache_bytes` seldom
     has to decode a chunk twice. So that size and the arrays' chunks are part of the definition.
+    An epoch goes over the arrays `sweeps` times: by default once for every 16 patches a chunk.
 
         >>> import einkorn as ek, numpy as np
         >>> image = np.arange(100).reshape(10, 10)
@@ -56,7 +58,7 @@ def patches(
             array if is_chunked(array) else np.asanyarray(array),
             [operator.index(axis) for axis in (range(len(shape)) if chosen is None else chosen)],
         )
-    return PatchesMapDataset(inputs, shape, count, seed, cache_bytes)
+    return PatchesMapDataset(inputs, shape, count, seed, cache_bytes, sweeps)
 
 
 class PatchesMapDataset(NativeMapDataset[dict[str, np.ndarray]]):
@@ -67,6 +69,7 @@ class PatchesMapDataset(NativeMapDataset[dict[str, np.ndarray]]):
         count: int,
         seed: int,
         cache_bytes: int,
+        sweeps: int | None,
     ) -> None:
         super().__init__()
         self._inputs = inputs
@@ -74,11 +77,14 @@ class PatchesMapDataset(NativeMapDataset[dict[str, np.ndarray]]):
         self._count = operator.index(count)
         self._seed = narrow_seed(seed)
         self._cache_bytes = operator.index(cache_bytes)
+        self._sweeps = None if sweeps is None else operator.index(sweeps)
         self._lower()
 
     def _make_stage(self, kept: list[Any]) -> _core.MapStage:
         inputs = [(name, lower_array(array), axes) for name, (array, axes) in self._inputs.items()]
-        return _core.patches_stage(inputs, self._shape, self._count, self._seed, self._cache_bytes)
+        return _core.patches_stage(
+            inputs, self._shape, self._count, self._seed, self._cache_bytes, self._sweeps
+        )
 
     def _arguments(self) -> str:
         return f"shape={tuple(self._shape)}, count={self._count}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import weakref
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ class Reader:
     """A source, a MapDataset or a sampler of the user's."""
 
     order = ""
+    # Set in a worker, whose sources are copies that einkorn has made.
+    in_worker = False
 
     def __init__(self, target: Any, size: int, many: str | None = None) -> None:
         self.target = target
@@ -27,27 +30,39 @@ class Reader:
             self.get_many = _checked(getattr(target, many))
 
     def enter(self) -> object:
-        """Returns an object that keeps the source entered for as long as it lives."""
+        """Enters the source, once. In a worker, it is left again when the result goes."""
         if not (hasattr(self.target, "__enter__") and hasattr(self.target, "__exit__")):
             return None
         key = os.getpid(), id(self.target)
         if (entered := _entered.get(key)) is None:
             self.target.__enter__()
-            entered = _entered[key] = _Entered(self.target)
+            entered = _entered[key] = _Entered(self.target if self.in_worker else None)
+            if not self.in_worker:
+                _keep_while_alive(self.target, entered)
         return entered
 
 
 class _Entered:
-    def __init__(self, source: Any) -> None:
-        self._source = source
+    """It leaves only a worker's copy: the user's own object may be of no use once it is left."""
+
+    def __init__(self, copy: Any) -> None:
+        self._copy = copy
         self._process = os.getpid()
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        if self._process == getpid():
-            self._source.__exit__(None, None, None)
+        if self._copy is not None and self._process == getpid():
+            self._copy.__exit__(None, None, None)
 
 
 _entered: weakref.WeakValueDictionary[tuple[int, int], _Entered] = weakref.WeakValueDictionary()
+
+
+def _keep_while_alive(source: Any, entered: _Entered) -> None:
+    try:
+        weakref.finalize(source, id, entered)
+    except TypeError:
+        # Nothing tells when such an object goes, so it stays, and its id is not used again.
+        atexit.register(id, (source, entered))
 
 
 def _defined_with_getitem(kind: type, method: str) -> bool:

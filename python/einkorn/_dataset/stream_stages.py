@@ -247,15 +247,24 @@ class LimitIterDataset(NativeIterDataset[T]):
 
 
 class RepeatIterDataset(NativeIterDataset[T]):
-    """See `IterDataset.repeat`."""
+    """`IterDataset.repeat`, but that by default each epoch is the same, as in Grain."""
 
-    def __init__(self, parent: IterDataset[T], num_epochs: int | None = None) -> None:
+    def __init__(
+        self,
+        parent: IterDataset[T],
+        num_epochs: int | None = None,
+        *,
+        reseed_each_epoch: bool | None = False,
+    ) -> None:
         super().__init__(parent)
         self._num_epochs = None if num_epochs is None else operator.index(num_epochs)
+        self._reseed_each_epoch = None if reseed_each_epoch is None else bool(reseed_each_epoch)
         self._lower()
 
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
-        return _core.repeat_stream(self._lower_parent(kept), self._num_epochs)
+        return _core.repeat_stream(
+            self._lower_parent(kept), self._num_epochs, self._reseed_each_epoch
+        )
 
 
 class CacheIterDataset(NativeIterDataset[T]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from einkorn.errors import UnsupportedError
@@ -39,25 +40,28 @@ class UserStream:
         self, iterator: Any, *, gives_records: bool = False, is_timed: bool = True
     ) -> None:
         self.is_timed = is_timed
-        self._iterator = iterator
+        self.iterator = iterator
         self.name = getattr(iterator, "_stage_name", type(iterator).__name__)
         self.gives_records = gives_records
 
-    def next(self) -> Any:
-        return next(self._iterator, NotImplemented)
-
     def get_state(self) -> Any:
-        return state_or_missing(self._iterator)
+        return state_or_missing(self.iterator)
+
+    def copy_state(self, state: Any) -> Any:
+        try:
+            return copy.deepcopy(state)
+        except Exception as error:
+            return _MissingState(f"the state of {self.name} cannot be copied: {error!r}")
 
     def set_state(self, state: Any) -> None:
         if isinstance(state, _MissingState):
             raise UnsupportedError(f"going back to an earlier position: {state.reason}")
-        self._iterator.set_state(state)
+        self.iterator.set_state(state)
 
     def start(self) -> None:
-        if hasattr(self._iterator, "start_prefetch"):
-            self._iterator.start_prefetch()
+        if hasattr(self.iterator, "start_prefetch"):
+            self.iterator.start_prefetch()
 
     def close(self) -> None:
-        if hasattr(self._iterator, "close"):
-            self._iterator.close()
+        if hasattr(self.iterator, "close"):
+            self.iterator.close()

@@ -137,7 +137,9 @@ class DataLoaderIterator(Checkpointable, Iterator[Any]):
             self.set_state(state)
 
     def __next__(self) -> Any:
-        return next(self._iterator)
+        for element in self._iterator:  # See NativeIterator.
+            return element
+        raise StopIteration
 
     def get_state(self) -> bytes:
         """Returns the position after the elements that were returned."""

@@ -45,7 +45,7 @@ def dumps(dataset_or_transform: Any, sources: Mapping[str, Any] | None = None) -
     >>> import einkorn as ek
     >>> print(ek.dumps(ek.MapDataset.source([3, 1, 2]).shuffle(7).map(ek.ops.OneHot(4))), end="")
     {
-      "einkorn": 1,
+      "einkorn": 2,
       "dataset": [
         {"stage": "source", "source": {"placeholder": "source"}},
         {"stage": "shuffle", "seed": 7},
@@ -284,6 +284,7 @@ def _patches(ds: Any, dumper: _Dumper) -> Tree:
         "count": ds._count,
         "seed": ds._seed,
         "cache_bytes": ds._cache_bytes,
+        "sweeps": ds._sweeps,
     }
 
 
@@ -454,6 +455,7 @@ _STAGES: dict[type, Callable[[Any, _Dumper], Tree]] = _JOINS | {
         "fractions": list(ds._fractions),
         "part": ds._part,
         "seed": ds._seed,
+        "reseed_each_epoch": ds._reseed_each_epoch,
     },
     map_stages.StepMapDataset: _step,
     map_stages.WindowShuffleMapDataset: _kept("window_shuffle", "window_size", "seed"),
@@ -464,7 +466,7 @@ _STAGES: dict[type, Callable[[Any, _Dumper], Tree]] = _JOINS | {
     stream_stages.LimitIterDataset: _kept("limit", "count"),
     stream_stages.PrefetchIterDataset: _to_iter_dataset,
     stream_stages.RebatchIterDataset: _kept("rebatch", "batch_size", "drop_remainder"),
-    stream_stages.RepeatIterDataset: _kept("repeat", "num_epochs"),
+    stream_stages.RepeatIterDataset: _kept("repeat", "num_epochs", "reseed_each_epoch"),
     stream_stages.SeedIterDataset: lambda ds, _: {
         "stage": "seed",
         "seed": _seed(ds._seed_rng_seed),

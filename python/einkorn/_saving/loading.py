@@ -272,8 +272,8 @@ _MAP_STAGES: dict[str, Callable[..., Any]] = {
     "slice": lambda parent, start, stop, step, wrap_around: parent.slice(
         slice(start, stop, step), wrap_around
     ),
-    "split": lambda parent, fractions, part, seed: SplitMapDataset(
-        parent, tuple(_listed(fractions)), part, seed
+    "split": lambda parent, fractions, **keywords: SplitMapDataset(
+        parent, tuple(_listed(fractions)), **keywords
     ),
     "window_shuffle": more.WindowShuffleMapDataset,
     "zip": lambda datasets: more.ZipMapDataset(datasets),

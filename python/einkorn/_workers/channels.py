@@ -9,6 +9,7 @@ import weakref
 from typing import Any
 
 from einkorn import _core
+from einkorn._workers import pickling
 from einkorn._workers.supervisor import Definition, Supervisor, TaskKilledWorkerError, Ticket
 from einkorn.errors import WorkerError
 
@@ -41,18 +42,25 @@ class TaskResult:
     tallies: tuple[Any, ...] = ()
 
 
-class Task:
-    """Consecutive inputs of a segment. If they kill a worker, they are run again one by one."""
+# The first position, the count, whether to stack, the salts, and the inputs unless there is a head.
+Request = tuple[int, int, bool, Any, Any]
 
-    def __init__(
-        self, supervisor: Supervisor, definition: Definition, request: tuple[int, int, bool, Any]
-    ) -> None:
+
+class Task:
+    """Consecutive inputs of a segment. If they fail together, they are run again one by one."""
+
+    def __init__(self, supervisor: Supervisor, definition: Definition, request: Request) -> None:
         self._supervisor = supervisor
         self._definition = definition
-        self._first, self._count, _, self._inputs = request
-        self._tickets = [Ticket(definition, request, kills_allowed=int(self._count == 1))]
+        self._first, self._count, _, self._reseeding, self._inputs = request
+        self._tickets = [self._submit(request, kills_allowed=int(self._count == 1))]
         self._results: list[TaskResult] = []
-        supervisor.submit(self._tickets[0])
+
+    def _submit(self, request: Request, **options: Any) -> Ticket:
+        parts = pickling.dump_items(request, request[-1] or ([], []), "reach a worker process")
+        ticket = Ticket(self._definition, parts, **options)
+        self._supervisor.submit(ticket)
+        return ticket
 
     @property
     def done(self) -> bool:
@@ -66,34 +74,27 @@ class Task:
                 return False
             try:
                 self._results.append(TaskResult(*ticket.result()))
-            except TaskKilledWorkerError as how:
+            except (TaskKilledWorkerError, pickling.UnpicklableError) as error:
                 if len(self._tickets) < self._count:
                     self._run_one_by_one()
                 else:
-                    position = self._first + len(self._results)
-                    error = WorkerError(
-                        f"element {position} killed its worker process twice: it ended {how}"
-                    )
-                    self._results.append(TaskResult(([None], [error])))
+                    self._results.append(TaskResult(([None], [self._describe(error)])))
         return True
 
+    def _describe(self, error: Exception) -> Exception:
+        if not isinstance(error, TaskKilledWorkerError):
+            return error
+        position = self._first + len(self._results)
+        return WorkerError(f"element {position} killed its worker process twice: it ended {error}")
+
     def _run_one_by_one(self) -> None:
-        self._tickets = []
-        for i in range(self._count):
-            inputs = (
-                None
-                if self._inputs is None
-                else tuple(column[i : i + 1] for column in self._inputs)
-            )
-            self._tickets.append(
-                Ticket(
-                    self._definition,
-                    (self._first + i, 1, False, inputs),
-                    kills_allowed=0,
-                    is_suspect=True,
-                )
-            )
-            self._supervisor.submit(self._tickets[-1])
+        def request(i: int) -> Request:
+            inputs = self._inputs and tuple(column[i : i + 1] for column in self._inputs)
+            return self._first + i, 1, False, self._reseeding, inputs
+
+        self._tickets = [
+            self._submit(request(i), kills_allowed=0, is_suspect=True) for i in range(self._count)
+        ]
 
     def result(self) -> TaskResult:
         if len(self._results) == 1:
@@ -125,7 +126,7 @@ class SegmentChannel(Channel):
         self.buffered_per_worker = max(buffered_per_worker, 1)
         self._turns = collections.deque[Supervisor](crew.supervisors)
 
-    def submit(self, request: tuple[int, int, bool, Any]) -> Task:
+    def submit(self, request: Request) -> Task:
         self._turns.rotate(-1)
         return Task(
             min(self._turns, key=lambda supervisor: supervisor.load), self._definition, request
@@ -160,7 +161,7 @@ class HostedIterator(Channel):
         if self._ticket is None and self._end is None:
             self._next_position = next(self._positions)
             request = self._position, self._chunk_state, most, self._next_position
-            self._ticket = Ticket(self._definition, request)
+            self._ticket = Ticket(self._definition, pickling.dumps(request))
             self._supervisor.submit(self._ticket)
 
     def _receive(self) -> None:

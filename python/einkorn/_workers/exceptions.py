@@ -29,7 +29,10 @@ def reduce_exception(error: BaseException, round_trip: Callable[[Any], Any]) -> 
         return True
 
     maker: tuple[Any, ...]
-    if _rebuilds_itself(error, round_trip):
+    if not isinstance(error, Exception):
+        # Such as SystemExit, which is about the worker, and must not end its parent.
+        maker = WorkerError, (f"code in a worker process raised {error!r}",)
+    elif _rebuilds_itself(error, round_trip):
         maker = error.__reduce_ex__(5)[:2]  # type: ignore[assignment]
     elif survives(type(error)):
         maker = _allocate, (type(error), tuple(a if survives(a) else repr(a) for a in error.args))

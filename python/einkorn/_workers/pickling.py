@@ -11,7 +11,7 @@ import pickle
 import sys
 import types
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import cloudpickle
@@ -19,12 +19,16 @@ import numpy as np
 
 from einkorn._workers.exceptions import reduce_exception
 from einkorn._workers.transport import SMALLEST_SHARED, Parts
-from einkorn.errors import InvalidArgumentError
+from einkorn.errors import InvalidArgumentError, WorkerError
 
 # A class of the main script goes to the worker by value. Sent back the same way, it would overwrite
 # the methods of the original, so it returns as a number. These are the two sides of that table.
 _sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 _received_classes: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+
+
+class UnpicklableError(WorkerError, InvalidArgumentError):
+    """The element is sound without workers, so `ignore_errors` must not drop it."""
 
 
 def _sent_class(number: int) -> type:
@@ -107,8 +111,39 @@ def dumps(value: Any) -> Parts:
     return [file.getbuffer(), *buffers]
 
 
+def dump_elements(
+    message: Any, values: list[Any], fail: Callable[[int, Exception], None], purpose: str
+) -> Parts:
+    """Pickles `message`, after failing any of its `values` that cannot be pickled."""
+    try:
+        return dumps(message)
+    except Exception:
+        for i, value in enumerate(values):
+            try:
+                dumps(value)
+            except Exception as error:
+                what = f"an element of type {type(value).__name__}"
+                fail(i, UnpicklableError(f"{what} cannot be pickled to {purpose}: {error}"))
+        return dumps(message)
+
+
+def dump_items(message: Any, items: tuple[list[Any], list[Any]], purpose: str) -> Parts:
+    """The same for a segment's items, in which an error takes the place of fields and value."""
+    fields, values = items
+
+    def fail(i: int, error: Exception) -> None:
+        fields[i], values[i] = None, error
+
+    return dump_elements(message, values, fail, purpose)
+
+
 def loads(parts: Parts) -> Any:
-    return pickle.loads(parts[0], buffers=parts[1:])
+    try:
+        return pickle.loads(parts[0], buffers=parts[1:])
+    except Exception as error:
+        raise UnpicklableError(
+            f"an element cannot be unpickled after its trip between processes: {error!r}"
+        ) from error
 
 
 def dump_definition(value: Any, named_parts: Iterable[tuple[str, Any]]) -> Parts:

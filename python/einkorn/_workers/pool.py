@@ -112,12 +112,12 @@ class WorkerPool:
             self.task_seconds,
         )
 
-    def hosting(self, interleaved: Any) -> Callable[[], UserStream]:
+    def hosting(self, interleaved: Any, reseeding: tuple[Any, ...]) -> Callable[[], UserStream]:
         """Returns what opens an input of an interleave in one worker."""
         dataset = interleaved.dataset
         definition = Definition(
             pickling.dump_definition(
-                functools.partial(StreamService, dataset, self.task_seconds[0] / 5),
+                functools.partial(StreamService, dataset, reseeding, self.task_seconds[0] / 5),
                 _named_parts(dataset),
             )
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from einkorn import _core
@@ -13,7 +12,6 @@ from einkorn._dataset.stream_stages import NativeIterDataset, PrefetchIterDatase
 from einkorn._dataset.user_stream import UserStream, state_or_missing
 from einkorn._workers import pickling
 from einkorn._workers.transport import Parts
-from einkorn.errors import InvalidArgumentError
 
 
 class Service(Protocol):
@@ -28,26 +26,6 @@ class Service(Protocol):
 
     def close(self) -> None:
         """Called last, on the thread of `finish`."""
-
-
-def _dump_elements(result: Any, values: list[Any], fail: Callable[[int, Exception], None]) -> Parts:
-    """Pickles `result`, after failing any of its `values` that cannot be pickled."""
-    try:
-        return pickling.dumps(result)
-    except Exception:
-        for i, value in enumerate(values):
-            try:
-                pickling.dumps(value)
-            except Exception as error:
-                kind = type(value).__name__
-                fail(
-                    i,
-                    InvalidArgumentError(
-                        f"an element of type {kind} cannot be pickled to leave its worker "
-                        f"process: {error}"
-                    ),
-                )
-        return pickling.dumps(result)
 
 
 class SegmentService:
@@ -73,12 +51,7 @@ class SegmentService:
 
     def finish(self, begun: None) -> Parts:
         result = self._server.collect()
-        fields, values = result[0]
-
-        def fail(i: int, error: Exception) -> None:
-            fields[i], values[i] = None, error
-
-        return _dump_elements(result, values, fail)
+        return pickling.dump_items(result, result[0], "leave its worker process")
 
     def cancel(self) -> None:
         self._server.cancel()
@@ -88,8 +61,12 @@ class SegmentService:
 
 
 class _Hosted(NativeIterDataset[Any]):
+    def __init__(self, parent: Any, reseeding: tuple[Any, ...]) -> None:
+        super().__init__(parent)
+        self._reseeding = reseeding
+
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
-        return self._lower_parent(kept)
+        return _core.reseeded_stream(self._lower_parent(kept), self._reseeding)
 
 
 class StreamService:
@@ -97,8 +74,8 @@ class StreamService:
 
     _CHUNK_BYTES = 16 << 20
 
-    def __init__(self, dataset: Any, chunk_seconds: float) -> None:
-        self._dataset = _Hosted(dataset)
+    def __init__(self, dataset: Any, reseeding: tuple[Any, ...], chunk_seconds: float) -> None:
+        self._dataset = _Hosted(dataset, reseeding)
         self._chunk_seconds = chunk_seconds
         self._iterator: NativeIterator[Any] | None = None
         self._position: object = None
@@ -133,7 +110,8 @@ class StreamService:
             entries[i][:2] = True, error
 
         result = first, entries, end, self._iterator._native.take_tally()
-        return _dump_elements(result, [entry[1] for entry in entries], fail)
+        values = [entry[1] for entry in entries]
+        return pickling.dump_elements(result, values, fail, "leave its worker process")
 
     def cancel(self) -> None:
         pass

@@ -55,14 +55,14 @@ class Ticket:
     def __init__(
         self,
         definition: Definition,
-        request: Any,
+        request: Parts,
         *,
         kills_allowed: int = 1,
         is_suspect: bool = False,
     ) -> None:
         self.number = next(_numbers)
         self.definition = definition
-        self.payload = Payload(pickling.dumps(request))
+        self.payload = Payload(request)
         self.kills_allowed = kills_allowed
         # It was under way when a worker died, so it runs alone.
         self.is_suspect = is_suspect

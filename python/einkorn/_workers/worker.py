@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from einkorn import _core
 from einkorn._dataset.prefetch import ProcessPrefetchIterDataset
+from einkorn._dataset.readers import Reader
 from einkorn._workers import pickling
 from einkorn._workers.services import Service
 from einkorn._workers.transport import Connection, Parts, Payload, ResultBlocks
@@ -100,7 +101,7 @@ class Worker:
     """Does what its parent's messages say, which one thread hands it in order."""
 
     def __init__(self, reply: Reply) -> None:
-        ProcessPrefetchIterDataset.in_worker = True
+        ProcessPrefetchIterDataset.in_worker = Reader.in_worker = True
         self._reply = reply
         self._channels: dict[int, _Channel] = {}
         self._closed: list[_Channel] = []

@@ -1,15 +1,13 @@
 #include "einkorn/pipeline/execution/executor.h"
 
-#include <algorithm>
-
 #include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
 #include "einkorn/pipeline/execution/thread_runner.h"
-#include "einkorn/pipeline/stack.h"
 
 namespace einkorn {
 namespace {
 
+// Only for a segment with a head, whose task can begin again after an interrupt.
 class InlineRunner final : public Runner {
  public:
   InlineRunner(SegmentPtr segment, std::shared_ptr<Statistics> statistics)
@@ -24,29 +22,14 @@ class InlineRunner final : public Runner {
   void forget_tasks() override {}
 
   void collect(Task& task, const CloseFlag& /*closed*/) override {
-    std::vector<Item> inputs;
-    if (may_be_interrupted(task)) {
-      for (const Item& item : task.items) inputs.push_back(item.clone());
-    }
     RunContext context{&tally_};
     const double start = now_in_seconds();
-    try {
-      segment_->run(task, context);
-    } catch (...) {
-      task.items = std::move(inputs);
-      throw;
-    }
+    segment_->run(task, context);
     task.seconds = now_in_seconds() - start;
     statistics_->absorb(tally_);
   }
 
  private:
-  // Even a native op calls the host, to make an array of an opaque value.
-  bool may_be_interrupted(const Task& task) const {
-    return segment_->needs() != Needs::compute ||
-           !std::ranges::all_of(task.items, is_native, &Item::value);
-  }
-
   SegmentPtr segment_;
   std::shared_ptr<Statistics> statistics_;
   bool calls_host_;

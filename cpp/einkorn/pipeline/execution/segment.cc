@@ -39,6 +39,7 @@ std::vector<std::shared_ptr<const void>> Segment::enter_sources() const {
 }
 
 void Segment::run(Task& task, RunContext& context) const {
+  context.reseeding = task.reseeding;
   const auto count = static_cast<std::size_t>(task.count);
   if (has_head()) {
     task.items = std::vector<Item>(count);

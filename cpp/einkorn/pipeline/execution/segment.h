@@ -16,6 +16,7 @@ struct Task {
   std::int64_t first = 0;  // The position of the first input.
   std::int64_t count = 0;
   bool stacks = false;  // It is guessed to begin a batch, so its batches are stacked in advance.
+  Reseeding reseeding{};
 
   // One for each input. They start as the inputs, or as nothing if the segment has a head.
   std::vector<Item> items;

@@ -22,18 +22,13 @@ double thread_cpu_seconds() {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
 
-// Of native sources, only those on a server want long runs.
-bool waits_for_server(const Source* source) {
-  return source->needs() == Needs::blocking && source->wants_long_runs();
-}
-
 WidthTuner make_tuner(const Segment& segment, int threads) {
   const Needs needs = segment.needs();
   const int cores = core_count();
   if (needs == Needs::host) return {1, threads, threads, cores};
   const int width = threads < ReadOptions::default_threads ? std::min(threads, cores) : cores;
   const int widest = needs == Needs::blocking ? std::max(width, threads) : width;
-  const bool is_remote = std::ranges::any_of(segment.sources(), waits_for_server);
+  const bool is_remote = std::ranges::any_of(segment.sources(), &Source::is_remote);
   return {width, widest, is_remote ? widest : width, cores};
 }
 
@@ -103,6 +98,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
     Run rest;
     const RunFunction* function;
     Task* task;
+    Reseeding reseeding;
     int pieces_running = 0;
     std::exception_ptr error{};
     std::condition_variable finished{};
@@ -137,7 +133,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
       if (shared.rest.empty()) std::erase(crew_.shared_runs_, &shared);
       ++shared.pieces_running;
       crew_.recruit();
-      RunContext context{&tally_, nullptr, &shared.task->abandoned, false};
+      RunContext context{&tally_, nullptr, &shared.task->abandoned, false, shared.reseeding};
       std::exception_ptr error;
       begin_span(lock);
       try {
@@ -165,7 +161,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
       lock.unlock();
       end_span(*task_, 0, lock);
       unshared_records_ = 0;
-      SharedRun shared{run, &function, task_};
+      SharedRun shared{run, &function, task_, context.reseeding};
       crew_.shared_runs_.push_back(&shared);
       // When the crew has been narrowed, this thread leaves the pieces to those that remain.
       while (!shared.rest.empty() && crew_.working_ <= crew_.tuner_.width())

@@ -32,12 +32,13 @@ class BlockShuffle {
         seed_(seed),
         orders_(3 * (16 * starts_.size() + 512)) {}
 
-  void to_parent(Run run) const {
+  void to_parent(Run run, std::uint64_t salt) const {
     std::vector<std::uint64_t> places;
     for (; !run.empty(); run = run.subspan(places.size())) {
       const auto [epoch, offset] = split_epoch(run[0].index, starts_.back());
       const Index epoch_start = run[0].index - offset;
-      const auto order = order_of(static_cast<std::uint32_t>(epoch));
+      const std::uint32_t round = salted(static_cast<std::uint32_t>(epoch), salt);
+      const auto order = order_of(round);
       const auto block_at = [&](std::int64_t place) {
         return static_cast<std::size_t>(std::ranges::upper_bound(order->starts, place) -
                                         order->starts.begin() - 1);
@@ -51,8 +52,7 @@ class BlockShuffle {
         if (item.index < epoch_start + begin || item.index >= epoch_start + end) break;
         places.push_back(static_cast<std::uint64_t>(item.index - epoch_start - begin));
       }
-      Permutation(static_cast<std::uint64_t>(end - begin - 1),
-                  seed_for(static_cast<std::uint32_t>(epoch), window + 1))
+      Permutation(static_cast<std::uint64_t>(end - begin - 1), seed_for(round, window + 1))
           .apply(places);
       for (std::size_t i = 0; i < places.size(); ++i) {
         const std::int64_t place = begin + static_cast<std::int64_t>(places[i]);
@@ -125,8 +125,8 @@ MapStagePtr block_shuffle_stage(const MapStagePtr& parent, std::int64_t window,
                                   starts.size() - 1, digest.text(), window, seed);
   const auto mixed = static_cast<std::size_t>(std::min(window, std::ssize(starts)));
   const auto shuffle = std::make_shared<BlockShuffle>(std::move(starts), mixed, seed);
-  return reindex(parent, {parent->size(), std::move(order), false,
-                          [shuffle](Run run) { shuffle->to_parent(run); }});
+  return reshuffle(parent, std::move(order),
+                   [shuffle](Run run, std::uint64_t salt) { shuffle->to_parent(run, salt); });
 }
 
 }  // namespace einkorn

@@ -17,6 +17,9 @@ MapStage::MapStage(std::vector<MapStagePtr> parents, std::int64_t size, std::str
     traits_.same_each_epoch &= other.same_each_epoch;
     traits_.wants_long_runs |= other.wants_long_runs;
     traits_.records_per_element = std::max(traits_.records_per_element, other.records_per_element);
+    traits_.is_remote |= other.is_remote;
+    traits_.seeds.merge(other.seeds);
+    traits_.nesting.add_parent(other.nesting);
   }
 }
 
@@ -37,10 +40,10 @@ void MapStage::list_sources(std::vector<const Source*>& sources) const {
   for (const MapStagePtr& stage : parents_) stage->list_sources(sources);
 }
 
-Element read_element(const MapStage& stage, Index index) {
+Element read_element(const MapStage& stage, Index index, const Reseeding& reseeding) {
   Item item;
   item.index = index;
-  RunContext context;
+  RunContext context{.reseeding = reseeding};
   stage.read({&item, 1}, context);
   item.locate_error();
   if (item.error) std::rethrow_exception(item.error);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "einkorn/pipeline/nesting.h"
 #include "einkorn/pipeline/run_context.h"
 #include "einkorn/pipeline/source.h"
 
@@ -23,7 +24,10 @@ struct MapTraits {
   bool filters = false;          // It gives None for elements that it drops.
   bool same_each_epoch = true;   // An index means the same record in every epoch.
   bool wants_long_runs = false;  // See Source.
+  bool is_remote = false;        // See Source.
   double records_per_element = 1;
+  SeedTraits seeds{};
+  Nesting nesting{};
 };
 
 class MapStage {
@@ -64,7 +68,7 @@ class MapStage {
 };
 
 // Reads one element on the calling thread. Throws its error, if it has one.
-Element read_element(const MapStage& stage, Index index);
+Element read_element(const MapStage& stage, Index index, const Reseeding& reseeding = {});
 
 // Throws unless `value` is at least 1. `what` is like "batch: batch_size".
 void require_positive(std::int64_t value, std::string_view what);

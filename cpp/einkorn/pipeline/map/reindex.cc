@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <numeric>
 
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
@@ -22,8 +20,10 @@ class ReindexStage final : public MapStage, public HasBlocks {
       : MapStage({std::move(parent)}, rule.size, std::move(rule.order)),
         to_parent_(std::move(rule.to_parent)),
         from_parent_(std::move(rule.from_parent)),
-        keeps_neighbours_(rule.keeps_neighbours) {
+        keeps_neighbours_(rule.keeps_neighbours),
+        takes_part_(rule.takes_part) {
     traits_.same_each_epoch &= rule.same_each_epoch;
+    if (rule.change_seed_traits) rule.change_seed_traits(traits_.seeds);
   }
 
   std::vector<std::int64_t> block_starts() const override {
@@ -39,20 +39,22 @@ class ReindexStage final : public MapStage, public HasBlocks {
     std::array<Item, 2> ends;
     ends[0].index = first;
     ends[1].index = first + count - 1;
-    to_parent_(ends);
+    to_parent_(ends, 0);
     if (ends[1].index - ends[0].index != count - 1) return std::nullopt;
     return parent().read_stacked(ends[0].index, count, context);
   }
 
  private:
   void read_run(Run run, RunContext& context) const override {
-    to_parent_(run);
-    parent().read(run, context);
+    to_parent_(run, context.reseeding.order);
+    RunContext under = takes_part_ ? context.with(context.reseeding.under_part()) : context;
+    parent().read(run, under);
   }
 
-  std::function<void(Run)> to_parent_;
+  std::function<void(Run, std::uint64_t)> to_parent_;
   std::function<std::int64_t(std::int64_t)> from_parent_;
   bool keeps_neighbours_;
+  bool takes_part_;
 };
 
 // An index as a place in a block of the parent's indices that one permutation covers.
@@ -64,8 +66,8 @@ struct BlockPlace {
 };
 
 template <typename Locate>
-std::function<void(Run)> permuting(Locate locate) {
-  return [locate](Run run) {
+auto permuting(Locate locate) {
+  return [locate](Run run, std::uint64_t salt) {
     std::vector<std::uint64_t> places;
     places.reserve(run.size());
     for (std::size_t begin = 0; begin < run.size(); begin += places.size()) {
@@ -76,7 +78,8 @@ std::function<void(Run)> permuting(Locate locate) {
         if (next.start != block.start) break;
         places.push_back(static_cast<std::uint64_t>(next.place));
       }
-      Permutation(static_cast<std::uint64_t>(block.size) - 1, block.seed).apply(places);
+      Permutation(static_cast<std::uint64_t>(block.size) - 1, salted(block.seed, salt))
+          .apply(places);
       for (std::size_t i = 0; i < places.size(); ++i)
         run[begin + i].index = block.start + places[i];
     }
@@ -84,35 +87,57 @@ std::function<void(Run)> permuting(Locate locate) {
 }
 
 template <typename Map>
-std::function<void(Run)> for_each_index(Map map) {
-  return [map](Run run) {
+auto for_each_index(Map map) {
+  return [map](Run run, std::uint64_t /*salt*/) {
     for (Item& item : run) item.index = map(item.index);
   };
 }
 
+// For a stage that keeps some of its parent's elements, and passes the epoch on.
+Reindexing taking_part(Reindexing rule, const MapStage& parent, bool passes_epoch) {
+  rule.takes_part = parent.traits().seeds.shuffles;
+  if (rule.takes_part && passes_epoch) {
+    rule.change_seed_traits = [](SeedTraits& seeds) { seeds.has_moving_part = true; };
+  }
+  return rule;
+}
+
 }  // namespace
 
-// Native ops that ignore their index give the same on either side of a reindexing. They move after
-// it, where they can fuse with the ops that follow.
-MapStagePtr reindex(const MapStagePtr& parent, Reindexing rule) {
+MapStagePtr under_native_steps(const MapStagePtr& parent,
+                               const std::function<MapStagePtr(const MapStagePtr&)>& make) {
   const StagedSteps before = peel_steps(parent);
   if (before.chain.needs() == Needs::host ||
       std::ranges::any_of(before.chain.steps(), &Step::depends_on_index)) {
-    return std::make_shared<ReindexStage>(parent, std::move(rule));
+    return make(parent);
   }
-  MapStagePtr stage = std::make_shared<ReindexStage>(before.base, std::move(rule));
+  MapStagePtr stage = make(before.base);
   for (const Step& step : before.chain.steps()) stage = transform_stage(stage, step);
   return stage;
 }
 
+MapStagePtr reindex(const MapStagePtr& parent, Reindexing rule) {
+  return under_native_steps(parent, [&](const MapStagePtr& base) {
+    return std::make_shared<ReindexStage>(base, std::move(rule));
+  });
+}
+
+MapStagePtr reshuffle(const MapStagePtr& parent, std::string order,
+                      std::function<void(Run, std::uint64_t salt)> to_parent) {
+  return reindex(parent, {.size = parent->size(),
+                          .order = std::move(order),
+                          .same_each_epoch = false,
+                          .to_parent = std::move(to_parent),
+                          .change_seed_traits = &SeedTraits::add_shuffle});
+}
+
 MapStagePtr shuffle_stage(const MapStagePtr& parent, std::uint32_t seed) {
   const std::int64_t size = parent->size();
-  return reindex(parent,
-                 {size, fmt::format("shuffle(seed={})", seed), false, permuting([=](Index index) {
-                    const auto [epoch, offset] = split_epoch(index, size);
-                    return BlockPlace{index - offset, size,
-                                      seed + static_cast<std::uint32_t>(epoch), offset};
-                  })});
+  const auto locate = [=](Index index) {
+    const auto [epoch, offset] = split_epoch(index, size);
+    return BlockPlace{index - offset, size, seed + static_cast<std::uint32_t>(epoch), offset};
+  };
+  return reshuffle(parent, fmt::format("shuffle(seed={})", seed), permuting(locate));
 }
 
 MapStagePtr window_shuffle_stage(const MapStagePtr& parent, std::int64_t window_size,
@@ -128,12 +153,15 @@ MapStagePtr window_shuffle_stage(const MapStagePtr& parent, std::int64_t window_
                           static_cast<std::uint32_t>(offset / window_size),
                       place};
   };
-  return reindex(parent, {size, fmt::format("window_shuffle(size={}, seed={})", window_size, seed),
-                          false, permuting(locate)});
+  return reshuffle(parent, fmt::format("window_shuffle(size={}, seed={})", window_size, seed),
+                   permuting(locate));
 }
 
 MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int64_t step,
                         std::int64_t size, bool wrap_around) {
+  const Index stride = step < 0 ? -Index{step} : step;
+  const bool is_shard = size == 0 || size >= parent->size() / std::max<Index>(stride, 1);
+  if (size <= 1) step = 1;
   const auto to_parent = [=, parent_size = parent->size()](Index index) {
     const auto [epoch, offset] = split_epoch(index, size);
     return join_epoch(wrap_around ? 0 : epoch, parent_size, start + Index{offset} * step);
@@ -144,10 +172,14 @@ MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int6
       return index <= start ? 0 : std::min((index - start - 1) / step + 1, size);
     };
   }
-  return reindex(parent, {size,
-                          fmt::format("slice(start={}, step={}, length={}{})", start, step, size,
-                                      wrap_around ? ", wrap_around" : ""),
-                          true, for_each_index(to_parent), from_parent, step == 1});
+  const Reindexing rule{size,
+                        fmt::format("slice(start={}, step={}, length={}{})", start, step, size,
+                                    wrap_around ? ", wrap_around" : ""),
+                        true,
+                        for_each_index(to_parent),
+                        from_parent,
+                        step == 1};
+  return reindex(parent, is_shard ? rule : taking_part(rule, *parent, !wrap_around));
 }
 
 MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> indices) {
@@ -159,58 +191,34 @@ MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> in
     const auto [epoch, offset] = split_epoch(index, std::ssize(*shared));
     return join_epoch(epoch, parent_size, (*shared)[static_cast<std::size_t>(offset)]);
   };
-  return reindex(parent, {size, fmt::format("slice(length={}, indices={})", size, digest.text()),
-                          true, for_each_index(to_parent)});
+  const Reindexing rule{size, fmt::format("slice(length={}, indices={})", size, digest.text()),
+                        true, for_each_index(to_parent)};
+  return reindex(parent, size >= parent->size() ? rule : taking_part(rule, *parent, true));
 }
 
 MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> epochs,
-                         bool reseed_each_epoch) {
+                         std::optional<bool> reseed_each_epoch) {
   const std::int64_t size = parent->size();
   if (size == infinite_size) {
     throw InvalidArgumentError("repeat: repeating an infinite dataset is not allowed");
   }
   if (epochs) require_positive(*epochs, "repeat: num_epochs");
+  const bool reseeds = reseed_each_epoch.value_or(true);
   const auto to_parent = [=](Index index) {
-    return reseed_each_epoch ? index : split_epoch(index, size).offset;
+    return reseeds ? index : split_epoch(index, size).offset;
   };
-  return reindex(parent,
-                 {capped_size(Index{epochs.value_or(infinite_size)} * size),
-                  fmt::format("repeat(epochs={}{})", epochs ? std::to_string(*epochs) : "None",
-                              reseed_each_epoch ? "" : ", reseed_each_epoch=False"),
-                  epochs.has_value(), for_each_index(to_parent), nullptr, true});
-}
-
-MapStagePtr split_stage(const MapStagePtr& parent, std::span<const double> fractions,
-                        std::size_t part, std::uint32_t seed) {
-  const std::int64_t whole = parent->size();
-  if (whole == infinite_size)
-    throw InvalidArgumentError("split: split a dataset before repeating it");
-  const auto sum = [&](std::size_t parts) {
-    return std::accumulate(fractions.begin(),
-                           fractions.begin() + static_cast<std::ptrdiff_t>(parts), 0.0);
-  };
-  constexpr double rounding = 1e-9;
-  if (part >= fractions.size() || !(sum(fractions.size()) <= 1 + rounding) ||
-      !std::ranges::all_of(fractions, [](double fraction) { return fraction >= 0; })) {
-    throw InvalidArgumentError(
-        "split: the fractions must not be negative, and must add up to at most 1");
-  }
-  const auto boundary = [&](std::size_t parts) -> std::int64_t {
-    return sum(parts) >= 1 - rounding ? whole
-                                      : std::llround(sum(parts) * static_cast<double>(whole));
-  };
-  const std::int64_t start = boundary(part);
-  const std::int64_t size = boundary(part + 1) - start;
-  // Random maps under the split should see the epoch. A shuffle under it must not, or the parts
-  // would trade elements.
-  const bool passes_epoch = parent->traits().same_each_epoch;
-  const auto locate = [=](Index index) {
-    const auto [epoch, offset] = split_epoch(index, size);
-    return BlockPlace{join_epoch(passes_epoch ? epoch : 0, whole, 0), whole, seed, start + offset};
-  };
-  return reindex(parent,
-                 {size, fmt::format("split(start={}, length={}, seed={})", start, size, seed), true,
-                  permuting(locate)});
+  const bool reseeds_split = reseeds && epochs != 1 && parent->traits().seeds.has_reseeded_split;
+  return reindex(parent, {.size = capped_size(Index{epochs.value_or(infinite_size)} * size),
+                          .order = fmt::format("repeat(epochs={}{}{})",
+                                               epochs ? std::to_string(*epochs) : "None",
+                                               reseeds ? "" : ", reseed_each_epoch=False",
+                                               reseeds_split ? reseeded_split_mark : ""),
+                          .same_each_epoch = epochs.has_value(),
+                          .to_parent = for_each_index(to_parent),
+                          .keeps_neighbours = true,
+                          .change_seed_traits = [=](SeedTraits& seeds) {
+                            seeds.add_repeat(epochs, reseed_each_epoch);
+                          }});
 }
 
 }  // namespace einkorn

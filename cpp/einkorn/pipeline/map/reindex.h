@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "einkorn/pipeline/map/map_stage.h"
 
@@ -12,14 +11,26 @@ struct Reindexing {
   std::int64_t size;
   std::string order;
   bool same_each_epoch;
-  // Replaces the items' indices by the parent's.
-  std::function<void(Run)> to_parent;
+  // Replaces the items' indices by the parent's. A shuffle hashes its seed with the salt.
+  std::function<void(Run, std::uint64_t salt)> to_parent;
   // If it keeps the parent's order: how many of its elements lie before an index of the parent's.
   std::function<std::int64_t(std::int64_t)> from_parent = nullptr;
   // Whether consecutive indices stay so, but where an epoch ends.
   bool keeps_neighbours = false;
+  // Whether it leaves out more of the parent than a shard by stride does.
+  bool takes_part = false;
+  // Turns the parent's into its own.
+  std::function<void(SeedTraits&)> change_seed_traits = nullptr;
 };
 MapStagePtr reindex(const MapStagePtr& parent, Reindexing rule);
+// The same for a rule that permutes anew in each epoch.
+MapStagePtr reshuffle(const MapStagePtr& parent, std::string order,
+                      std::function<void(Run, std::uint64_t salt)> to_parent);
+
+// Native ops that ignore their index give the same on either side of a reindexing. This makes the
+// stage under those that `parent` ends with, so that they can fuse with the ops that follow.
+MapStagePtr under_native_steps(const MapStagePtr& parent,
+                               const std::function<MapStagePtr(const MapStagePtr&)>& make);
 
 // A new permutation in each epoch.
 MapStagePtr shuffle_stage(const MapStagePtr& parent, std::uint32_t seed);
@@ -35,12 +46,9 @@ MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int6
 
 MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> indices);
 
-// No count of epochs means for ever.
+// No count of epochs means for ever. See SeedTraits::add_repeat for `reseed_each_epoch`, which is
+// true by default.
 MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> epochs,
-                         bool reseed_each_epoch);
-
-// Part number `part` of disjoint random parts, which hold the same elements in every epoch.
-MapStagePtr split_stage(const MapStagePtr& parent, std::span<const double> fractions,
-                        std::size_t part, std::uint32_t seed);
+                         std::optional<bool> reseed_each_epoch);
 
 }  // namespace einkorn

@@ -37,6 +37,7 @@ class SourceStage : public MapStage, public HasBlocks {
       : MapStage({}, size, std::move(order)), source_(std::move(source)), name_(source_->name()) {
     traits_.needs = source_->needs();
     traits_.wants_long_runs = source_->wants_long_runs();
+    traits_.is_remote = source_->is_remote();
   }
 
   void list_sources(std::vector<const Source*>& sources) const override {

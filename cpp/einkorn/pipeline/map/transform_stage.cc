@@ -14,7 +14,10 @@ class TransformStage final : public MapStage {
   explicit TransformStage(StagedSteps steps)
       : MapStage({steps.base}, steps.base->size(), ""), steps_(std::move(steps)) {
     traits_.needs = std::max(traits_.needs, steps_.chain.needs());
-    for (const Step& step : steps_.chain.steps()) traits_.filters |= step.kind != Step::Kind::map;
+    for (const Step& step : steps_.chain.steps()) {
+      traits_.filters |= step.kind != Step::Kind::map;
+      traits_.seeds.has_seeds |= step.uses == Step::Uses::index_generator;
+    }
   }
 
   const StagedSteps& steps() const { return steps_; }
@@ -57,6 +60,8 @@ class FlatMapStage final : public MapStage {
   void take(const Item& input, Item& item) const {
     item.origin = input.origin;
     item.error = input.error;
+    item.was_sound = input.was_sound;
+    item.ignored = input.ignored;
     const auto* list = input.value.get<List>();
     if (list == nullptr) return;
     const std::int64_t place = split_epoch(item.index, fan_out_).offset;

@@ -120,6 +120,7 @@ class BinPackingStream final : public Stream {
                    const BinPacking& packing)
       : parent_(std::move(parent)),
         statistics_(context.statistics),
+        reseeding_(context.reseeding),
         builder_(std::move(builder)),
         packing_(packing),
         group_(builder_.layout(), packing_) {}
@@ -228,8 +229,9 @@ class BinPackingStream final : public Stream {
     std::vector<std::uint32_t> order(count);
     std::iota(order.begin(), order.end(), 0);
     if (packing_.shuffle_seed) {
-      auto shuffled = pcg_permutation(
-          *packing_.shuffle_seed + static_cast<std::uint64_t>(rows_given_ - next_row_), count);
+      auto shuffled = pcg_permutation(salted(*packing_.shuffle_seed, reseeding_().order) +
+                                          static_cast<std::uint64_t>(rows_given_ - next_row_),
+                                      count);
       if (packing_.group_feature) {
         std::vector<double> means(count);
         for (std::uint32_t bin = 0; bin < count; ++bin)
@@ -265,6 +267,7 @@ class BinPackingStream final : public Stream {
 
   ReplayedStream parent_;
   std::shared_ptr<Statistics> statistics_;
+  std::function<Reseeding()> reseeding_;
   RowBuilder builder_;
   BinPacking packing_;
   BinGroup group_;
@@ -288,7 +291,10 @@ StreamStagePtr bin_packing_stage(const StreamStagePtr& parent, const RowLayout& 
       packing.most_documents < infinite_size
           ? fmt::format(", max_sequences={}", packing.most_documents)
           : "");
-  return stage_over<BinPackingStream>(parent, order, RowBuilder(layout), packing);
+  StreamTraits traits = traits_after({parent});
+  if (packing.shuffle_seed) traits.seeds.add_shuffle();
+  return make_stream_stage(
+      {parent}, order, opening_over<BinPackingStream>(parent, RowBuilder(layout), packing), traits);
 }
 
 }  // namespace einkorn

@@ -48,6 +48,20 @@ Sequence to_sequence(Element value) {
   return {std::move(value), length};
 }
 
+// `what` is like "the padding value".
+Tensor cast_to_fit(const Tensor& tensor, DType dtype, std::string_view what,
+                   const std::string& feature) {
+  if (tensor.dtype == dtype) return tensor;
+  Tensor cast = cast_tensor(tensor, dtype);
+  const std::optional<std::int64_t> changed = find_changed_value(tensor, cast);
+  if (!changed) return cast;
+  throw InvalidArgumentError(fmt::format(
+      "packing: for the feature {}, {} {} does not fit {}, the dtype of the row's first document; "
+      "cast all documents to a dtype that holds it",
+      quote(feature), what, cast_tensor(tensor, DType::float64).data<double>()[*changed],
+      dtype_name(dtype)));
+}
+
 void conform_sequence(Sequence& sequence, const Sequence& model, const std::string& name) {
   const auto* own = sequence.values.get<Tensor>();
   const auto* other = model.values.get<Tensor>();
@@ -59,7 +73,8 @@ void conform_sequence(Sequence& sequence, const Sequence& model, const std::stri
         fmt::format("packing: for the feature {}, {} cannot be packed with {}", quote(name),
                     sequence.values.describe(), model.values.describe()));
   }
-  if (own->dtype != other->dtype) sequence.values = cast_tensor(*own, other->dtype);
+  if (own->dtype != other->dtype)
+    sequence.values = cast_to_fit(*own, other->dtype, "the value", name);
 }
 
 template <typename Leaf>
@@ -144,8 +159,9 @@ Element RowBuilder::build_values(std::size_t feature, std::span<const Piece> pie
   const auto step = static_cast<std::int64_t>(row.buffer.size()) / rule.length;
   std::uint8_t* out = row.buffer.data();
   const auto fill = [&](std::int64_t from, std::int64_t to, const Element& value) {
+    if (from >= to) return;
     if (value.is_none()) return static_cast<void>(std::fill(out + from * step, out + to * step, 0));
-    const Buffer& bytes = constant(value, like.dtype).buffer;
+    const Buffer& bytes = constant(value, like.dtype, rule.name).buffer;
     for (std::uint8_t* at = out + from * step; at < out + to * step;)
       at = std::copy_n(bytes.data(), bytes.size(), at);
   };
@@ -200,7 +216,7 @@ Element RowBuilder::build_numbering(std::size_t feature, std::span<const Piece> 
   return row;
 }
 
-const Tensor& RowBuilder::constant(const Element& value, DType dtype) {
+const Tensor& RowBuilder::constant(const Element& value, DType dtype, const std::string& feature) {
   const auto known = constants_.find({&value, dtype});
   if (known != constants_.end()) return known->second;
   Element number = value;
@@ -209,7 +225,8 @@ const Tensor& RowBuilder::constant(const Element& value, DType dtype) {
     throw InvalidArgumentError("packing: a padding or BOS value must be one number, but is " +
                                value.describe());
   }
-  return constants_[{&value, dtype}] = cast_tensor(given, dtype);
+  return constants_[{&value, dtype}] =
+             cast_to_fit(given, dtype, "the padding or BOS value", feature);
 }
 
 std::string layout_text(const RowLayout& layout) {

@@ -70,7 +70,7 @@ class RowBuilder {
   Element build_column(std::size_t feature, std::span<const Piece> pieces,
                        const Sequence& model) const;
   Element build_numbering(std::size_t feature, std::span<const Piece> pieces, bool positions) const;
-  const Tensor& constant(const Element& value, DType dtype);
+  const Tensor& constant(const Element& value, DType dtype, const std::string& feature);
 
   RowLayout layout_;
   std::map<std::pair<const Element*, DType>, Tensor> constants_;

@@ -1,5 +1,6 @@
 #include "einkorn/pipeline/stream/epoch_streams.h"
 
+#include <atomic>
 #include <deque>
 
 namespace einkorn {
@@ -34,31 +35,41 @@ class LimitStream final : public ChainedStream {
 
 class RepeatStream final : public ChainedStream {
  public:
-  RepeatStream(StreamPtr parent, const StreamContext& /*context*/, std::int64_t epochs)
-      : ChainedStream(std::move(parent)), epochs_(epochs), first_state_(parent_->state()) {}
+  // The parent reads `epoch`, on any thread, for its seeds.
+  RepeatStream(StreamPtr parent, std::shared_ptr<std::atomic<std::int64_t>> epoch,
+               std::int64_t epochs)
+      : ChainedStream(std::move(parent)),
+        epoch_(std::move(epoch)),
+        epochs_(epochs),
+        first_state_(parent_->state()) {}
 
   bool next(Item& item) override {
-    for (bool whole_epoch = false; epoch_ < epochs_; whole_epoch = true) {
+    for (bool whole_epoch = false; *epoch_ < epochs_; whole_epoch = true) {
+      if (must_rewind_) parent_->restore(first_state_);
+      must_rewind_ = false;
       if (parent_->next(item)) return true;
       if (whole_epoch && epochs_ == infinite_size) break;
       item = Item();
-      if (epoch_ + 1 < epochs_) parent_->restore(first_state_);
-      ++epoch_;
+      must_rewind_ = ++*epoch_ < epochs_;
     }
     return false;
   }
 
-  State state() override { return repeat_form.make(parent_->state(), epoch_); }
+  State state() override {
+    return repeat_form.make(must_rewind_ ? first_state_ : parent_->state(), epoch_->load());
+  }
 
   void restore(const State& state) override {
-    epoch_ = repeat_form.integer(state, "epoch", std::min(epochs_, largest_count));
+    *epoch_ = repeat_form.integer(state, "epoch", std::min(epochs_, largest_count));
+    must_rewind_ = false;
     parent_->restore(repeat_form.field(state, "parent"));
   }
 
  private:
+  std::shared_ptr<std::atomic<std::int64_t>> epoch_;
   std::int64_t epochs_;
   State first_state_;
-  std::int64_t epoch_ = 0;
+  bool must_rewind_ = false;
 };
 
 // The cache holds a prefix of the stream. `cache_filled` in a state says that the position is
@@ -79,9 +90,9 @@ class CacheStream final : public ChainedStream {
       Item read;
       complete_ = complete_ || !parent_->next(read);
       if (complete_) return false;
-      // A native tree is copied for each epoch, so that later stages cannot change the cached one.
-      read.value.open();
       cache_.push_back(std::move(read));
+      // A native tree is copied for each epoch, so that later stages cannot change the cached one.
+      cache_.back().value.open();
     }
     item = cache_[static_cast<std::size_t>(position_++)].clone();
     return true;
@@ -116,18 +127,51 @@ class CacheStream final : public ChainedStream {
 
 }  // namespace
 
-StreamStagePtr limit_stage(const StreamStagePtr& parent, std::int64_t count) {
-  require_positive(count, "limit: count");
-  return stage_over<LimitStream>(parent, "", count);
+StreamStagePtr reseeding_stage(const StreamStagePtr& parent,
+                               std::function<Reseeding(const Reseeding&)> change) {
+  return make_stream_stage({parent}, "",
+                           [parent, change = std::move(change)](StreamContext context) {
+                             context.reseeding = [change, outer = std::move(context.reseeding)] {
+                               return change(outer());
+                             };
+                             return parent->open(context);
+                           });
 }
 
-StreamStagePtr repeat_stage(const StreamStagePtr& parent, std::optional<std::int64_t> epochs) {
+StreamStagePtr limit_stage(const StreamStagePtr& parent, std::int64_t count) {
+  require_positive(count, "limit: count");
+  const bool takes_part = parent->traits().seeds.shuffles;
+  return stage_over<LimitStream>(
+      takes_part ? reseeding_stage(parent, &Reseeding::under_part) : parent, "", count);
+}
+
+StreamStagePtr repeat_stage(const StreamStagePtr& parent, std::optional<std::int64_t> epochs,
+                            std::optional<bool> reseed_each_epoch) {
   if (epochs) require_positive(*epochs, "repeat: num_epochs");
-  return stage_over<RepeatStream>(parent, "", epochs.value_or(infinite_size));
+  StreamTraits traits = traits_after({parent});
+  traits.seeds.add_repeat(epochs, reseed_each_epoch);
+  const bool reseeds = reseed_each_epoch.value_or(true) && epochs != 1 && traits.seeds.has_seeds;
+  const auto open = [=](StreamContext context) {
+    const auto epoch = std::make_shared<std::atomic<std::int64_t>>(0);
+    if (reseeds) {
+      context.reseeding = [=, outer = std::move(context.reseeding)] {
+        Reseeding own = outer().in_epoch(*epoch);
+        own.moves_parts = reseed_each_epoch.has_value();
+        return own;
+      };
+    }
+    return std::make_unique<RepeatStream>(parent->open(context), epoch,
+                                          epochs.value_or(infinite_size));
+  };
+  return make_stream_stage({parent}, std::string(reseeds ? reseeded_stream_mark : ""), open,
+                           traits);
 }
 
 StreamStagePtr cache_stage(const StreamStagePtr& parent) {
-  return stage_over<CacheStream>(parent, "");
+  StreamTraits traits = traits_after({parent});
+  traits.seeds = {};
+  const auto first_epoch = reseeding_stage(parent, [](const Reseeding&) { return Reseeding(); });
+  return make_stream_stage({parent}, "", opening_over<CacheStream>(first_epoch), traits);
 }
 
 }  // namespace einkorn

@@ -20,7 +20,10 @@ const StateForm interleave_form("interleave",
 class InterleaveStream final : public Stream {
  public:
   InterleaveStream(Interleaving rule, StreamContext context)
-      : rule_(std::move(rule)), context_(std::move(context)) {
+      : rule_(std::move(rule)),
+        context_(std::move(context)),
+        find_reseeding_(std::move(context_.reseeding)) {
+    settle_reseeding();
     next_input_ = std::min(rule_.cycle_length, rule_.inputs);
     for (std::int64_t input = 0; input < next_input_; ++input) cycle_.emplace_back().input = input;
     context_.sharing_streams *= cycle_.size() + 1;
@@ -76,6 +79,7 @@ class InterleaveStream final : public Stream {
     for (Turn& turn : upcoming_) end(turn);
     upcoming_.clear();
     started_ = false;
+    if (settle_reseeding()) std::ranges::for_each(cycle_, end);
     for (std::size_t i = 0; i < cycle_.size(); ++i) {
       Turn& turn = cycle_[i];
       const std::int64_t input =
@@ -118,6 +122,12 @@ class InterleaveStream final : public Stream {
     std::exception_ptr failure{};  // Of opening the input, which is raised at its turn.
   };
 
+  // Inputs are made for one epoch, and keep its salts. Returns whether those have changed.
+  bool settle_reseeding() {
+    context_.reseeding = [now = find_reseeding_()] { return now; };
+    return std::exchange(reseeding_, context_.reseeding()) != context_.reseeding();
+  }
+
   void open(Turn& turn) {
     if (turn.stream || turn.failure) return;
     try {
@@ -133,6 +143,9 @@ class InterleaveStream final : public Stream {
   }
 
   static bool report_failure(Turn& turn, Item& item) {
+    // The input is sound, so the next call opens it again.
+    if (blame_for(turn.failure) == Blame::outage)
+      std::rethrow_exception(std::exchange(turn.failure, nullptr));
     item.index = turn.input;
     item.is_gap = true;
     item.fail(turn.failure, "opening an input of interleave");
@@ -141,10 +154,9 @@ class InterleaveStream final : public Stream {
   }
 
   static void end(Turn& turn) {
+    if (turn.stream) turn.last_state = turn.stream->state();
     turn.ended = true;
-    if (!turn.stream) return;
-    turn.last_state = turn.stream->state();
-    std::exchange(turn.stream, nullptr)->close();
+    if (turn.stream) std::exchange(turn.stream, nullptr)->close();
   }
 
   void open_upcoming() {
@@ -186,6 +198,8 @@ class InterleaveStream final : public Stream {
 
   Interleaving rule_;
   StreamContext context_;
+  std::function<Reseeding()> find_reseeding_;
+  Reseeding reseeding_;
   std::vector<Turn> cycle_;
   std::vector<Turn> upcoming_;
   std::map<std::int64_t, State> future_states_;
@@ -202,20 +216,32 @@ StreamStagePtr interleave_stage(Interleaving interleaving,
   require_positive(interleaving.cycle_length, "interleave: cycle_length");
   std::string order = fmt::format("interleave(datasets={}, cycle_length={})", interleaving.inputs,
                                   interleaving.cycle_length);
+  StreamTraits traits = traits_after(first_inputs);
+  traits.read_options = ReadOptions::inline_reads();
+  traits.has_dear_state = false;
+  traits.has_user_iterator |= std::ssize(first_inputs) < interleaving.inputs;
+  traits.seeds.has_seeds |= interleaving.may_have_seeds;
+  const std::vector described(
+      first_inputs.begin(),
+      first_inputs.begin() +
+          std::min<std::ptrdiff_t>(std::ssize(first_inputs), most_described_inputs));
   std::vector<std::string> input_order;
-  for (std::size_t i = 0; i < std::min(first_inputs.size(), most_described_inputs); ++i) {
-    first_inputs[i]->describe_order(input_order);
-  }
+  for (const StreamStagePtr& input : described) input->describe_order(input_order);
   for (const std::string& line : input_order) order += " " + line;
-  return make_stream_stage({}, std::move(order),
-                           [rule = std::move(interleaving)](const StreamContext& context) {
-                             return std::make_unique<InterleaveStream>(rule, context);
-                           });
+  return make_stream_stage(
+      {}, std::move(order),
+      [rule = std::move(interleaving)](const StreamContext& context) {
+        return std::make_unique<InterleaveStream>(rule, context);
+      },
+      traits,
+      [described](std::vector<std::string>& fingerprints) {
+        for (const StreamStagePtr& input : described) input->list_fingerprints(fingerprints);
+      });
 }
 
 StreamPtr open_interleaved_input(const StreamStagePtr& input, std::int64_t buffer_size,
                                  const StreamContext& context) {
-  if (input->read_options().uses_threads()) return input->open(context);
+  if (input->traits().read_options.uses_threads()) return input->open(context);
   return prefetch_stage(input, buffer_size)->open(context);
 }
 

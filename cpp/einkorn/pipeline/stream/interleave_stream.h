@@ -10,6 +10,7 @@ struct Interleaving {
   std::int64_t inputs = 0;
   std::int64_t cycle_length = 1;
   std::int64_t opened_ahead = 1;  // How many inputs start to read before their turn.
+  bool may_have_seeds = false;    // In inputs that are made only at their turn.
 };
 
 // Visits min(cycle_length, inputs) slots in turn, for one element each. A slot that is found at its

@@ -13,6 +13,9 @@ StreamStagePtr iterate_stage(const MapStagePtr& dataset, const ReadOptions& opti
 // A step that depends on its index counts the elements that reach it, so it begins a segment.
 StreamStagePtr step_stage(const StreamStagePtr& parent, Step step);
 
+// A step that runs on demand on the thread that reads it, even where there are workers.
+StreamStagePtr local_step_stage(const StreamStagePtr& parent, Step step);
+
 // The same stream, told that batches of this size follow, so that its tasks can stack them.
 StreamStagePtr expect_batches(const StreamStagePtr& parent, std::int64_t batch_size);
 

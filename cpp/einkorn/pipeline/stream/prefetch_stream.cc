@@ -23,35 +23,31 @@ struct PrefetchQueue {
     State state;  // After the item.
     std::size_t bytes = 0;
     bool is_end = false;
-    std::exception_ptr thrown;
   };
 
-  Entry read_entry() const {
-    Entry entry;
-    try {
+  Entry read_entry() {
+    if (!unfinished) {
+      Entry entry;
       entry.is_end = !parent->next(entry.item);
-      entry.state = parent->state();
-      entry.bytes = entry.item.value.bytes();
-    } catch (...) {
-      entry.thrown = capture_error();
+      unfinished = std::move(entry);
     }
-    return entry;
+    unfinished->state = parent->state();
+    unfinished->bytes = unfinished->item.value.bytes();
+    return *std::exchange(unfinished, std::nullopt);
   }
 
   bool has_room() const {
     return entries.empty() || (std::ssize(entries) < most_entries && bytes < most_bytes);
   }
 
-  void produce() {
-    const Activity activity;
-    std::unique_lock lock(mutex);
+  void fill(std::unique_lock<std::mutex>& lock) {
     for (bool more = true; more;) {
       if (!has_room()) unlock_host();
       room.wait(lock, [&] { return stopping || has_room(); });
       if (stopping) break;
       lock.unlock();
       Entry entry = read_entry();
-      more = !entry.is_end && !entry.thrown;
+      more = !entry.is_end;
       lock.lock();
       if (grows_for_small) {
         const auto fitting = static_cast<std::int64_t>(small_bytes / (entry.bytes + 1));
@@ -60,6 +56,18 @@ struct PrefetchQueue {
       bytes += entry.bytes;
       entries.push_back(std::move(entry));
       changed.notify_all();
+    }
+  }
+
+  void produce() {
+    const Activity activity;
+    std::unique_lock lock(mutex);
+    try {
+      fill(lock);
+    } catch (...) {
+      const std::exception_ptr error = capture_error();
+      if (!lock) lock.lock();
+      thrown = error;
     }
     if (closes_parent) {
       lock.unlock();
@@ -75,6 +83,7 @@ struct PrefetchQueue {
   }
 
   StreamPtr parent;
+  std::optional<Entry> unfinished;  // It has been read, and its state could not be taken yet.
   std::int64_t buffer_size = 0;
   bool grows_for_small = false;
   std::int64_t most_entries = 0;
@@ -83,6 +92,7 @@ struct PrefetchQueue {
   std::condition_variable changed;
   std::condition_variable room;
   std::deque<Entry> entries;
+  std::exception_ptr thrown;  // It comes after the entries.
   std::size_t bytes = 0;
   bool running = false;
   bool stopping = false;
@@ -112,9 +122,19 @@ class PrefetchStream final : public Stream {
     PrefetchQueue& queue = *queue_;
     start();
     std::unique_lock lock(queue.mutex);
-    wait_interruptibly(queue.changed, lock,
-                       [&] { return !queue.entries.empty() || closed_->is_set(); });
+    const auto is_ready = [&] {
+      return !queue.entries.empty() || (queue.thrown && !queue.running) || closed_->is_set();
+    };
+    if (!is_ready()) {
+      const double start = now_in_seconds();
+      wait_interruptibly(queue.changed, lock, is_ready);
+      // A signal that came during a short wait is handled before the element is taken, not after.
+      lock.unlock();
+      if (now_in_seconds() > start + 1e-3) check_interrupt();
+      lock.lock();
+    }
     closed_->throw_if_set();
+    if (queue.entries.empty()) std::rethrow_exception(std::exchange(queue.thrown, nullptr));
     PrefetchQueue::Entry entry = std::move(queue.entries.front());
     queue.entries.pop_front();
     queue.bytes -= entry.bytes;
@@ -122,7 +142,6 @@ class PrefetchStream final : public Stream {
     if (std::ssize(queue.entries) <= queue.most_entries - 1 - queue.most_entries / 8)
       queue.room.notify_one();
     lock.unlock();
-    if (entry.thrown) std::rethrow_exception(entry.thrown);
     handed_out_ = std::move(entry.state);
     item = std::move(entry.item);
     return !entry.is_end;
@@ -134,6 +153,8 @@ class PrefetchStream final : public Stream {
     std::deque<PrefetchQueue::Entry> dropped;
     wait_until_stopped();
     dropped.swap(queue_->entries);
+    queue_->unfinished.reset();
+    queue_->thrown = nullptr;
     queue_->bytes = 0;
     handed_out_.reset();
     queue_->parent->restore(state);
@@ -144,8 +165,7 @@ class PrefetchStream final : public Stream {
     if (queue_->stopping) wait_until_stopped();
     const std::lock_guard lock(queue_->mutex);
     const auto& entries = queue_->entries;
-    if (queue_->running || (!entries.empty() && (entries.back().is_end || entries.back().thrown)))
-      return;
+    if (queue_->running || queue_->thrown || (!entries.empty() && entries.back().is_end)) return;
     if (!try_post(Pool::elastic, [queue = queue_] { queue->produce(); })) {
       std::rethrow_exception(no_thread_error());
     }
@@ -196,6 +216,9 @@ StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_
     throw InvalidArgumentError("`prefetch_buffer_size` must be greater than or equal to 0, got " +
                                std::to_string(buffer_size));
   }
+  StreamTraits traits = traits_after({parent});
+  traits.read_options = ReadOptions::inline_reads();
+  traits.has_dear_state &= buffer_size == 0;
   return make_stream_stage(
       {parent}, "",
       [parent, buffer_size, adjust = std::move(adjust)](StreamContext context) -> StreamPtr {
@@ -204,7 +227,7 @@ StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_
         return std::make_unique<PrefetchStream>(*parent, buffer_size, static_cast<bool>(adjust),
                                                 std::move(context));
       },
-      ReadOptions::inline_reads());
+      traits);
 }
 
 StreamStagePtr threads_stage(const StreamStagePtr& parent, int threads, std::int64_t buffer_size) {

@@ -7,14 +7,12 @@
 #include "einkorn/pipeline/batching.h"
 #include "einkorn/pipeline/execution/task_sizer.h"
 #include "einkorn/pipeline/stack.h"
-#include "einkorn/pipeline/stream/filter_watch.h"
+#include "einkorn/pipeline/stream/drop_watch.h"
 
 namespace einkorn {
 namespace {
 
 const StateForm head_form("to_iter_dataset", {"next_index"});
-const StateForm random_map_form("random_map", {"parent", "index_for_rng"});
-const StateForm map_with_index_form("map_with_index", {"parent", "counter"});
 
 class SegmentStream final : public Stream {
  public:
@@ -25,11 +23,7 @@ class SegmentStream final : public Stream {
         options_(options),
         context_(context),
         sizer_(*segment_, options),
-        watch_(segment_->work.chain, context.filter_limits) {
-    const auto uses = upstream_ ? segment_->work.chain.steps()[0].uses : Step::Uses::nothing;
-    if (uses == Step::Uses::index) counting_ = {&map_with_index_form, "counter"};
-    if (uses == Step::Uses::index_generator) counting_ = {&random_map_form, "index_for_rng"};
-  }
+        watch_(segment_->work.chain, context_) {}
   SegmentStream(const SegmentStream&) = delete;
   SegmentStream& operator=(const SegmentStream&) = delete;
   ~SegmentStream() override { abandon_tasks(); }
@@ -37,11 +31,16 @@ class SegmentStream final : public Stream {
   bool next(Item& item) override {
     while (true) {
       watch_.check();
-      if (!load()) return false;
+      if (!load()) {
+        watch_.check_at_end();
+        return false;
+      }
       std::vector<Item>& items = current_.task->items;
       if (items[cursor_].rows > 0) take_apart(Run(items).subspan(cursor_));
       Item& output = items[cursor_];
-      watch_.count(output.dropped_by);
+      if (output.error && is_remote_ && blame_for(output.error) == Blame::outage)
+        throw_outage(std::move(output));
+      watch_.count(output);
       // The batch that is being gathered now ends one input later.
       if (!output.is_live()) ++batch_start_;
       hand_out(1);
@@ -58,14 +57,14 @@ class SegmentStream final : public Stream {
     const auto rows = static_cast<std::size_t>(rest[0].rows);
     if (rows == 0) return false;
     item = take_stacked(rest.first(rows));
+    watch_.count_sound();
     hand_out(rows);
     return true;
   }
 
   State state() override {
     if (!upstream_) return head_form.make(position_);
-    const Mark mark = handed_out_ ? *handed_out_ : Mark{upstream_->state(), counter_};
-    return counting_.form != nullptr ? counting_.form->make(mark.state, mark.counter) : mark.state;
+    return handed_out_ ? *handed_out_ : upstream_->state();
   }
 
   void restore(const State& state) override {
@@ -73,12 +72,11 @@ class SegmentStream final : public Stream {
         upstream_ ? 0 : head_form.integer(state, "next_index", segment_->work.base->size());
     abandon_tasks();
     position_ = submitted_ = batch_start_ = position;
+    watch_.forget(!upstream_ && position == 0);
     if (!upstream_) return;
     handed_out_.reset();
     end_.reset();
-    if (counting_.form == nullptr) return upstream_->restore(state);
-    counter_ = counting_.form->integer(state, counting_.key);
-    upstream_->restore(counting_.form->field(state, "parent"));
+    upstream_->restore(state);
   }
 
   void start() override { upstream_ ? upstream_->start() : submit_tasks(true); }
@@ -91,15 +89,18 @@ class SegmentStream final : public Stream {
   }
 
  private:
-  // The upstream's position after an input.
-  struct Mark {
-    State state;
-    std::int64_t counter;
-  };
   struct Pending {
     TaskPtr task;
-    std::vector<Mark> marks;
+    std::vector<State> marks;  // The upstream's position after each input.
   };
+
+  // The element is sound, so it stays the next one.
+  [[noreturn]] void throw_outage(Item output) {
+    abandon_tasks();
+    submitted_ = position_;
+    output.locate_error();
+    std::rethrow_exception(output.error);
+  }
 
   static void take_apart(Run members) {
     const Element batch = std::move(members[0].value);
@@ -118,23 +119,24 @@ class SegmentStream final : public Stream {
   bool load() {
     if (current_.task && cursor_ < current_.task->items.size()) return true;
     current_ = {};
-    // A filter can drop everything for ever, with no wait in which Ctrl-C would be noticed.
-    if (const double now = now_in_seconds(); now > next_interrupt_check_) {
-      next_interrupt_check_ = now + 0.05;
-      context_.closed->throw_if_set();
-      if (position_ > 0) check_interrupt();
-    }
     submit_tasks(false);
     if (pending_.empty()) {
       if (end_) handed_out_ = std::exchange(end_, std::nullopt);
       return false;
     }
+    const double start = now_in_seconds();
     runner_->collect(*pending_.front().task, *context_.closed);
     current_ = std::move(pending_.front());
     cursor_ = 0;
     pending_.pop_front();
     sizer_.learn(*current_.task);
     submit_tasks(true);
+    // A signal that came during a short wait is handled before the element is taken, not after.
+    if (const double now = now_in_seconds(); now > std::min(start + 1e-3, next_interrupt_check_)) {
+      next_interrupt_check_ = now + 0.05;
+      context_.closed->throw_if_set();
+      check_interrupt();
+    }
     return true;
   }
 
@@ -163,9 +165,10 @@ class SegmentStream final : public Stream {
       task.first = submitted_;
       task.stacks = segment_->batch_size > 0 && lead == 0 &&
                     (end_ || !upstream_ || task.count % sizer_.unit() == 0);
+      task.reseeding = context_.reseeding();
+      runner_->submit(gathering_.task);
       submitted_ += task.count;
       pending_.push_back(std::exchange(gathering_, {}));
-      runner_->submit(pending_.back().task);
     }
   }
 
@@ -177,23 +180,23 @@ class SegmentStream final : public Stream {
     return true;
   }
 
-  // What it has gathered stays if it is interrupted.
+  // What it has gathered stays if it is interrupted, even an input whose mark is still to be taken.
   bool gather_inputs(std::int64_t count) {
-    if (!handed_out_) handed_out_ = Mark{upstream_->state(), counter_};
+    if (!handed_out_) handed_out_ = upstream_->state();
     if (!gathering_.task) gathering_.task = std::make_shared<Task>();
     Task& task = *gathering_.task;
-    while (!end_ && task.count < count) {
-      Item input;
-      if (!upstream_->next(input)) {
-        end_ = Mark{upstream_->state(), counter_};
-        break;
+    while (!end_ && (task.count < count || task.count < std::ssize(task.items))) {
+      if (task.count == std::ssize(task.items)) {
+        Item input;
+        if (!upstream_->next(input)) {
+          end_ = upstream_->state();
+          break;
+        }
+        task.items.push_back(std::move(input));
       }
-      input.index = counter_;
-      if (!input.error) ++counter_;
       // The compute pool must not wait for the host's lock.
-      if (opens_inputs_) open_values({&input, 1}, "the next stage", {.on_calling_thread = false});
-      task.items.push_back(std::move(input));
-      gathering_.marks.push_back({upstream_->state(), counter_});
+      if (opens_inputs_) open_values({&task.items.back(), 1}, "the next stage", {});
+      gathering_.marks.push_back(upstream_->state());
       ++task.count;
     }
     return task.count > 0;
@@ -201,6 +204,7 @@ class SegmentStream final : public Stream {
 
   void abandon_tasks() {
     for (const Pending& pending : pending_) pending.task->abandoned = true;
+    if (gathering_.task) gathering_.task->abandoned = true;
     if (runner_) runner_->forget_tasks();
     pending_.clear();
     current_ = {};
@@ -211,13 +215,10 @@ class SegmentStream final : public Stream {
   StreamPtr upstream_;
   ReadOptions options_;
   StreamContext context_;
-  struct {
-    const StateForm* form = nullptr;
-    const char* key = nullptr;
-  } counting_;
   bool opens_inputs_ = segment_->needs() != Needs::host;
+  bool is_remote_ = segment_->has_head() && segment_->work.base->traits().is_remote;
   TaskSizer sizer_;
-  FilterWatch watch_;
+  DropWatch watch_;
   std::unique_ptr<Runner> runner_;
   double next_interrupt_check_ = 0;
 
@@ -230,9 +231,8 @@ class SegmentStream final : public Stream {
   Pending current_;
   std::size_t cursor_ = 0;
 
-  std::int64_t counter_ = 0;        // Of the inputs read that had not failed.
-  std::optional<Mark> handed_out_;  // Empty while the upstream has not been read.
-  std::optional<Mark> end_;         // Set while the upstream has ended and this has not.
+  std::optional<State> handed_out_;  // Empty while the upstream has not been read.
+  std::optional<State> end_;         // Set while the upstream has ended and this has not.
 };
 
 }  // namespace

@@ -48,12 +48,22 @@ struct FilterLimits {
 struct StreamContext {
   std::shared_ptr<Statistics> statistics = std::make_shared<Statistics>();
   std::shared_ptr<CloseFlag> closed = std::make_shared<CloseFlag>();
-  std::shared_ptr<Executor> executor;  // Null for the local one.
-  std::optional<ReadOptions>
-      read_options;                 // In place of those of the segments that use no threads.
-  std::size_t sharing_streams = 1;  // How many share one bound on bytes.
+  std::shared_ptr<Executor> executor;       // Null for the local one.
+  std::optional<ReadOptions> read_options;  // The user's, for steps that would use no threads.
+  std::size_t sharing_streams = 1;          // How many share one bound on bytes.
   FilterLimits filter_limits;
+  // That of the epoch that the repeats above are in. When it changes, a restore follows.
+  std::function<Reseeding()> reseeding = [] { return Reseeding(); };
   Element host_owner;  // The host's object that keeps its parts of the streams alive.
+};
+
+// What the planner knows of a stage together with all that is under it.
+struct StreamTraits {
+  ReadOptions read_options = ReadOptions::inline_reads();  // For the native work after it.
+  SeedTraits seeds{};
+  Nesting nesting{};
+  bool has_user_iterator = false;  // It may be unable to go back.
+  bool has_dear_state = false;     // To take its state calls such an iterator.
 };
 
 class StreamStage;
@@ -62,28 +72,45 @@ using StreamStagePtr = std::shared_ptr<const StreamStage>;
 // Immutable. Any thread may open it, any number of times.
 class StreamStage {
  public:
+  explicit StreamStage(const StreamTraits& traits) : traits_(traits) {}
   virtual ~StreamStage() = default;
+  const StreamTraits& traits() const { return traits_; }
+
   virtual StreamPtr open(const StreamContext& context) const = 0;
-  // Appends what fixes the order of this stage and those under it, for saved states.
+  // For saved states, these append what fixes the order of this stage and those under it, and the
+  // Source::fingerprint of each source.
   virtual void describe_order(std::vector<std::string>& lines) const = 0;
-  // How the stateless work after this stage runs.
-  virtual ReadOptions read_options() const = 0;
+  virtual void list_fingerprints(std::vector<std::string>& fingerprints) const = 0;
   // For a stage that hands its parent's elements on: itself, told that batches of this size follow.
   virtual StreamStagePtr expecting_batches(std::int64_t /*batch_size*/) const { return nullptr; }
+
+ private:
+  StreamTraits traits_;
 };
 
-// A stage whose stream `open` makes. Work after it reads ahead only if all the parents' does, or
-// as `options` says.
-StreamStagePtr make_stream_stage(std::vector<StreamStagePtr> parents, std::string order,
-                                 std::function<StreamPtr(const StreamContext&)> open,
-                                 std::optional<ReadOptions> options = {});
+// Those of a stage that adds nothing to its parents'. Work after it reads ahead only if all of
+// theirs does.
+StreamTraits traits_after(const std::vector<StreamStagePtr>& parents);
 
-// The same for a stream T(parent's stream, context, arguments...).
+// A stage whose stream `open` makes. Its traits are by default those after its parents.
+// `list_fingerprints` is for a stage that reads data of its own.
+StreamStagePtr make_stream_stage(
+    std::vector<StreamStagePtr> parents, std::string order,
+    std::function<StreamPtr(const StreamContext&)> open, std::optional<StreamTraits> traits = {},
+    std::function<void(std::vector<std::string>&)> list_fingerprints = {});
+
+// What opens a stream T(parent's stream, context, arguments...).
+template <typename T, typename... Arguments>
+auto opening_over(const StreamStagePtr& parent, Arguments... arguments) {
+  return [=](const StreamContext& context) {
+    return std::make_unique<T>(parent->open(context), context, arguments...);
+  };
+}
+
+// The stage of such a stream.
 template <typename T, typename... Arguments>
 StreamStagePtr stage_over(const StreamStagePtr& parent, std::string order, Arguments... arguments) {
-  return make_stream_stage({parent}, std::move(order), [=](const StreamContext& context) {
-    return std::make_unique<T>(parent->open(context), context, arguments...);
-  });
+  return make_stream_stage({parent}, std::move(order), opening_over<T>(parent, arguments...));
 }
 
 // The base of the streams that read one other.

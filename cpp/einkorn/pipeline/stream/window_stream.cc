@@ -16,9 +16,13 @@ const StateForm window_form("the window shuffle", {"parent_window_start_state", 
 
 class WindowStream final : public Stream {
  public:
-  WindowStream(StreamPtr parent, const StreamContext& /*context*/, std::int64_t size,
+  WindowStream(StreamPtr parent, const StreamContext& context, std::int64_t size,
                std::uint32_t seed, bool reverse)
-      : parent_(std::move(parent)), size_(size), seed_(seed), reverse_(reverse) {}
+      : parent_(std::move(parent)),
+        reseeding_(context.reseeding),
+        size_(size),
+        seed_(seed),
+        reverse_(reverse) {}
 
   bool next(Item& item) override {
     while (order_.empty()) {
@@ -61,7 +65,8 @@ class WindowStream final : public Stream {
   void shuffle() {
     order_.resize(window_.size());
     std::iota(order_.begin(), order_.end(), 0);
-    Permutation(window_.size() - 1, seed_ + static_cast<std::uint32_t>(number_)).apply(order_);
+    const std::uint32_t seed = salted(seed_, reseeding_().order);
+    Permutation(window_.size() - 1, seed + static_cast<std::uint32_t>(number_)).apply(order_);
     if (reverse_) std::ranges::reverse(order_);
   }
 
@@ -74,6 +79,7 @@ class WindowStream final : public Stream {
   }
 
   ReplayedStream parent_;
+  std::function<Reseeding()> reseeding_;
   std::int64_t size_;
   std::uint32_t seed_;
   bool reverse_;
@@ -88,9 +94,11 @@ class WindowStream final : public Stream {
 StreamStagePtr window_shuffle_stage(const StreamStagePtr& parent, std::int64_t window_size,
                                     std::uint32_t seed, bool reverse) {
   require_positive(window_size, "window shuffle: window_size");
-  return stage_over<WindowStream>(
-      parent, fmt::format("window_shuffle(size={}, seed={})", window_size, seed), window_size, seed,
-      reverse);
+  StreamTraits traits = traits_after({parent});
+  traits.seeds.add_shuffle();
+  return make_stream_stage({parent},
+                           fmt::format("window_shuffle(size={}, seed={})", window_size, seed),
+                           opening_over<WindowStream>(parent, window_size, seed, reverse), traits);
 }
 
 }  // namespace einkorn

@@ -9,18 +9,19 @@
 
 #include "einkorn/pipeline/op.h"
 #include "einkorn/pipeline/order/philox.h"
+#include "einkorn/pipeline/state.h"
 
 namespace einkorn {
 namespace {
 
-// The random numbers of an epoch, of one round of its places, or of one of its patches.
+// The random numbers of a sweep, of one round of its places, or of one of its patches.
 class PatchDraws final : public Random {
  public:
-  enum class Use : std::uint8_t { epoch, round, patch };
+  enum class Use : std::uint8_t { sweep, round, patch };
 
-  PatchDraws(std::uint32_t seed, std::uint64_t epoch, Use use, std::int64_t number)
+  PatchDraws(std::uint32_t seed, std::uint64_t sweep, Use use, std::int64_t number)
       : bits_{.key = {seed, 0x70617463686573},
-              .counter = {0, static_cast<std::uint64_t>(number), epoch,
+              .counter = {0, static_cast<std::uint64_t>(number), sweep,
                           static_cast<std::uint64_t>(use)}} {}
 
   std::uint64_t next() override { return bits_.next(); }
@@ -49,7 +50,7 @@ double reach_along(const PatchSpace::Axis& along) {
 }  // namespace
 
 PatchOrder::PatchOrder(PatchSpace space, std::int64_t count, std::uint32_t seed,
-                       std::size_t cache_bytes)
+                       std::size_t cache_bytes, std::optional<std::int64_t> sweeps)
     : space_(std::move(space)), count_(count), seed_(seed) {
   double chunk_bytes = space_.point_bytes;
   for (std::size_t axis = 0; axis < space_.axes.size(); ++axis) {
@@ -59,7 +60,12 @@ PatchOrder::PatchOrder(PatchSpace space, std::int64_t count, std::uint32_t seed,
   }
   if (chunk_bytes == 0) return;
   cached_chunks_ = static_cast<double>(cache_bytes) / chunk_bytes;
+  constexpr double wanted_per_chunk = 16;
+  sweeps_ = std::clamp<std::int64_t>(
+      sweeps.value_or(std::llround(patches_per_chunk() / wanted_per_chunk)), 1,
+      std::max<std::int64_t>(count, 1));
   path_ = choose_path();
+  if (places() == 0) sweeps_ = 1;
 }
 
 std::int64_t PatchOrder::cells(std::size_t axis) const {
@@ -76,19 +82,19 @@ std::int64_t PatchOrder::cell_begin(std::size_t axis, std::int64_t cell) const {
 
 // Thins the columns until the chunks that the lanes still need fit in the cache.
 PatchOrder::Path PatchOrder::fit_path(std::int64_t lanes, std::int64_t strands,
-                                      std::size_t sweep) const {
+                                      std::size_t column_axis) const {
   const std::size_t rank = space_.axes.size();
-  Path path{lanes, strands, sweep, std::vector<std::int64_t>(rank, 1)};
+  Path path{lanes, strands, column_axis, std::vector<std::int64_t>(rank, 1)};
   while (true) {
     // In chunks: a column's cross section, and the rows of it that a strand is working on.
     double section = 1;
     double front = 1;
     double repeats = 1;
-    std::size_t widest = sweep;
+    std::size_t widest = column_axis;
     double widest_cells = 1;
     bool is_first = true;
     for (std::size_t axis = 0; axis < rank; ++axis) {
-      if (axis == sweep) continue;
+      if (axis == column_axis) continue;
       const double reach = reach_along(space_.axes[axis]);
       const double chunks = chunks_along(space_.axes[axis]);
       const auto columns = static_cast<double>(path.columns[axis]);
@@ -99,12 +105,13 @@ PatchOrder::Path PatchOrder::fit_path(std::int64_t lanes, std::int64_t strands,
       if (width > 1 && width >= widest_cells)
         std::tie(widest, widest_cells) = std::pair(axis, width);
     }
-    const double carried = static_cast<double>(lanes) * section * reach_along(space_.axes[sweep]);
+    const double carried =
+        static_cast<double>(lanes) * section * reach_along(space_.axes[column_axis]);
     const double live = carried + static_cast<double>(lanes) *
                                       std::min(static_cast<double>(strands) * front, section);
     path.decodes = repeats + carried / chunks_;
     if (live <= cached_chunks_) return path;
-    if (widest == sweep) {
+    if (widest == column_axis) {
       path.decodes *= 1 + live;
       return path;
     }
@@ -115,7 +122,7 @@ PatchOrder::Path PatchOrder::fit_path(std::int64_t lanes, std::int64_t strands,
 
 // As many places as there can be, unless that costs much more decoding than the fewest do.
 PatchOrder::Path PatchOrder::choose_path() const {
-  double touches = static_cast<double>(count_);
+  double touches = static_cast<double>(count_) / static_cast<double>(sweeps_);
   for (const PatchSpace::Axis& along : space_.axes) {
     if (along.chunk >= along.size + along.lead) continue;
     touches *= 1 + static_cast<double>(along.patch - 1) / static_cast<double>(along.chunk);
@@ -134,8 +141,8 @@ PatchOrder::Path PatchOrder::choose_path() const {
                                        {1, 2},
                                        {1, 1}}) {
     paths.push_back(fit_path(lanes, strands, 0));
-    for (std::size_t sweep = 1; sweep < space_.axes.size(); ++sweep) {
-      const Path other = fit_path(lanes, strands, sweep);
+    for (std::size_t column_axis = 1; column_axis < space_.axes.size(); ++column_axis) {
+      const Path other = fit_path(lanes, strands, column_axis);
       if (other.decodes < paths.back().decodes) paths.back() = other;
     }
     least = std::min(least, paths.back().decodes);
@@ -150,9 +157,22 @@ PatchOrder::Path PatchOrder::choose_path() const {
 }
 
 std::vector<std::int64_t> PatchOrder::origin(std::uint64_t epoch, std::int64_t index) const {
+  const auto start_of = [&](Index sweep) {
+    return static_cast<std::int64_t>(sweep * count_ / sweeps_);
+  };
+  const Index sweep = ((Index{index} + 1) * sweeps_ - 1) / count_;
+  const std::int64_t start = start_of(sweep);
+  return origin_in_sweep(
+      epoch * static_cast<std::uint64_t>(sweeps_) + static_cast<std::uint64_t>(sweep),
+      index - start, start_of(sweep + 1) - start);
+}
+
+// Sweeps are numbered on from one epoch to the next.
+std::vector<std::int64_t> PatchOrder::origin_in_sweep(std::uint64_t sweep, std::int64_t index,
+                                                      std::int64_t count) const {
   using Use = PatchDraws::Use;
   const std::size_t rank = space_.axes.size();
-  PatchDraws own(seed_, epoch, Use::patch, index);
+  PatchDraws own(seed_, sweep, Use::patch, index);
   // The cells [first, end) along each axis, which narrow to one.
   std::vector<std::int64_t> first(rank, 0);
   std::vector<std::int64_t> end(rank);
@@ -161,13 +181,13 @@ std::vector<std::int64_t> PatchOrder::origin(std::uint64_t epoch, std::int64_t i
   if (const std::int64_t turns = places(); turns > 0) {
     // Each round begins at another place, so that a shard by stride sees them all.
     const auto shift = [&](std::int64_t round) {
-      return PatchDraws(seed_, epoch, Use::round, round).below(turns);
+      return PatchDraws(seed_, sweep, Use::round, round).below(turns);
     };
     const std::int64_t round = index / turns;
     const std::int64_t place = (index % turns + shift(round)) % turns;
-    const bool is_in_last = (place + turns - shift(count_ / turns)) % turns < count_ % turns;
-    const std::int64_t rounds = count_ / turns + (is_in_last ? 1 : 0);
-    PatchDraws shared(seed_, epoch, Use::epoch, 0);
+    const bool is_in_last = (place + turns - shift(count / turns)) % turns < count % turns;
+    const std::int64_t rounds = count / turns + (is_in_last ? 1 : 0);
+    PatchDraws shared(seed_, sweep, Use::sweep, 0);
     const double progress =
         (static_cast<double>(round) + own.uniform()) / static_cast<double>(rounds);
     double share = shared.uniform() + (static_cast<double>(place % path_.lanes) + progress) /
@@ -197,13 +217,14 @@ std::vector<std::int64_t> PatchOrder::origin(std::uint64_t epoch, std::int64_t i
     // Neighbouring columns run in opposite directions, so the path is unbroken.
     std::int64_t turned = shared.below(2);
     for (std::size_t axis = 0; axis < rank; ++axis) {
-      if (axis != path_.sweep) turned += narrow(axis, path_.columns[axis], shared.below(2) == 1);
+      if (axis != path_.column_axis)
+        turned += narrow(axis, path_.columns[axis], shared.below(2) == 1);
     }
-    narrow(path_.sweep, cells(path_.sweep), turned % 2 == 1);
+    narrow(path_.column_axis, cells(path_.column_axis), turned % 2 == 1);
     const std::int64_t strand = place / path_.lanes;
     share = (static_cast<double>(strand) + share) / static_cast<double>(path_.strands);
     for (std::size_t axis = 0; axis < rank; ++axis) {
-      if (axis != path_.sweep) narrow(axis, end[axis] - first[axis], shared.below(2) == 1);
+      if (axis != path_.column_axis) narrow(axis, end[axis] - first[axis], shared.below(2) == 1);
     }
   }
 
@@ -217,7 +238,7 @@ std::vector<std::int64_t> PatchOrder::origin(std::uint64_t epoch, std::int64_t i
 
 std::string PatchOrder::text() const {
   std::string text = fmt::format("patches(count={}, seed={}, lanes={}x{} along {}", count_, seed_,
-                                 path_.lanes, path_.strands, path_.sweep);
+                                 path_.lanes, path_.strands, path_.column_axis);
   for (std::size_t axis = 0; axis < space_.axes.size(); ++axis) {
     const PatchSpace::Axis& along = space_.axes[axis];
     text += fmt::format(", {} of {}", along.patch, along.size);
@@ -225,6 +246,7 @@ std::string PatchOrder::text() const {
     text += fmt::format(" in {} columns of chunks of {}+{}", path_.columns[axis], along.chunk,
                         along.lead);
   }
+  if (sweeps_ > 1) text += fmt::format("{}{}", sweeps_mark, sweeps_);
   return text + ")";
 }
 

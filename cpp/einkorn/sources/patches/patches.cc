@@ -54,7 +54,7 @@ class PatchSampler : public std::enable_shared_from_this<PatchSampler> {
       : tilings_(make_tilings(spec)),
         count_(spec.count),
         tiles_(spec.cache_bytes),
-        order_(space(), spec.count, spec.seed, spec.cache_bytes) {
+        order_(space(), spec.count, spec.seed, spec.cache_bytes, spec.sweeps) {
     std::vector<std::string> names;
     for (const Tiling& tiling : tilings_) names.push_back(tiling.array().name());
     is_remote_ =
@@ -73,6 +73,7 @@ class PatchSampler : public std::enable_shared_from_this<PatchSampler> {
   }
 
   const PatchOrder& order() const { return order_; }
+  bool is_remote() const { return is_remote_; }
 
   // Returns how many failed.
   std::int64_t read_run(Run run, const RunContext& context) const {
@@ -328,6 +329,8 @@ class PatchesStage final : public MapStage {
       : MapStage({}, count, sampler->order().text()), sampler_(std::move(sampler)) {
     traits_.needs = Needs::blocking;
     traits_.same_each_epoch = false;
+    traits_.seeds.has_seeds = true;
+    traits_.is_remote = sampler_->is_remote();
     // The pacer cannot see the pieces of a run that wait for a thread.
     traits_.wants_long_runs = sampler_->order().places() > 0;
   }
@@ -335,6 +338,10 @@ class PatchesStage final : public MapStage {
  private:
   void read_run(Run run, RunContext& context) const override {
     unlock_host();
+    // A salt picks the epoch to count from.
+    const auto epochs =
+        static_cast<std::uint64_t>(std::max<std::int64_t>(infinite_size / 4 / size(), 1));
+    for (Item& item : run) item.index += Index{context.reseeding.order % epochs} * size();
     const double start = context.start_timing();
     const GiveUpWhen stop([&] { return context.abandoned != nullptr && *context.abandoned; });
     const std::int64_t errors = sampler_->read_run(run, context);
@@ -354,6 +361,7 @@ MapStagePtr patches_stage(const PatchesSpec& spec) {
     throw InvalidArgumentError(
         fmt::format("patches: count must not be negative, but is {}", spec.count));
   }
+  if (spec.sweeps) require_positive(*spec.sweeps, "patches: sweeps");
   for (const PatchesSpec::Input& input : spec.inputs) {
     if (input.array.name() != "origin") continue;
     throw InvalidArgumentError(

@@ -18,6 +18,7 @@ struct PatchesSpec {
   std::int64_t count = 0;  // In an epoch.
   std::uint32_t seed = 0;
   std::size_t cache_bytes = 0;
+  std::optional<std::int64_t> sweeps;  // By default, one for every 16 patches a chunk.
 };
 
 // An element is a dict of the patches, and of their corner in the first array as "origin".

@@ -1,4 +1,4 @@
-#include "einkorn/pipeline/stream/filter_watch.h"
+#include "einkorn/pipeline/stream/drop_watch.h"
 
 #include <fmt/core.h>
 
@@ -9,10 +9,32 @@
 
 namespace einkorn {
 
-FilterWatch::FilterWatch(const StepChain& chain, const FilterLimits& limits)
-    : chain_(chain), limits_(limits), counts_(chain.steps().size() + 1) {}
+DropWatch::DropWatch(const StepChain& chain, const StreamContext& context)
+    : chain_(chain),
+      context_(context),
+      limits_(context.filter_limits),
+      counts_(chain.steps().size() + 1) {}
 
-void FilterWatch::check_window() {
+void DropWatch::count_ignored(Item& output) {
+  ++ignored_in_a_row_;
+  output.was_sound = false;
+  last_ignored_.error = std::exchange(output.ignored, nullptr);
+  last_ignored_.origin = output.origin;
+}
+
+void DropWatch::refuse_ignored(std::string_view which) {
+  const std::string reason = fmt::format("ignore_errors gave up, since all {} elements {} failed",
+                                         std::exchange(ignored_in_a_row_, 0), which);
+  last_ignored_.locate_error();
+  std::rethrow_exception(annotated(last_ignored_.error, "; " + reason, reason, "; "));
+}
+
+void DropWatch::check_window() {
+  // A filter can drop everything for ever, with no wait in which Ctrl-C would be noticed.
+  if (counts_[0] == 0) {
+    context_.closed->throw_if_set();
+    check_interrupt();
+  }
   const auto counts = std::exchange(counts_, std::vector<std::int64_t>(counts_.size()));
   std::int64_t reached = std::exchange(seen_, 0);
   for (std::size_t number = 1; number < counts.size() && reached >= window / 10; ++number) {
