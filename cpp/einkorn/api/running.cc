@@ -19,7 +19,7 @@ Element apply_once(const OpPtr& op, Element element, const std::optional<Seed>& 
   const Step step = make_step(op, seed, true);
   Item item;
   item.index = index;
-  StepContext context({&step, 1}, item, -1);
+  StepContext context({&step, 1}, item, -1, 0);
   op->apply(element, context);
   return element;
 }
