@@ -31,9 +31,10 @@ void Tally::reset() {
 }
 
 void Statistics::absorb(Tally& tally) {
-  {
+  try {
     const std::lock_guard lock(mutex_);
     total_.add(tally);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): only counts are lost.
   }
   tally.reset();
 }

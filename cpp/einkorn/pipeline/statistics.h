@@ -54,7 +54,7 @@ class Tally {
 // Any thread may use it.
 class Statistics {
  public:
-  // Resets `tally`.
+  // Resets `tally`. It does not throw.
   void absorb(Tally& tally);
   Tally snapshot() const;
   // What has been counted since the last call.

@@ -141,7 +141,8 @@ class _ResumingIterator:
             raise InvalidArgumentError(
                 f"set_state: the first {count} elements of {self._stage_name} are not those that "
                 "it gave when the state was saved. Each pass must give the same elements in the "
-                "same order, so seed or sort them. To go on anyway, set the state's `digest` to None"
+                "same order, so seed or sort them. To go on anyway, set the state's `digest` to "
+                "None"
             )
         self._count, self._digest = count, read
         self._restored, self._was_interrupted = copy.deepcopy(own) if seeks else None, False

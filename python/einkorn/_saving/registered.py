@@ -33,7 +33,7 @@ def register_transform(name: str, transform: Any = None) -> Any:
     ...     def map(self, element):
     ...         return element + self.by
     >>> print(ek.dumps(Shift(3)), end="")
-    {"einkorn": 1, "transform": {"python": "shift", "parameters": {"by": 3}}}
+    {"einkorn": 2, "transform": {"python": "shift", "parameters": {"by": 3}}}
     """
     if not isinstance(name, str) or not name:
         raise errors.WrongTypeError(

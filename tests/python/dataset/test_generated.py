@@ -10,8 +10,6 @@ from support.random_pipelines import Builder
 
 import einkorn as ek
 
-pytestmark = pytest.mark.filterwarnings("ignore:a slice of a shuffle")
-
 READ_OPTIONS = [ek.ReadOptions(0, 0), ek.ReadOptions(1, 1), ek.ReadOptions(3, 7), ek.ReadOptions()]
 
 

@@ -118,7 +118,7 @@ class Builder:
                 r.random() < 0.3,
             ),
             lambda ds: ds.slice([r.randrange(len(ds)) for _ in range(r.randint(1, 9))]),
-            lambda ds: ds.repeat(9)[r.randint(0, 30) : r.randint(31, 60)],
+            lambda ds: ds.repeat(9, reseed_each_epoch=True)[r.randint(0, 30) : r.randint(31, 60)],
             batch,
             window,
         ]

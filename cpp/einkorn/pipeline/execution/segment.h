@@ -22,6 +22,7 @@ struct Task {
   std::vector<Item> items;
   double seconds = 0;  // Summed over threads.
   std::size_t bytes = 0;
+  std::exception_ptr failure{};  // Set if there was no memory even for the items.
 
   std::atomic<bool> done{false};
   std::atomic<bool> abandoned{false};
@@ -39,7 +40,8 @@ struct Segment {
   // What Source::enter gives for each source.
   std::vector<std::shared_ptr<const void>> enter_sources() const;
 
-  // Throws only for an interrupt of the calling thread, or if the task is abandoned.
+  // Throws only for an interrupt of the calling thread, if the task is abandoned, or if there is no
+  // memory for its items.
   void run(Task& task, RunContext& context) const;
 
   // With a base, the head, the inputs are its elements. Without, they come from a stream.

@@ -67,6 +67,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
       std::rethrow_exception(cannot_start_);
     wait_interruptibly(changed_, lock, [&] { return task.done || closed.is_set(); });
     closed.throw_if_set();
+    if (task.failure) std::rethrow_exception(task.failure);
     held_bytes_ -= task.bytes;
     awaited_ = nullptr;
     recruit();
@@ -118,7 +119,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
       try {
         if (const auto entered = crew_.entered_.lock()) crew_.segment_->run(task, context);
       } catch (...) {
-        capture_error();  // It was abandoned.
+        task.failure = capture_error();
       }
       end_span(task, std::max(unshared_records_, 0.0), lock);
       if (!task.abandoned) crew_.held_bytes_ += task.bytes;
