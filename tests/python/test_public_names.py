@@ -27,6 +27,8 @@ MODULES = [
     ".transforms",
 ]
 LEFT_OUT = {"monitoring", "proto"}
+# Where None tells that the argument was not given, and stands for Grain's default.
+MEANING_OF_NONE = {"reseed_each_epoch": True}
 PROTOCOL_METHODS = {
     "__call__",
     "__enter__",
@@ -102,7 +104,7 @@ def signature_gaps(path, theirs, ours):
         ):
             yield f"{path} does not take {name} at position {position}"
         elif parameter.default is not Parameter.empty and not same_default(
-            parameter.default, mine.default
+            parameter.default, MEANING_OF_NONE.get(name) if mine.default is None else mine.default
         ):
             yield f"{path} has {name}={mine.default!r}, not {parameter.default!r}"
     for position, (name, parameter) in enumerate(actual.items()):

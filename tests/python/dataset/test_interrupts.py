@@ -29,14 +29,15 @@ class Interrupter:
 
 def read_through_interrupts(dataset, resumes_anew):
     """Goes on after each one: with the same iterator, or with a new one from its state."""
-    received, iterator = [], iter(dataset)
+    received, iterator = [], None
     while True:
         try:
+            iterator = iterator or iter(dataset)
             for element in iterator:
                 received.append(plain(element))
             return received
         except KeyboardInterrupt:
-            if resumes_anew:
+            if iterator and resumes_anew:
                 state, iterator = through_json(iterator.get_state()), iter(dataset)
                 iterator.set_state(state)
 

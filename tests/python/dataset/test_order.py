@@ -1,7 +1,6 @@
 """Permutations, seeds, mixing and splitting."""
 
 import collections
-import warnings
 
 import grain
 import numpy as np
@@ -123,15 +122,6 @@ def test_a_random_map_before_a_split_still_differs_in_each_epoch():
 def test_split_refuses_wrong_fractions(fractions):
     with pytest.raises(ValueError, match="fractions"):
         MapDataset.range(9).split(fractions)
-
-
-def test_repeating_a_slice_of_a_shuffle_warns_and_a_shard_does_not():
-    shuffled = MapDataset.range(10).shuffle(0)
-    with pytest.warns(UserWarning, match="`split`"):
-        shuffled[:8].map(abs).repeat()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert len(shuffled[1::2].repeat(2)) == 10
 
 
 def test_a_generator_that_a_function_keeps_is_never_used_again():

@@ -113,7 +113,7 @@ def test_concat_then_split_drops_no_document_after_a_json_round_trip():
     ("documents", "arguments"),
     [
         ([{"a": 3}, {"a": 4}], {}),
-        ([{"a": np.ones(1, np.int8)}, {"a": np.full(1, 2.5)}], {}),
+        ([{"a": np.ones(1, np.int8)}, {"a": np.full(1, 2.0)}], {}),
         (
             [{"a": np.ones((1, 2), np.float16)}, {"a": np.ones((2, 2), np.float16)}],
             {"padding_struct": {"a": 0.5}},

@@ -45,7 +45,7 @@ def damaged(state):
         children = [None, "text", -1, 2**70, 1.5, [], {}]
         if isinstance(state[key], dict | list):
             children += damaged(state[key])
-        for child in children:
+        for child in (child for child in children if child != state[key]):
             copy = json.loads(json.dumps(state))
             copy[key] = child
             yield copy
@@ -80,8 +80,8 @@ def test_a_count_with_no_room_to_go_on_is_refused():
 
 def test_a_state_of_a_later_version_is_refused():
     iterator = iter(MapDataset.range(5))
-    with pytest.raises(ek.errors.UnsupportedError, match="version 2"):
-        iterator.set_state({"next_index": 1, "einkorn": {"version": 2}}, check=False)
+    with pytest.raises(ek.errors.UnsupportedError, match="version 3"):
+        iterator.set_state({"next_index": 1, "einkorn": {"version": 3}}, check=False)
 
 
 def test_a_state_that_grain_saved_with_workers_is_refused():

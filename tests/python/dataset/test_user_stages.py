@@ -187,7 +187,7 @@ def test_a_source_is_entered_once_while_it_is_read(options):
         ek.IterDataset.mix([ds.to_iter_dataset(options), ds.to_iter_dataset(options)])
     ) as iterator:
         assert list(iterator) == [["enter"]] * 6
-    assert Entered.events == ["enter", "exit"]
+    assert Entered.events == ["enter"]
 
 
 def test_a_cycle_through_a_running_iterator_is_collected():

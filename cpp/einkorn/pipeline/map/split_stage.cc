@@ -26,6 +26,7 @@ class SplitStage final : public MapStage {
         reseeds_(reseeds && !passes_epoch_ && traits_.seeds.has_seeds) {
     traits_.seeds.has_moving_part = false;
     traits_.seeds.has_reseeded_split = reseeds_;
+    traits_.seeds.level += reseeds_ ? 1 : 0;
     traits_.seeds.shuffles = reseeds_ && whole->traits().seeds.has_shuffle;
     traits_.seeds.has_shuffle = traits_.seeds.shuffles;
   }
@@ -49,7 +50,8 @@ class SplitStage final : public MapStage {
   // would trade elements, so then the part is permuted here and the maps get a salt.
   void read_epoch(Run run, Index epoch, std::span<std::uint64_t> places,
                   const RunContext& context) const {
-    const Reseeding reseeding = context.reseeding.in_epoch(reseeds_ ? epoch : 0);
+    const Reseeding reseeding =
+        context.reseeding.in_epoch(reseeds_ ? epoch : 0, traits_.seeds.level);
     if (traits_.seeds.shuffles && reseeding.order != 0) {
       Permutation(static_cast<std::uint64_t>(size()) - 1, salted(seed_, reseeding.order))
           .apply(places);

@@ -1,5 +1,7 @@
 #include "einkorn/pipeline/order/reseeding.h"
 
+#include <algorithm>
+
 #include "einkorn/base/error.h"
 
 namespace einkorn {
@@ -19,13 +21,14 @@ std::uint64_t hash_with_salt(std::uint64_t seed, std::uint64_t salt) {
   return scrambled(scrambled(salt) ^ seed);
 }
 
-Reseeding Reseeding::in_epoch(Index epoch) const {
+Reseeding Reseeding::in_epoch(Index epoch, std::uint64_t level) const {
   if (epoch == 0) return *this;
-  const auto number = static_cast<std::uint64_t>(epoch);
+  const auto number = hash_with_salt(static_cast<std::uint64_t>(epoch), level);
   return {hash_with_salt(number, order) | 1, hash_with_salt(number, draws) | 1, moves_parts};
 }
 
 void SeedTraits::merge(const SeedTraits& other) {
+  level = std::max(level, other.level);
   has_seeds |= other.has_seeds;
   has_shuffle |= other.has_shuffle;
   shuffles |= other.shuffles;

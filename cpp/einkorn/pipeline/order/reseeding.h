@@ -13,8 +13,9 @@
 namespace einkorn {
 
 struct Reseeding {
-  // Adds the epoch of one more stage.
-  Reseeding in_epoch(Index epoch) const;
+  // Adds the epoch of one more stage. Its `level` tells that apart from the epochs of those under
+  // it.
+  Reseeding in_epoch(Index epoch, std::uint64_t level) const;
   // For the stages under one whose elements must stay the same ones.
   Reseeding keeping_order() const { return {.draws = draws}; }
   // For those under a stage that takes a part of a shuffle.
@@ -41,6 +42,7 @@ struct SeedTraits {
   // if later epochs would take in elements that a slice has left out.
   void add_repeat(std::optional<std::int64_t> epochs, std::optional<bool> reseed_each_epoch);
 
+  std::uint64_t level = 0;  // How many stages, one above another, pass salts.
   bool has_seeds = false;
   bool has_shuffle = false;
   bool shuffles = false;            // Each epoch has the same elements in another order.

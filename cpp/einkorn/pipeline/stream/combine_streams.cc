@@ -16,7 +16,7 @@ const StateForm zip_form("zip", {"parents"});
 class CombinedStream : public Stream {
  public:
   CombinedStream(const std::vector<StreamStagePtr>& stages, StreamContext context) {
-    context.sharing_streams *= stages.size();
+    context.memory_share /= static_cast<double>(stages.size());
     for (const StreamStagePtr& stage : stages) parents_.push_back(stage->open(context));
   }
 

@@ -151,11 +151,12 @@ StreamStagePtr repeat_stage(const StreamStagePtr& parent, std::optional<std::int
   StreamTraits traits = traits_after({parent});
   traits.seeds.add_repeat(epochs, reseed_each_epoch);
   const bool reseeds = reseed_each_epoch.value_or(true) && epochs != 1 && traits.seeds.has_seeds;
+  traits.seeds.level += reseeds ? 1 : 0;
   const auto open = [=](StreamContext context) {
     const auto epoch = std::make_shared<std::atomic<std::int64_t>>(0);
     if (reseeds) {
       context.reseeding = [=, outer = std::move(context.reseeding)] {
-        Reseeding own = outer().in_epoch(*epoch);
+        Reseeding own = outer().in_epoch(*epoch, traits.seeds.level);
         own.moves_parts = reseed_each_epoch.has_value();
         return own;
       };

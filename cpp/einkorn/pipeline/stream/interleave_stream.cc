@@ -26,7 +26,7 @@ class InterleaveStream final : public Stream {
     settle_reseeding();
     next_input_ = std::min(rule_.cycle_length, rule_.inputs);
     for (std::int64_t input = 0; input < next_input_; ++input) cycle_.emplace_back().input = input;
-    context_.sharing_streams *= cycle_.size() + 1;
+    context_.memory_share /= static_cast<double>(cycle_.size() + 1);
   }
 
   bool next(Item& item) override {
@@ -221,6 +221,8 @@ StreamStagePtr interleave_stage(Interleaving interleaving,
   traits.has_dear_state = false;
   traits.has_user_iterator |= std::ssize(first_inputs) < interleaving.inputs;
   traits.seeds.has_seeds |= interleaving.may_have_seeds;
+  // Inputs that are not known yet may have repeats of their own.
+  traits.seeds.level += interleaving.may_have_seeds ? Nesting::most_depth : 0;
   const std::vector described(
       first_inputs.begin(),
       first_inputs.begin() +

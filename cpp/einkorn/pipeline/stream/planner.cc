@@ -32,7 +32,7 @@ struct SegmentStage final : StreamStage {
     StreamPtr stream = upstream ? make_numbered_stream(upstream->open(context), steps[0]) : nullptr;
     const ReadOptions& own = traits().read_options;
     ReadOptions options = own.uses_threads() ? own : context.read_options.value_or(own);
-    options.buffer_bytes /= context.sharing_streams;
+    options.buffer_bytes = context.share_of(options.buffer_bytes);
     if (context.executor || context.read_options) {
       return make_segment_stream(segment, std::move(stream), options, context);
     }

@@ -46,11 +46,16 @@ struct FilterLimits {
 
 // What all the streams of an iterator share, and what a stage can change for those under it.
 struct StreamContext {
+  std::size_t share_of(std::size_t bytes) const {
+    return memory_share == 1 ? bytes
+                             : static_cast<std::size_t>(static_cast<double>(bytes) * memory_share);
+  }
+
   std::shared_ptr<Statistics> statistics = std::make_shared<Statistics>();
   std::shared_ptr<CloseFlag> closed = std::make_shared<CloseFlag>();
   std::shared_ptr<Executor> executor;       // Null for the local one.
   std::optional<ReadOptions> read_options;  // The user's, for steps that would use no threads.
-  std::size_t sharing_streams = 1;          // How many share one bound on bytes.
+  double memory_share = 1;                  // This stream's part of the bound on bytes.
   FilterLimits filter_limits;
   // That of the epoch that the repeats above are in. When it changes, a restore follows.
   std::function<Reseeding()> reseeding = [] { return Reseeding(); };
