@@ -92,6 +92,10 @@ const Bindings transform_bindings(Layer::transform, [](nb::module_& module) {
            [](const SourceHandle& handle) {
              return in_library([&] { return handle.source->size(); });
            })
+      .def("fingerprint",
+           [](const SourceHandle& handle) {
+             return in_library([&] { return handle.source->fingerprint(); });
+           })
       .def("read", read_by_hand, nb::arg("records"));
   nb::class_<StepHandle>(module, "Step").doc() = "Element-wise work in a pipeline.";
   nb::class_<MapHandle>(module, "MapStage").doc() = "The native form of a MapDataset.";
@@ -102,12 +106,13 @@ const Bindings transform_bindings(Layer::transform, [](nb::module_& module) {
   module.def("stack", stack_objects, nb::arg("values"));
   module.def(
       "array_source",
-      [](nb::handle arrays, bool mapped, const std::vector<nb::bytes>& files) {
+      [](nb::handle arrays, bool mapped, const std::vector<nb::bytes>& files,
+         const std::string& fingerprint) {
         return SourceHandle{make_array_source(to_native(arrays),
                                               mapped ? Needs::blocking : Needs::compute,
-                                              MappedFiles(paths_from(files)))};
+                                              MappedFiles(paths_from(files)), fingerprint)};
       },
-      nb::arg("arrays"), nb::arg("mapped"), nb::arg("files"));
+      nb::arg("arrays"), nb::arg("mapped"), nb::arg("files"), nb::arg("fingerprint"));
 });
 
 }  // namespace

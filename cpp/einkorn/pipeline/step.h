@@ -36,6 +36,7 @@ struct Step {
   // In a random-access dataset None means "dropped". In a stream it is a value like any other.
   bool in_stream = false;
   bool takes_none = false;  // Otherwise a None passes by the op.
+  bool by_place = false;    // Its index is the item's place, from make_placed_stream.
   std::string order{};      // What saved states record of it, if anything.
   Element recipe{};         // What the host needs to make the step again in another process.
 };

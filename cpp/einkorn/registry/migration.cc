@@ -21,9 +21,12 @@ void migrate_stage_from_version_1(Dict& stage, const NodePtr& parent) {
   if (name == "repeat") add_old_values(stage, {{"reseed_each_epoch", !is_stream}});
   if (name == "split") add_old_values(stage, {{"reseed_each_epoch", false}});
   if (name == "patches") add_old_values(stage, {{"sweeps", 1}});
+  if (name == "parquet") add_old_values(stage, {{"partition_columns", false}});
 }
 
 void migrate_part_from_version_1(std::string_view name, Dict& parameters) {
+  if (name == "ParquetDataSource") add_old_values(parameters, {{"partition_columns", false}});
+  if (name == "TFDSDataSource") add_old_values(parameters, {{"raw_features", true}});
   if (name == "DecodeImage") {
     add_old_values(parameters, {{"orient", false}, {"strict", false}, {"dtype", "uint8"}});
   }

@@ -53,6 +53,7 @@ class GroupedSource final : public Source, public HasBlocks {
   Needs needs() const override { return records_->needs(); }
   std::int64_t size() const override { return records_->size(); }
   std::string locate(std::int64_t record) const override { return records_->locate(record); }
+  std::string fingerprint() const override { return records_->fingerprint(); }
   bool wants_long_runs() const override { return records_->wants_long_runs(); }
   std::shared_ptr<const void> enter() const override { return records_->enter(); }
   void read(std::span<RecordRead> reads) const override { records_->read(reads); }

@@ -12,6 +12,7 @@
 #include "einkorn/base/threads.h"
 #include "einkorn/record/array_record_options.h"
 #include "einkorn/record/array_record_reader.h"
+#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/pattern.h"
@@ -33,7 +34,7 @@ class ArrayRecordSource final : public Source {
     const auto add = [&](const Location& location, std::int64_t skip, std::int64_t count) {
       auto& reader = readers[location.describe()];
       if (!reader) reader = std::make_shared<ArrayRecordReader>(location);
-      parts_.push_back({reader, skip, count});
+      parts_.push_back({reader, skip, count, count != uncounted});
       if (location.store->may_block()) needs_ = Needs::blocking;
       is_remote_ |= location.store->is_remote();
     };
@@ -83,6 +84,14 @@ class ArrayRecordSource final : public Source {
 
   bool wants_long_runs() const override { return is_remote_; }
 
+  std::string fingerprint() const override {
+    std::vector<FilePart> files;
+    for (const Part& part : parts_) {
+      if (part.count > 0) files.push_back({&part.reader->file(), part.skip, part.has_range});
+    }
+    return fingerprint_of_files(files);
+  }
+
   std::string locate(std::int64_t record) const override {
     const std::size_t part = part_holding(starts_, record);
     return fmt::format("record {} of {}", record - starts_[part] + parts_[part].skip,
@@ -96,6 +105,7 @@ class ArrayRecordSource final : public Source {
     std::shared_ptr<ArrayRecordReader> reader;
     std::int64_t skip;
     std::int64_t count;
+    bool has_range;
   };
 
   class Delivery final : public ArrayRecordReader::Receiver {

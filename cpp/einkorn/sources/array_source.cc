@@ -43,8 +43,11 @@ void prefetch_rows(const Element& row) {
 
 class ArraySource final : public Source {
  public:
-  ArraySource(Element arrays, Needs needs, MappedFiles files)
-      : arrays_(std::move(arrays)), needs_(needs), files_(std::move(files)) {
+  ArraySource(Element arrays, Needs needs, MappedFiles files, std::string fingerprint)
+      : arrays_(std::move(arrays)),
+        needs_(needs),
+        files_(std::move(files)),
+        fingerprint_(std::move(fingerprint)) {
     try {
       rows_ = count_rows(arrays_);
     } catch (const Error& error) {
@@ -58,6 +61,7 @@ class ArraySource final : public Source {
   std::string name() const override { return "ArrayDataSource"; }
   Needs needs() const override { return needs_; }
   std::int64_t size() const override { return rows_; }
+  std::string fingerprint() const override { return fingerprint_; }
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
 
   void read(std::span<RecordRead> reads) const override {
@@ -78,14 +82,17 @@ class ArraySource final : public Source {
   Element arrays_;
   Needs needs_;
   MappedFiles files_;
+  std::string fingerprint_;
   std::int64_t rows_ = 0;
   bool cheap_to_copy_ = false;
 };
 
 }  // namespace
 
-SourcePtr make_array_source(Element arrays, Needs needs, MappedFiles files) {
-  return std::make_shared<ArraySource>(std::move(arrays), needs, std::move(files));
+SourcePtr make_array_source(Element arrays, Needs needs, MappedFiles files,
+                            std::string fingerprint) {
+  return std::make_shared<ArraySource>(std::move(arrays), needs, std::move(files),
+                                       std::move(fingerprint));
 }
 
 }  // namespace einkorn

@@ -36,6 +36,7 @@ class ChunkedArray {
                                     shape_[axis]);
   }
 
+  bool is_stored() const { return array_.driver->kvstore().has_value(); }
   // Whether each read takes a round trip.
   bool is_remote() const { return is_remote_; }
 

@@ -7,6 +7,7 @@
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/stack.h"
 #include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/waiting.h"
 
@@ -46,6 +47,7 @@ class ChunkedRowsSource final : public Source, public HasBlocks {
   Needs needs() const override { return is_native(spec_.form) ? Needs::blocking : Needs::host; }
   std::int64_t size() const override { return spec_.arrays[0].shape()[0]; }
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
+  std::string fingerprint() const override { return fingerprint_of_arrays(spec_.arrays); }
   bool wants_long_runs() const override {
     return std::ranges::any_of(spec_.arrays, &ChunkedArray::is_remote);
   }

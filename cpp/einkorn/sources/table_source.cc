@@ -136,6 +136,7 @@ class TableSource final : public Source {
   std::int64_t size() const override {
     return spec_.rows ? spec_.rows->shape.count() : spec_.table.starts.back();
   }
+  std::string fingerprint() const override { return spec_.fingerprint; }
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
 
   void read(std::span<RecordRead> reads) const override {
@@ -174,6 +175,7 @@ class RowGroupsSource final : public Source,
   std::string name() const override { return spec_.name; }
   Needs needs() const override { return spec_.needs; }
   std::int64_t size() const override { return starts_.back(); }
+  std::string fingerprint() const override { return spec_.fingerprint; }
   bool wants_long_runs() const override { return spec_.is_remote; }
   bool is_remote() const override { return spec_.is_remote; }
   std::vector<std::int64_t> block_starts() const override { return starts_; }

@@ -35,6 +35,7 @@ struct TableSpec {
   // If given, the row of each record, as int64.
   std::optional<Tensor> rows;
   MappedFiles files{};
+  std::string fingerprint{};
 };
 SourcePtr make_table_source(TableSpec spec);
 
@@ -52,6 +53,7 @@ struct RowGroupsSpec {
   Needs needs = Needs::blocking;
   // Whether loads mostly wait for a network, so that several should run at once.
   bool is_remote = false;
+  std::string fingerprint{};
 };
 SourcePtr make_row_groups_source(RowGroupsSpec spec);
 

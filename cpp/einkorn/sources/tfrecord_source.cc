@@ -8,6 +8,7 @@
 #include "einkorn/record/tfrecord.h"
 #include "einkorn/record/tfrecord_index.h"
 #include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/pattern.h"
@@ -38,7 +39,7 @@ class TFRecordSource final : public Source {
     const auto add = [&](const Location& location, std::optional<RecordFiles::Range> range) {
       auto& file = files[location.describe()];
       if (!file) file = std::make_shared<IndexedFile>(location, std::ssize(parts_));
-      parts_.push_back({file, range});
+      parts_.push_back({file, range, range.has_value()});
       is_remote_ |= file->file.is_remote();
     };
     for (const auto& [path, range] : spec.files) {
@@ -65,6 +66,14 @@ class TFRecordSource final : public Source {
   Needs needs() const override { return Needs::blocking; }
   std::int64_t size() const override { return starts_.back(); }
   bool wants_long_runs() const override { return is_remote_; }
+
+  std::string fingerprint() const override {
+    std::vector<FilePart> files;
+    for (const auto& [file, range, is_late] : parts_) {
+      if (range->end > range->begin) files.push_back({&file->file, range->begin, is_late});
+    }
+    return fingerprint_of_files(files);
+  }
 
   std::string locate(std::int64_t record) const override {
     const std::size_t part = part_holding(starts_, record);
@@ -99,6 +108,7 @@ class TFRecordSource final : public Source {
   struct Part {
     std::shared_ptr<IndexedFile> file;
     std::optional<RecordFiles::Range> range;
+    bool is_late;
   };
 
   // Bytes of one file that are read at once.
@@ -128,6 +138,8 @@ class TFRecordSource final : public Source {
     check_interrupt();
     try {
       part.range = {0, std::ssize(offsets_of(*part.file)) - 1};
+      // So that a state takes no requests.
+      part.file->file.fingerprint();
     } catch (const Error& error) {
       throw_error(error.kind(), fmt::format("cannot open {}: {}",
                                             part.file->file.location().describe(), error.what()));

@@ -2,6 +2,7 @@
 
 #include "einkorn/record/tfrecord.h"
 #include "einkorn/record/tfrecord_scanner.h"
+#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/tfrecord_source.h"
 #include "einkorn/store/pattern.h"
 
@@ -47,7 +48,10 @@ class TFRecordStream final : public Stream {
   }
 
   void start() override {}
-  void close() override { move_to(file_, offset_); }
+  void close() override {
+    scanner_.reset();
+    pinned_.reset();
+  }
 
  private:
   // The offset once the rest of a file has been given up.
@@ -55,7 +59,7 @@ class TFRecordStream final : public Stream {
 
   void move_to(std::int64_t file, std::int64_t offset) {
     scanner_.reset();
-    pinned_.reset();
+    if (file != file_) pinned_.reset();
     file_ = file;
     offset_ = offset;
   }
@@ -99,9 +103,16 @@ class TFRecordStream final : public Stream {
   Tally tally_;
   std::int64_t file_ = 0;
   std::int64_t offset_ = 0;
-  std::shared_ptr<const PinnedFile> pinned_;  // So that a second try reads the same version.
+  std::shared_ptr<const PinnedFile> pinned_;  // So that it goes on in the same version.
   std::unique_ptr<tfrecord::Scanner> scanner_;
 };
+
+std::string fingerprint_of_ends(const std::vector<Location>& files) {
+  if (files.empty()) return {};
+  const PinnedFile first(files.front());
+  const PinnedFile last(files.back());
+  return fingerprint_of_files(std::vector<FilePart>{{&first}, {files.size() > 1 ? &last : &first}});
+}
 
 }  // namespace
 
@@ -125,7 +136,8 @@ StreamStagePtr tfrecord_stream_stage(const TFRecordStreamSpec& spec) {
       [files](const StreamContext& context) {
         return std::make_unique<TFRecordStream>(files, context);
       },
-      StreamTraits{.read_options = {}});
+      StreamTraits{.read_options = {}},
+      [files](std::vector<std::string>& found) { found.push_back(fingerprint_of_ends(*files)); });
 }
 
 }  // namespace einkorn

@@ -1,5 +1,6 @@
 // The stream stages.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -17,6 +18,7 @@
 #include "einkorn/pipeline/stream/combine_streams.h"
 #include "einkorn/pipeline/stream/epoch_streams.h"
 #include "einkorn/pipeline/stream/interleave_stream.h"
+#include "einkorn/pipeline/stream/placed_stream.h"
 #include "einkorn/pipeline/stream/planner.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 #include "einkorn/pipeline/stream/stride_stream.h"
@@ -55,16 +57,21 @@ StreamPtr open_interleaved(nb::handle input, std::int64_t buffer_size,
   return keep_while_open(std::move(stream), input, context);
 }
 
+// With `shard`, the inputs are that (index, count) of all, and their elements get places.
 StreamHandle interleave(nb::handle owner, std::int64_t inputs, std::int64_t cycle_length,
                         std::int64_t opened_ahead, std::int64_t buffer_size,
-                        const std::vector<StreamHandle>& known_inputs, bool may_have_seeds) {
-  const auto open = [make = Reference(owner, "_make_input"), buffer_size](
+                        const std::vector<StreamHandle>& known_inputs, bool may_have_seeds,
+                        std::optional<std::pair<std::int64_t, std::int64_t>> shard) {
+  const auto open = [make = Reference(owner, "_make_input"), buffer_size, shard](
                         std::int64_t input, const StreamContext& context) {
-    return in_python([&] {
+    StreamPtr stream = in_python([&] {
       const nb::tuple salts = reseeding_to_python(context.reseeding());
       return open_interleaved(call(make.get(), {nb::int_(input).ptr(), salts.ptr()}), buffer_size,
                               context);
     });
+    if (!shard) return stream;
+    return make_placed_stream(std::move(stream),
+                              static_cast<std::uint64_t>(shard->first + input * shard->second));
   };
   return {interleave_stage({open, inputs, cycle_length, opened_ahead, may_have_seeds},
                            stages_of(known_inputs))};
@@ -124,6 +131,11 @@ const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
   module.def("step_stream", [](const StreamHandle& parent, const StepHandle& step) {
     return StreamHandle{step_stage(parent.stage, *step.step)};
   });
+  module.def("placed_step_stream", [](const StreamHandle& parent, const StepHandle& handle) {
+    Step step = *handle.step;
+    step.by_place = true;
+    return StreamHandle{step_stage(parent.stage, std::move(step))};
+  });
   module.def("local_step_stream", [](const StreamHandle& parent, const StepHandle& step) {
     return StreamHandle{local_step_stage(parent.stage, *step.step)};
   });
@@ -152,7 +164,9 @@ const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
     return StreamHandle{zip_stage(stages_of(parents), strict)};
   });
   module.def("user_stream", user_stream);
-  module.def("interleave_stream", interleave);
+  module.def("interleave_stream", interleave, "owner"_a, "inputs"_a, "cycle_length"_a,
+             "opened_ahead"_a, "buffer_size"_a, "known_inputs"_a, "may_have_seeds"_a,
+             "shard"_a.none());
   module.attr("most_described_inputs") = most_described_inputs;
   bind_packing(module);
   bind_prefetching(module);

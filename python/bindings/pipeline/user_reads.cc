@@ -50,6 +50,11 @@ class PythonReader {
     return in_python([&] { return wrap(call_method(reader_.get(), "enter")); });
   }
 
+  std::string fingerprint() const {
+    return in_python(
+        [&] { return nb::cast<std::string>(call_method(reader_.get(), "fingerprint")); });
+  }
+
   const std::string name;
   const std::int64_t size;
   const bool takes_runs;
@@ -79,6 +84,7 @@ class PythonSource final : public Source {
   std::string name() const override { return reader_.name; }
   Needs needs() const override { return Needs::host; }
   std::int64_t size() const override { return reader_.size; }
+  std::string fingerprint() const override { return reader_.fingerprint(); }
   bool wants_long_runs() const override { return reader_.takes_runs; }
   std::string locate(std::int64_t record) const override {
     return fmt::format("record {} of {}", record, reader_.name);

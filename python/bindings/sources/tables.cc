@@ -8,6 +8,7 @@
 #include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/paths.h"
+#include "bindings/pipeline/reference.h"
 #include "einkorn/sources/table_source.h"
 
 namespace einkorn::python {
@@ -55,8 +56,9 @@ Table import_table(nb::handle rows) {
 }
 
 SourceHandle table_source(const std::string& name, nb::handle rows, nb::handle indices,
-                          const std::vector<nb::bytes>& files) {
-  TableSpec spec{name, import_table(rows), std::nullopt, MappedFiles(paths_from(files))};
+                          const std::vector<nb::bytes>& files, const std::string& fingerprint) {
+  TableSpec spec{name, import_table(rows), std::nullopt, MappedFiles(paths_from(files)),
+                 fingerprint};
   if (!indices.is_none()) spec.rows = to_native(indices).as_tensor();
   return {make_table_source(std::move(spec))};
 }
@@ -64,9 +66,10 @@ SourceHandle table_source(const std::string& name, nb::handle rows, nb::handle i
 SourceHandle row_groups_source(
     const std::string& name,
     const std::vector<std::pair<nb::bytes, std::vector<std::int64_t>>>& files, nb::handle load,
-    std::size_t cache_bytes, bool makes_objects, bool is_remote) {
+    std::size_t cache_bytes, bool makes_objects, bool is_remote, const std::string& fingerprint) {
   RowGroupsSpec spec{name, {}, {}, cache_bytes, makes_objects ? Needs::host : Needs::blocking};
   spec.is_remote = is_remote;
+  spec.fingerprint = fingerprint;
   for (const auto& [path, sizes] : files) spec.files.push_back({path_from(path), sizes});
   spec.load = [function = share(load)](std::size_t file, std::size_t group) {
     return in_python([&] {
@@ -76,10 +79,22 @@ SourceHandle row_groups_source(
   return {make_row_groups_source(std::move(spec))};
 }
 
+// For a stream whose files are opened in Python. `find` is held weakly.
+StreamHandle fingerprinted_stream(const StreamHandle& parent, nb::handle find) {
+  const StreamStagePtr& stage = parent.stage;
+  return {make_stream_stage(
+      {stage}, "", [stage](const StreamContext& context) { return stage->open(context); },
+      stage->traits(),
+      [function = Reference(find)](std::vector<std::string>& found) {
+        found.push_back(in_python([&] { return nb::cast<std::string>(call(function.get(), {})); }));
+      })};
+}
+
 const Bindings table_bindings(Layer::sources, [](nb::module_& module) {
   module.def("table_source", table_source, nb::arg("name"), nb::arg("rows"),
-             nb::arg("indices").none(), nb::arg("files"));
+             nb::arg("indices").none(), nb::arg("files"), nb::arg("fingerprint"));
   module.def("row_groups_source", row_groups_source);
+  module.def("fingerprinted_stream", fingerprinted_stream);
   module.def("row_groups_stream",
              [](const StreamHandle& rows, const std::vector<std::int64_t>& sizes) {
                return StreamHandle{row_groups_stream_stage(rows.stage, sizes)};

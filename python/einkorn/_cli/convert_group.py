@@ -71,7 +71,8 @@ def plan(conversion: Conversion, source: ts.Group) -> None:
     ranks = {1, *(array.rank for array in arrays.values())}
     if any(len(sizes) not in ranks for sizes in (arguments.chunks, arguments.shards) if sizes):
         raise UsageError("no array has as many dimensions as --chunks or --shards has sizes")
-    groups, axes, in_ome = [path for path in nodes if path not in arrays], {}, set[str]()
+    groups, in_ome = [path for path in nodes if path not in arrays], set[str]()
+    axes: dict[str, Any] = {}
     for path in groups:
         is_inside = "".join(path[:-1].rpartition("/")[:2]) in in_ome
         own = _add_group(conversion, nodes[path], path, is_inside)

@@ -63,7 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
     if isinstance(found, ts.TensorStore | ts.Group):
         unit = "chunks"
         arrays = arrays_in(found) if isinstance(found, ts.Group) else [("", found)]
-        if finding.is_whole_volume(arguments.inputs[0], found):
+        if isinstance(found, ts.TensorStore) and finding.is_whole_volume(
+            arguments.inputs[0], found
+        ):
             arrays = [("", scale) for scale in finding.scales_of(found)]
         _check_consolidated(found, findings)
         for name, array in arrays:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core
+from einkorn._dataset import prefetch, stream_stages
 from einkorn._dataset.graph import walk
 from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.iterator import DatasetIterator, NativeIterator
@@ -17,6 +20,20 @@ from einkorn.errors import InvalidArgumentError, UnsupportedError
 from einkorn.sharding import ShardOptions
 
 _DEFAULT_READ_OPTIONS = ReadOptions()
+_BY_PLACE = "draws_by_place"
+_COUNTERS = ("index_for_rng", "counter", "count_elements_read")
+# No two of their outputs come from one input.
+_KEEP_PLACES = (
+    stream_stages.StepIterDataset,
+    stream_stages.BatchIterDataset,
+    stream_stages.LimitIterDataset,
+    stream_stages.SeedIterDataset,
+    stream_stages.WithOptionsIterDataset,
+    prefetch.ThreadPrefetchIterDataset,
+    prefetch.MultithreadPrefetchIterDataset,
+    prefetch.ProcessPrefetchIterDataset,
+    prefetch.RayPrefetchIterDataset,
+)
 
 
 class ElasticIterator(DatasetIterator[Any]):
@@ -24,7 +41,8 @@ class ElasticIterator(DatasetIterator[Any]):
 
     On a `MapDataset`, every host has the same state, which restores on any number of hosts and with
     any global batch size. On an interleave, each host takes a share of the inputs, and
-    `get_shard_states` gives their positions.
+    `get_shard_states` gives their positions. A `random_map` after it draws by an element's place in
+    its input, on any host. Without `draws_by_place`, it counts the host's elements as in Grain.
 
     >>> import einkorn as ek
     >>> records = ek.MapDataset.range(12)
@@ -45,6 +63,7 @@ class ElasticIterator(DatasetIterator[Any]):
         *,
         read_options: ReadOptions = _DEFAULT_READ_OPTIONS,
         multiprocessing_options: MultiprocessingOptions | None = None,
+        draws_by_place: bool = True,
     ) -> None:
         if global_batch_size < 1 or global_batch_size % shard_options.shard_count:
             raise InvalidArgumentError(
@@ -60,9 +79,11 @@ class ElasticIterator(DatasetIterator[Any]):
         if self._is_map and _core.stage_filters(lower_map(ds, [])):
             raise InvalidArgumentError("ElasticIterator does not support `filter` transformation.")
         self._start = 0
-        super().__init__(self._open())
+        self._map_stamp: Any = None
+        self._wants_places = self._has_places = draws_by_place and len(_drawing_stages(ds)) > 1
+        super().__init__(self._open(self._has_places))
 
-    def _open(self) -> NativeIterator[Any]:
+    def _open(self, has_places: bool = False) -> NativeIterator[Any]:
         index, count = self._shard_options.shard_index, self._shard_options.shard_count
         size = self._global_batch_size // count
         if self._is_map:
@@ -77,7 +98,13 @@ class ElasticIterator(DatasetIterator[Any]):
                 .to_iter_dataset(options)
             )
         else:
-            batches = sliced(self._whole, slice(index, None, count)).batch(size)
+            share = sliced(self._whole, slice(index, None, count))
+            if has_places:
+                interleave, *random_maps = _drawing_stages(share)
+                interleave._placed_shard = index, count
+                for stage in random_maps:
+                    stage._draws_by_place = True
+            batches = share.batch(size)
         return NativeIterator(batches.mp_prefetch(self._workers))
 
     @property
@@ -99,14 +126,16 @@ class ElasticIterator(DatasetIterator[Any]):
     def get_state(self) -> dict[str, Any]:
         state = self.base_iterator.get_state()
         if not self._is_map:
-            return state
+            return {**state, _BY_PLACE: True} if self._has_places else state
+        if self._map_stamp is None:
+            _, self._map_stamp = _first_state(self._whole)
         position = self._start + state["next_index"] * self._global_batch_size
-        return {"global_next_index": position, "einkorn": _first_state(self._whole)[1]}
+        return {"global_next_index": position, "einkorn": copy.deepcopy(self._map_stamp)}
 
     def set_state(self, state: dict[str, Any], check: bool = True) -> None:
         """Moves to a saved position. A state that does not fit is refused, and changes nothing."""
         if not self._is_map:
-            self._parent.set_state(state, check)
+            self._set_stream_state(state, check)
             return
         position = state.get("global_next_index") if isinstance(state, dict) else None
         if position is None or not hasattr(position, "__index__") or position < 0:
@@ -120,10 +149,29 @@ class ElasticIterator(DatasetIterator[Any]):
         self._start = int(position)
         self._parents = (self._open(),)
 
+    def _set_stream_state(self, state: Any, check: bool) -> None:
+        """The draws go on as they went before the state, which may be Grain's."""
+        has_places = isinstance(state, dict) and _BY_PLACE in state
+        if has_places:
+            state = {key: value for key, value in state.items() if key != _BY_PLACE}
+        if has_places == self._has_places:
+            self._parent.set_state(state, check)
+            return
+        if has_places and not self._wants_places:
+            raise InvalidArgumentError(
+                "set_state: the state is from another pipeline, which draws by place after its "
+                "interleave"
+            )
+        other = self._open(has_places)
+        other.set_state(state, check)
+        earlier, self._parents, self._has_places = self._parent, (other,), has_places
+        earlier.close()
+
     def get_shard_states(self) -> dict[int, dict[str, Any]]:
         """Returns the position of each of this host's inputs, by its number among all of them."""
         inputs = self._own_inputs("get_shard_states")
-        state = _interleave_state(self.get_state())
+        *later, state = _down_to_interleave(self.get_state())
+        counts = [stage[key] for stage in later for key in _COUNTERS if key in stage]
         known = {int(k): (saved is None, saved) for k, saved in state["future_states"].items()}
         slots = zip(state["exhausted"], state["iterators_in_use_states"], strict=True)
         known.update(zip(state["iterators_in_use_indices"], slots, strict=True))
@@ -132,10 +180,13 @@ class ElasticIterator(DatasetIterator[Any]):
         for place, (number, dataset) in enumerate(inputs.items()):
             ended, saved = known.get(place, (place < state["next_index_in_datasets"], None))
             start, stamp = _first_state(dataset)
+            own = {"pipeline": whole_stamp, "input": stamp, "counts": counts}
+            if self._has_places and saved is not None:
+                saved, own["next_place"] = saved["parent"], saved["next_place"]
             states[number] = {
                 "exhausted": int(ended),
                 "state": start if saved is None else saved,
-                "einkorn": {"pipeline": whole_stamp, "input": stamp},
+                "einkorn": own,
             }
         return states
 
@@ -153,12 +204,11 @@ class ElasticIterator(DatasetIterator[Any]):
         if check and numbers and "einkorn" in (first := given[numbers[0]]):
             start, _ = _first_state(self._whole)
             _try_state(self._whole, {**start, "einkorn": first["einkorn"].get("pipeline")}, check)
-        state = self.get_state()
-        inner = _interleave_state(state)
+        state = self.get_state() | ({_BY_PLACE: True} if self._wants_places else {})
+        *later, inner = _down_to_interleave(state)
+        _carry_counts(later, given.values())
         slots = len(inner["exhausted"])
-        states = [
-            None if given[number]["exhausted"] else given[number]["state"] for number in numbers
-        ]
+        states = [self._input_state(given[number]) for number in numbers]
         inner.update(
             next_index_in_cycle=0,
             next_index_in_datasets=slots,
@@ -168,6 +218,12 @@ class ElasticIterator(DatasetIterator[Any]):
             future_states={str(place): states[place] for place in range(slots, len(states))},
         )
         self.set_state(state)
+
+    def _input_state(self, saved: dict[str, Any]) -> dict[str, Any] | None:
+        state: dict[str, Any] = saved["state"]
+        if self._wants_places:
+            state = {"parent": state, "next_place": saved.get("einkorn", {}).get("next_place", 0)}
+        return None if saved["exhausted"] else state
 
     def _own_inputs(self, method: str) -> dict[int, Any]:
         found = [node for node in walk(self._whole) if isinstance(node, InterleaveIterDataset)]
@@ -180,6 +236,27 @@ class ElasticIterator(DatasetIterator[Any]):
             self._shard_options.shard_index, len(datasets), self._shard_options.shard_count
         )
         return {number: datasets[number] for number in numbers}
+
+
+def _drawing_stages(dataset: Any) -> list[Any]:
+    """The stream's interleave, and the random maps after it which its elements' places reach."""
+    reached: list[Any] = []
+    while len(getattr(dataset, "_parents", ())) == 1:
+        if type(dataset) not in _KEEP_PLACES:
+            reached.clear()
+        elif type(dataset) is stream_stages.StepIterDataset and dataset._step.kind == "random_map":
+            reached.append(dataset)
+        dataset = dataset._parent
+    return [dataset, *reached] if isinstance(dataset, InterleaveIterDataset) else []
+
+
+def _carry_counts(stages: list[dict[str, Any]], shard_states: Iterable[dict[str, Any]]) -> None:
+    """Each stage that counts its elements goes on from the highest count of the earlier hosts."""
+    counters = [(stage, key) for stage in stages for key in _COUNTERS if key in stage]
+    saved = (state.get("einkorn", {}).get("counts") for state in shard_states)
+    fitting = [counts for counts in saved if counts and len(counts) == len(counters)]
+    for (stage, key), counts in zip(counters, zip(*fitting, strict=True), strict=False):
+        stage[key] = max(counts)
 
 
 def _open_trial(dataset: Any) -> NativeIterator[Any]:
@@ -219,15 +296,14 @@ def _check_shard_state(number: int, saved: Any, dataset: Any, check: bool) -> No
         raise InvalidArgumentError(f"set_shard_states: input {number}: {error}") from None
 
 
-def _interleave_state(state: dict[str, Any]) -> dict[str, Any]:
+def _down_to_interleave(state: dict[str, Any]) -> list[dict[str, Any]]:
+    """The states of the stages after the interleave, from the last, and then its own."""
+    states = [state]
     while "future_states" not in state:
-        if (
-            not {"index_for_rng", "counter", "count_elements_read"} & set(state)
-            or "next_row" in state
-        ):
+        if not set(_COUNTERS) & set(state) or "next_row" in state:
             raise UnsupportedError(
                 "the inputs' positions are not the whole state, since a later stage "
                 f"holds elements: {sorted(state)}"
             )
-        state = state["parent"]
-    return state
+        states.append(state := state["parent"])
+    return states

@@ -6,15 +6,16 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from einkorn import _core
+from einkorn import _core, errors
 from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.stream_source import StreamSource
 from einkorn._dataset.stream_stages import lower_stream
 from einkorn._extras import import_extra
+from einkorn._fingerprints import joined
 from einkorn._paths import Path, list_paths, pin_paths
 from einkorn.sources._parquet import ParquetDataSource
-from einkorn.sources._parquet_paths import Found, find_parquet, one_for_each_file
+from einkorn.sources._parquet_paths import Found, find_parquet, one_for_each_file, open_found
 
 _INTERLEAVED_FILES = 16
 _READ_AHEAD_BYTES = 256 << 20
@@ -105,7 +106,8 @@ class ParquetIterDataset(StreamSource[dict[str, Any]]):
         if len(self._paths) > 1:
             files: Any = _EachFile(self)
             kept.append(turns := InterleaveIterDataset[Any](files, cycle_length=_INTERLEAVED_FILES))
-            return lower_stream(turns, kept)
+            kept.append(fingerprint := files.fingerprint)
+            return _core.fingerprinted_stream(lower_stream(turns, kept), fingerprint)
         source = _ParquetRows(
             self._paths[0],
             self._columns,
@@ -127,6 +129,17 @@ class _EachFile:
 
     def __len__(self) -> int:
         return len(self._state["_paths"])
+
+    def fingerprint(self) -> str:
+        """Of the first and the last. A job that cannot read them must still save its state."""
+        paths = self._state["_paths"]
+        ends = open_found(_ParquetRows._name, [paths[0], paths[-1]], self._state["_filesystem"])
+        try:
+            for file in ends:
+                file.read_footer(self._state["_options"])
+        except errors.Error:
+            return ""
+        return joined(file.fingerprint for file in ends)
 
     def __getitem__(self, number: int) -> ParquetIterDataset:
         one = ParquetIterDataset.__new__(ParquetIterDataset)

@@ -40,6 +40,9 @@ class InterleaveIterDataset(NativeIterDataset[T]):
     'abbcbc'
     """
 
+    # Set by ElasticIterator, to the (index, count) of the slice that it has taken.
+    _placed_shard: tuple[int, int] | None = None
+
     def __init__(
         self,
         datasets: Sequence[Any],
@@ -87,6 +90,7 @@ class InterleaveIterDataset(NativeIterDataset[T]):
             self._buffer_size,
             [lower_stream(dataset, kept) for dataset in described],
             may_have_seeds,
+            self._placed_shard,
         )
 
     def _arguments(self) -> str:

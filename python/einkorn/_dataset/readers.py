@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from einkorn import _core
+from einkorn._fingerprints import fingerprint_of, require_same
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.sources._native import NativeSource
 
@@ -24,6 +25,7 @@ class Reader:
         self.target = target
         self.size = size
         self.name = type(target).__name__
+        self.fingerprint: Callable[[], str] = str
         self.get_one = target.__getitem__
         self.get_many: Callable[[list[int]], list[Any]] | None = None
         if many is not None and _defined_with_getitem(type(target), many):
@@ -99,7 +101,7 @@ def check_source(source: Any) -> None:
 
 
 def lower_source(dataset: Any, kept: list[Any]) -> _core.Source:
-    """The dataset keeps its source's length, so that its copy in a worker has the same order."""
+    """The dataset keeps its source's length and fingerprint, for its copies in workers."""
     source = dataset._source
     if isinstance(source, NativeSource) and _reads_natively(type(source)):
         return source._native
@@ -110,6 +112,11 @@ def lower_source(dataset: Any, kept: list[Any]) -> _core.Source:
     if "_source_length" not in vars(dataset):
         dataset._source_length = len(source)
     kept.append(reader := Reader(source, dataset._source_length, "__getitems__"))
+    found = fingerprint_of(source)
+    require_same(
+        known := vars(dataset).setdefault("_source_fingerprint", found), found, reader.name
+    )
+    reader.fingerprint = source._fingerprint if isinstance(source, NativeSource) else lambda: known
     return _core.python_source(reader)
 
 

@@ -90,6 +90,9 @@ class PrefetchIterDataset(NativeIterDataset[T]):
 
 
 class StepIterDataset(NativeIterDataset[T]):
+    # Set by ElasticIterator, on a random map.
+    _draws_by_place = False
+
     def __init__(self, parent: Dataset, step: Step, *, in_loader: bool = False) -> None:
         super().__init__(parent)
         if not in_loader:
@@ -97,7 +100,8 @@ class StepIterDataset(NativeIterDataset[T]):
         self._step = step
 
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
-        return _core.step_stream(self._lower_parent(kept), self._step.lower())
+        make = _core.placed_step_stream if self._draws_by_place else _core.step_stream
+        return make(self._lower_parent(kept), self._step.lower())
 
     def __str__(self) -> str:
         return self._step.dataset_name("IterDataset")

@@ -18,6 +18,7 @@ from einkorn._loader.operations import (
     RandomMapOperation,
     apply_operation,
 )
+from einkorn._loader.replay import REPLAYS, ReplayError, without_replays
 from einkorn._loader.sampled import SampledMapDataset
 from einkorn._options import MultiprocessingOptions, ReadOptions
 from einkorn.errors import InvalidArgumentError, UnsupportedError
@@ -157,7 +158,7 @@ class DataLoaderIterator(Checkpointable, Iterator[Any]):
                 "worker_count": 0,
                 "sampler": repr(self._loader._sampler),
                 "data_source": str(type(source)) if plain else repr(source),
-                "einkorn": state["einkorn"],
+                **_beyond_grains(state),
             }
         return json.dumps(state, indent=4).encode()
 
@@ -170,9 +171,14 @@ class DataLoaderIterator(Checkpointable, Iterator[Any]):
                 f"set_state: the state is cut or is not JSON: {error}"
             ) from None
         if isinstance(fields, dict) and "last_seen_indices" in fields:
-            stamp = {"einkorn": fields["einkorn"]} if "einkorn" in fields else {}
-            fields = {"next_index": self._records_seen(fields), **stamp}
-        self._iterator.set_state(fields, check and self._validates)
+            fields = {"next_index": self._records_seen(fields), **_beyond_grains(fields)}
+        check = check and self._validates
+        try:
+            self._iterator.set_state(fields, check)
+        except ReplayError:
+            if check:
+                raise
+            self._iterator.set_state(without_replays(fields), check)
 
     def _records_seen(self, fields: dict[str, Any]) -> int:
         if fields.get("version") != _STATE_VERSION:
@@ -215,6 +221,10 @@ class DataLoaderIterator(Checkpointable, Iterator[Any]):
 
     def __str__(self) -> str:
         return f"PyGrainDatasetIterator(state={self.get_state().decode()})"
+
+
+def _beyond_grains(state: dict[str, Any]) -> dict[str, Any]:
+    return {key: state[key] for key in (REPLAYS, "einkorn") if key in state}
 
 
 def load(

@@ -8,10 +8,10 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from einkorn import _core, transforms
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import DatasetIterator, NativeIterator
+from einkorn._dataset.iterator import NativeIterator
 from einkorn._dataset.packing import plain_tree
 from einkorn._dataset.prefetch import GivenIterDataset
-from einkorn._dataset.steps import Step, kind_of, name_of
+from einkorn._dataset.steps import Step, kind_of
 from einkorn._dataset.stream_stages import (
     NativeIterDataset,
     PrefetchIterDataset,
@@ -19,6 +19,7 @@ from einkorn._dataset.stream_stages import (
     lower_user_stream,
 )
 from einkorn._dataset.user_stream import UserStream
+from einkorn._loader.replay import OperationIterator
 from einkorn._record import Record
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
@@ -153,39 +154,6 @@ class _PackAndBatchIterDataset(NativeIterDataset[Any]):
         )
 
 
-class _UserOperationIterator(DatasetIterator[Record[Any]]):
-    """Its state is its input's, so records that the operation holds back are not in it."""
-
-    def __init__(self, records: IterDataset[Any], operation: Operation) -> None:
-        super().__init__(NativeIterator(records))
-        self._operation = operation
-        self._stage_name = name_of(operation)
-        self._keeps_keys = _keys_survive(records)
-        self._outputs: Iterator[Record[Any]] | None = None
-
-    def __next__(self) -> Record[Any]:
-        if self._outputs is None:
-            records: Iterator[Record[Any]] = iter(self._parent._next_record, None)
-            if not self._keeps_keys:
-                records = map(_without_key, records)
-            self._outputs = iter(self._operation(records))
-        try:
-            return next(self._outputs)
-        except BaseException as error:
-            # A generator that has raised is over, and would end the data early.
-            if not isinstance(error, StopIteration):
-                self._outputs = None
-            raise
-
-    def get_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = self._parent.get_state()
-        return state
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        self._parent.set_state(state)
-        self._outputs = None
-
-
 class _UserOperationIterDataset(NativeIterDataset[Any]):
     def __init__(self, parent: IterDataset[Any], operation: Operation) -> None:
         super().__init__(parent)
@@ -193,11 +161,13 @@ class _UserOperationIterDataset(NativeIterDataset[Any]):
 
     def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
         parent, operation = self._parent, self._operation
-        return lower_user_stream(
-            lambda: UserStream(_UserOperationIterator(parent, operation), gives_records=True),
-            [self._lower_parent(kept)],
-            kept,
-        )
+
+        def open_stream() -> UserStream:
+            records = NativeIterator[Any](parent)
+            outputs = OperationIterator(records, operation, keeps_keys=_keys_survive(parent))
+            return UserStream(outputs, gives_records=True)
+
+        return lower_user_stream(open_stream, [self._lower_parent(kept)], kept)
 
 
 def apply_operation(records: IterDataset[Any], operation: Any) -> IterDataset[Any]:

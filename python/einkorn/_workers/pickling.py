@@ -17,6 +17,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from einkorn._fingerprints import fingerprint_of, require_same
 from einkorn._workers.exceptions import reduce_exception
 from einkorn._workers.transport import SMALLEST_SHARED, Parts
 from einkorn.errors import InvalidArgumentError, WorkerError
@@ -36,8 +37,12 @@ def _sent_class(number: int) -> type:
     return _sent_classes.get(number) or next(received)
 
 
-def _map_again(path: str, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.memmap:
-    return np.memmap(path, dtype, "r", offset, shape)
+def _map_again(
+    path: str, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fingerprint: str
+) -> np.memmap:
+    array = np.memmap(path, dtype, "r", offset, shape)
+    require_same(fingerprint, fingerprint_of(array), path)
+    return array
 
 
 def _reduce_mapped(array: np.memmap) -> tuple[Any, ...] | None:
@@ -54,7 +59,8 @@ def _reduce_mapped(array: np.memmap) -> tuple[Any, ...] | None:
     if not usable or array.filename is None or not os.path.exists(array.filename):
         return None
     offset = root.offset + array.ctypes.data - root.ctypes.data
-    return _map_again, (os.fspath(array.filename), offset, array.shape, array.dtype)
+    path = os.fspath(array.filename)
+    return _map_again, (path, offset, array.shape, array.dtype, fingerprint_of(array))
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core
+from einkorn._fingerprints import fingerprint_of, joined
 from einkorn.errors import InvalidArgumentError
 from einkorn.sources._chunked import is_chunked, lower_array
 from einkorn.sources._native import NativeSource
@@ -71,7 +72,15 @@ class ArrayDataSource(NativeSource):
         if chunked:
             return _core.chunked_rows_source(chunked, form, self._cache_bytes)
         mapped = any(isinstance(array, np.memmap) for array in self._named_arrays().values())
-        return _core.array_source(form, mapped, self._mapped_files())
+        # A pickle holds the values, so a copy that is not mapped has the same ones.
+        own = sorted(map(fingerprint_of, self._named_arrays().values()))
+        fingerprint = joined(own) or self._fingerprint()
+        return _core.array_source(form, mapped, self._mapped_files(), fingerprint)
+
+    def _fingerprint(self) -> str:
+        """A chunked array may change, and a copy then reads the same values as the original."""
+        is_stored = any(map(is_chunked, self._named_arrays().values()))
+        return "" if is_stored else super()._fingerprint()
 
     def __getitem__(self, record_key: int) -> Any:
         row = operator.index(record_key)

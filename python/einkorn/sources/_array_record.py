@@ -75,6 +75,7 @@ class ArrayRecordDataSource(NativeSource):
 
     def __exit__(self, *_: object) -> None:
         # Closes the files, unless an iterator is reading them. They open again on the next use.
+        self._fingerprint()
         self.__dict__.pop("_native", None)
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from einkorn import _core
 from einkorn._extras import import_extra
+from einkorn._fingerprints import fingerprint_of
 from einkorn.errors import WrongTypeError
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._native import NativeSource
@@ -77,7 +78,8 @@ class HuggingFaceDataSource(NativeSource):
 
     def _lower(self, rows: ArrowRows) -> _core.Source:
         files = [os.fsencode(file["filename"]) for file in self._dataset.cache_files]
-        return _core.table_source(_NAME, rows, _row_numbers(self._dataset), files)
+        fingerprint = fingerprint_of(self._dataset)
+        return _core.table_source(_NAME, rows, _row_numbers(self._dataset), files, fingerprint)
 
     def __repr__(self) -> str:
         return f"{_NAME}(columns={self._dataset.column_names}, rows={len(self._dataset)})"

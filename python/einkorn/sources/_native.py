@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core
+from einkorn._fingerprints import require_same
 from einkorn._native_object import NativeObject
 from einkorn.errors import ConflictError
 
@@ -26,7 +27,19 @@ class NativeSource(NativeObject, abc.ABC):
                 f"{type(self).__name__}: its data has changed since the source was made, from "
                 f"{known} records to {len(native)}"
             )
+        if fingerprint := vars(self).get("_found_fingerprint"):
+            require_same(fingerprint, native.fingerprint(), type(self).__name__)
         return native
+
+    def _fingerprint(self) -> str:
+        """That of the data which it found. From now on, it and its copies refuse other data."""
+        if "_native" in vars(self) and not vars(self).get("_found_fingerprint"):
+            self._found_fingerprint = self._native.fingerprint()
+        return str(vars(self).get("_found_fingerprint", ""))
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._fingerprint()
+        return super().__getstate__()
 
     def __len__(self) -> int:
         return len(self._native)

@@ -9,6 +9,7 @@ from typing import Any
 
 from einkorn import _core, errors
 from einkorn._extras import import_extra
+from einkorn._fingerprints import joined
 from einkorn._paths import Path, list_paths
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._native import NativeSource
@@ -174,8 +175,10 @@ class _RowGroups:
         names = [os.fsencode(file.name) for file in self._files]
         files = list(zip(names, self.sizes, strict=True))
         is_remote = any(file.is_remote for file in self._files)
+        sizes = zip(self._files, self.sizes, strict=True)
+        fingerprint = joined(file.fingerprint for file, groups in sizes if any(groups))
         return _core.row_groups_source(
-            self._user, files, self._load, cache_bytes, bool(self._foreign), is_remote
+            self._user, files, self._load, cache_bytes, bool(self._foreign), is_remote, fingerprint
         )
 
 

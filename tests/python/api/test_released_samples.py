@@ -4,6 +4,8 @@ import json
 import pathlib
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import released_cases, saved_cases
 from support.released_cases import digest, outcomes_of
@@ -49,7 +51,7 @@ def programs(folder, plugin):
     for name, make in released_cases.changed_cases(folder).items():
         datasets[name] = make(**OLD_ARGUMENTS[name])
     opened = {name: dataset.__iter__ for name, dataset in datasets.items()}
-    return opened | released_cases.unsaved_iterators(folder)
+    return opened | released_cases.unsaved_iterators(folder, draws_by_place=False)
 
 
 def assert_means_the_same(name, open_iterator):
@@ -79,3 +81,26 @@ def test_a_state_of_an_order_that_changed_is_refused_with_the_way_back(name, fol
     iterator = iter(released_cases.changed_cases(folder)[name]())
     with pytest.raises(ValueError, match=f"{argument}={value}"):
         iterator.set_state(SAMPLES[name]["state"])
+
+
+def test_an_elastic_stream_goes_on_with_the_draws_that_it_had(folder):
+    iterator = released_cases.unsaved_iterators(folder)[name := "elastic random stream"]()
+    iterator.set_state(SAMPLES[name]["state"])
+    assert digest(outcomes_of(iterator)) == SAMPLES[name]["rest"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: ek.MapDataset.source(ek.sources.ParquetDataSource(path)),
+        ek.experimental.ParquetIterDataset,
+    ],
+)
+def test_saved_parquet_has_no_columns_from_its_folders(make, tmp_path):
+    pq.write_to_dataset(pa.table({"n": [1], "label": ["a"]}), tmp_path, partition_cols=["label"])
+    text = ek.dumps(make(tmp_path))
+    assert list(ek.loads(text)) == [{"n": 1, "label": "a"}]
+    saved = json.loads(text)
+    stage = saved["dataset"][0]
+    del stage.get("source", stage)["partition_columns"]
+    assert list(ek.loads(json.dumps(saved | {"einkorn": 1}))) == [{"n": 1}]

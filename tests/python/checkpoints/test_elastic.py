@@ -88,7 +88,51 @@ def test_an_interleave_goes_on_with_other_hosts_with_no_gap_or_repeat(before, af
         assert sorted(seen + read(old)) == sorted(interleaved(ek)), steps
 
 
-@pytest.mark.parametrize("dataset", [indexed, interleaved])
+def drawn(g):
+    def draw(x, rng):
+        return x + 100 * int(rng.integers(10**6))
+
+    kept = interleaved(g).filter(lambda x: x % 5 != 1).random_map(draw, seed=3)
+    return kept.map_with_index(lambda _, x: x).random_map(draw, seed=4)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 2), (2, 6), (2, 2)])
+def test_an_element_has_the_same_draws_on_any_hosts(before, after):
+    expected = sorted(read(hosts(ek, drawn(ek), 1)))
+    assert len({x // 100 for x in expected}) == len(expected)
+    for steps in range(4):
+        old, new = hosts(ek, drawn(ek), before), hosts(ek, drawn(ek), after)
+        seen = read(old, steps)
+        states = {k: state for host in old for k, state in host.get_shard_states().items()}
+        for host in new:
+            host.set_shard_states(through_json(states))
+        seen += read(new, 1)
+        again = hosts(ek, drawn(ek), after)
+        for host, earlier in zip(again, new, strict=True):
+            host.set_state(through_json(earlier.get_state()))
+        assert sorted(seen + read(again)) == expected, steps
+
+
+def test_grains_draws_come_on_request_and_go_on_from_its_states():
+    theirs, ours = hosts(grain, drawn(grain), 2), hosts(ek, drawn(ek), 2)
+    counting = hosts(ek, drawn(ek), 2, draws_by_place=False)
+    assert read(counting, 1) == read(theirs, 1)
+    with pytest.raises(ValueError, match="by place"):
+        counting[0].set_state(ours[0].get_state())
+    for host, other in zip(ours, theirs, strict=True):
+        host.set_state(other.get_state())
+    assert read(ours) == read(theirs) == read(counting)
+
+
+def test_counts_after_the_interleave_go_on_from_the_highest():
+    numbered = interleaved(ek).map_with_index(lambda index, _: index)
+    old, new = hosts(ek, numbered, 2), hosts(ek, numbered, 1)
+    assert read(old[:1], 2) + read(old[1:], 1) == [0, 1, 2, 3, 4, 5, 0, 1, 2]
+    new[0].set_shard_states(old[0].get_shard_states() | old[1].get_shard_states())
+    assert read(new, 1) == [6, 7, 8, 9, 10, 11]
+
+
+@pytest.mark.parametrize("dataset", [indexed, interleaved, drawn])
 def test_workers_change_nothing(dataset):
     options = ek.MultiprocessingOptions(1)
     (plain,) = hosts(ek, dataset(ek), 1)
@@ -101,7 +145,7 @@ def test_workers_change_nothing(dataset):
     assert read([plain]) == rest
 
 
-@pytest.mark.parametrize("dataset", [indexed, interleaved])
+@pytest.mark.parametrize("dataset", [indexed, interleaved, drawn])
 @pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 1), (2, 2)])
 def test_each_host_restores_from_the_files_of_all(tmp_path, monkeypatch, dataset, before, after):
     def on_each(iterators, method):
@@ -115,7 +159,7 @@ def test_each_host_restores_from_the_files_of_all(tmp_path, monkeypatch, dataset
     on_each(old, CheckpointHandler().save)
     on_each(new, CheckpointHandler().restore)
     rest = read(new)
-    assert sorted(seen + rest) == sorted(dataset(ek))
+    assert sorted(seen + rest) == sorted(read(hosts(ek, dataset(ek), 1)))
     if before == after:
         assert rest == read(old)
 

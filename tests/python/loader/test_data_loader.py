@@ -115,7 +115,7 @@ def test_a_length_that_cannot_be_known_is_a_type_error():
     assert ek.load(range(3))
 
 
-def test_a_source_is_entered_for_as_long_as_an_iterator_is_open():
+def test_a_source_is_entered_once_and_stays_open():
     events = []
 
     class Source(list):
@@ -129,7 +129,7 @@ def test_a_source_is_entered_for_as_long_as_an_iterator_is_open():
     with iter(loader) as iterator:
         next(iterator)
         assert events == ["enter"]
-    assert events == ["enter", "exit"]
+    assert len(list(loader)) == 10 and events == ["enter"]
 
 
 @pytest.mark.parametrize("own_operation", [False, True])

@@ -12,6 +12,7 @@ from support import random_pipelines as functions
 from support.comparing import outcomes, trace, without_stamp
 
 import einkorn
+from einkorn._loader.replay import without_replays
 
 MOST = 24
 
@@ -167,7 +168,8 @@ def test_a_loader_equals_grain_and_resumes_from_its_states_and_our_own(seed):
     if not packs:
         # A flat-map that a last, short batch has drained can name its end in several ways.
         same = slice(-1 if b"next_index_in_buffer" in states[-1] else None)
-        assert [*map(without_stamp, states[same])] == [*map(without_stamp, grain_states[same])]
+        ours = [without_replays(without_stamp(state)) for state in states[same]]
+        assert ours == [*map(without_stamp, grain_states[same])]
         assert_resumes_everywhere(loader, results, grain_states)
 
 

@@ -134,7 +134,7 @@ def loaders(folder):
     }
 
 
-def unsaved_iterators(folder):
+def unsaved_iterators(folder, **old_draws):
     """Functions that open what has a state, and no saved text."""
     numbers = ek.MapDataset.range(24).shuffle(1)
     inputs = x.InterleaveIterDataset([numbers[i::4] for i in range(4)], cycle_length=2)
@@ -146,7 +146,9 @@ def unsaved_iterators(folder):
     return {
         "elastic": lambda: x.ElasticIterator(numbers, 6, ShardOptions(1, 2)),
         "elastic stream": lambda: x.ElasticIterator(inputs, 4, ShardOptions(1, 2)),
-        "elastic random stream": lambda: x.ElasticIterator(drawn, 4, ShardOptions(1, 2)),
+        "elastic random stream": lambda: x.ElasticIterator(
+            drawn, 4, ShardOptions(1, 2), **old_draws
+        ),
         "user's stage": lambda: iter(Pairs(numbers.to_iter_dataset().shuffle(5, 2)).batch(2)),
         "generator": lambda: iter(ek.IterDataset.source(lambda: iter(range(9))).batch(2)),
         "loader's operation": lambda: iter(

@@ -36,6 +36,10 @@ void MapStage::describe_order(std::vector<std::string>& lines) const {
   if (!order_.empty()) lines.push_back(order_);
 }
 
+void MapStage::list_fingerprints(std::vector<std::string>& fingerprints) const {
+  for (const MapStagePtr& stage : parents_) stage->list_fingerprints(fingerprints);
+}
+
 void MapStage::list_sources(std::vector<const Source*>& sources) const {
   for (const MapStagePtr& stage : parents_) stage->list_sources(sources);
 }

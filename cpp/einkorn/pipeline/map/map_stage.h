@@ -47,8 +47,10 @@ class MapStage {
     return std::nullopt;
   }
 
-  // Appends what fixes the order of this stage and those under it, for saved states.
+  // For saved states, these append what fixes the order of this stage and those under it, and the
+  // Source::fingerprint of the data that they read.
   virtual void describe_order(std::vector<std::string>& lines) const;
+  virtual void list_fingerprints(std::vector<std::string>& fingerprints) const;
   virtual void list_sources(std::vector<const Source*>& sources) const;
 
  protected:

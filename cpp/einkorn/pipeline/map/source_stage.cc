@@ -40,6 +40,10 @@ class SourceStage : public MapStage, public HasBlocks {
     traits_.is_remote = source_->is_remote();
   }
 
+  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+    fingerprints.push_back(source_->fingerprint());
+  }
+
   void list_sources(std::vector<const Source*>& sources) const override {
     sources.push_back(source_.get());
   }

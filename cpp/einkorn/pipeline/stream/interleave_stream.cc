@@ -7,7 +7,9 @@
 #include <map>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/host.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
+#include "einkorn/store/waiting.h"
 
 namespace einkorn {
 namespace {
@@ -209,6 +211,19 @@ class InterleaveStream final : public Stream {
   bool closed_ = false;
 };
 
+// An input may have to ask a server for its own, so only some are asked, and together.
+void list_spread_fingerprints(const std::vector<StreamStagePtr>& inputs,
+                              std::vector<std::string>& fingerprints) {
+  constexpr int most = 32;
+  std::vector<std::vector<std::string>> found(std::min<std::size_t>(inputs.size(), most));
+  unlock_host();
+  awaiting_for(found.size(), most, [&](std::size_t i) {
+    inputs[i * inputs.size() / found.size()]->list_fingerprints(found[i]);
+    unlock_host();
+  });
+  for (const auto& own : found) fingerprints.insert(fingerprints.end(), own.begin(), own.end());
+}
+
 }  // namespace
 
 StreamStagePtr interleave_stage(Interleaving interleaving,
@@ -237,7 +252,7 @@ StreamStagePtr interleave_stage(Interleaving interleaving,
       },
       traits,
       [described](std::vector<std::string>& fingerprints) {
-        for (const StreamStagePtr& input : described) input->list_fingerprints(fingerprints);
+        list_spread_fingerprints(described, fingerprints);
       });
 }
 

@@ -9,12 +9,12 @@ const StateForm skip_form("an interrupted map", {"replay_from", "skip"});
 
 class NumberedStream final : public ChainedStream {
  public:
-  NumberedStream(StreamPtr parent, const StateForm* form, const char* key)
-      : ChainedStream(std::move(parent)), form_(form), key_(key) {}
+  NumberedStream(StreamPtr parent, const StateForm* form, const char* key, bool by_place)
+      : ChainedStream(std::move(parent)), form_(form), key_(key), by_place_(by_place) {}
 
   bool next(Item& item) override {
     if (!parent_->next(item)) return false;
-    item.index = count_;
+    item.index = by_place_ && item.metadata ? item.metadata->index : count_;
     if (!item.error) ++count_;
     return true;
   }
@@ -45,6 +45,7 @@ class NumberedStream final : public ChainedStream {
 
   const StateForm* form_;
   const char* key_;
+  bool by_place_;
   std::int64_t count_ = 0;
 };
 
@@ -55,7 +56,7 @@ StreamPtr make_numbered_stream(StreamPtr parent, const Step& first) {
   const StateForm* form = draws ? &random_map_form : &map_with_index_form;
   return std::make_unique<NumberedStream>(std::move(parent),
                                           first.depends_on_index() ? form : nullptr,
-                                          draws ? "index_for_rng" : "counter");
+                                          draws ? "index_for_rng" : "counter", first.by_place);
 }
 
 State state_after(State state, std::int64_t count) {

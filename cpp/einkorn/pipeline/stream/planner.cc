@@ -77,8 +77,8 @@ struct SegmentStage final : StreamStage {
   }
 
   void list_fingerprints(std::vector<std::string>& fingerprints) const override {
-    if (upstream) upstream->list_fingerprints(fingerprints);
-    for (const Source* source : segment->sources()) fingerprints.push_back(source->fingerprint());
+    upstream ? upstream->list_fingerprints(fingerprints)
+             : segment->work.base->list_fingerprints(fingerprints);
   }
 
   StreamStagePtr with(Segment changed) const {

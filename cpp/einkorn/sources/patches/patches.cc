@@ -7,6 +7,7 @@
 #include "einkorn/base/host.h"
 #include "einkorn/pipeline/batch_slots.h"
 #include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/patches/order.h"
 #include "einkorn/sources/patches/pacer.h"
 #include "einkorn/sources/patches/tiling.h"
@@ -74,6 +75,13 @@ class PatchSampler : public std::enable_shared_from_this<PatchSampler> {
 
   const PatchOrder& order() const { return order_; }
   bool is_remote() const { return is_remote_; }
+
+  std::string fingerprint() const {
+    std::vector<ChunkedArray> inputs;
+    inputs.reserve(tilings_.size());
+    for (const Tiling& tiling : tilings_) inputs.push_back(tiling.array());
+    return fingerprint_of_arrays(inputs);
+  }
 
   // Returns how many failed.
   std::int64_t read_run(Run run, const RunContext& context) const {
@@ -333,6 +341,10 @@ class PatchesStage final : public MapStage {
     traits_.is_remote = sampler_->is_remote();
     // The pacer cannot see the pieces of a run that wait for a thread.
     traits_.wants_long_runs = sampler_->order().places() > 0;
+  }
+
+  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+    fingerprints.push_back(sampler_->fingerprint());
   }
 
  private:

@@ -90,6 +90,7 @@ class TFDSSource final : public Source, public HasBlocks {
   Needs needs() const override { return records_ ? records_->needs() : Needs::compute; }
   std::int64_t size() const override { return records_ ? records_->size() : 0; }
   std::string locate(std::int64_t record) const override { return records_->locate(record); }
+  std::string fingerprint() const override { return records_ ? records_->fingerprint() : ""; }
   bool wants_long_runs() const override { return records_ && records_->wants_long_runs(); }
 
   std::vector<std::int64_t> block_starts() const override {
