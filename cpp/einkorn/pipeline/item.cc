@@ -32,7 +32,7 @@ std::exception_ptr annotated(const std::exception_ptr& error, const std::string&
 Item Item::clone() const {
   return {index,  value,      error,
           origin, slot,       metadata ? std::make_unique<RecordMetadata>(*metadata) : nullptr,
-          rows,   dropped_by, is_gap};
+          rows,   dropped_by, extent};
 }
 
 void Item::fail(const std::exception_ptr& cause, std::string_view stage) {
@@ -43,7 +43,7 @@ void Item::fail(const std::exception_ptr& cause, std::string_view stage) {
 
 bool Item::may_be_ignored() const {
   const Blame blame = blame_for(error);
-  return blame == Blame::damage || (blame == Blame::element && !is_gap);
+  return blame == Blame::damage || (blame == Blame::element && extent != ErrorExtent::rest);
 }
 
 void Item::locate_error() {

@@ -39,6 +39,14 @@ struct Slot {
   std::int64_t position = 0;
 };
 
+// How much of a stream an error stands for.
+enum class ErrorExtent : std::uint8_t {
+  element,
+  outputs,  // Any number of elements, which would all have come from one that failed.
+  rest,     // Any number, which may have been sound, such as the rest of a generator.
+  nothing,  // Stream::next threw it, and has lost nothing. No item has this.
+};
+
 struct Item {
   Item clone() const;
   bool is_live() const { return !error && dropped_by == 0; }
@@ -60,8 +68,7 @@ struct Item {
   std::int32_t rows = 0;
   // If positive, a stream dropped the element at the step of this number, counting from 1.
   std::int32_t dropped_by = 0;
-  // The error stands for any number of elements that are lost, such as the rest of a file.
-  bool is_gap = false;
+  ErrorExtent extent = ErrorExtent::element;
   // What `ignore_errors` made of it, until a stream has counted that: it was sound, or had failed.
   bool was_sound = false;
   std::exception_ptr ignored{};

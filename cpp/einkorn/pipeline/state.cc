@@ -197,7 +197,7 @@ std::optional<Element> OrderStamp::take_from(State& state) {
 
 void OrderStamp::check(const Element& stamp) const {
   constexpr std::string_view way_on = "To use it anyway, call set_state(state, check=False)";
-  const bool is_first_version = first_stamp_form.matches(stamp);
+  const bool is_first_version = integer_in(stamp.get<Dict>()->at("version")) == 1;
   if (is_first_version && !advice_.empty()) {
     throw InvalidArgumentError(
         "set_state: the state is from einkorn 0.1, in which this pipeline had another order; to "

@@ -89,8 +89,8 @@ class TFRecordStream final : public Stream {
       } catch (const Error&) {
         // As an item it would take a record's place, and a shard by stride would lose its step.
         if (is_outage(location, error)) throw;
-        item.is_gap = !rest;
-        if (item.is_gap) offset_ = past_failure;
+        item.extent = rest ? ErrorExtent::element : ErrorExtent::rest;
+        if (!rest) offset_ = past_failure;
         item.error = std::current_exception();
       }
     }

@@ -21,7 +21,7 @@ void set_extent(nb::handle exception, ErrorExtent extent) {
 }
 
 const Bindings error_extent_bindings(Layer::pipeline, [](nb::module_& module) {
-  module.def("mark_as_gap", [](nb::handle exception) { set_extent(exception, ErrorExtent::gap); });
+  module.def("mark_as_gap", [](nb::handle exception) { set_extent(exception, ErrorExtent::rest); });
   module.def("stands_for_no_element", [](nb::handle exception) {
     return extent_of(from_exception(exception)) == ErrorExtent::nothing;
   });

@@ -2,16 +2,11 @@
 // survives a user's stage and the trip from a worker. Everything here needs the GIL.
 #pragma once
 
-#include <cstdint>
 #include <exception>
 
-namespace einkorn::python {
+#include "einkorn/pipeline/item.h"
 
-enum class ErrorExtent : std::uint8_t {
-  element,
-  gap,      // See Item::is_gap.
-  nothing,  // Stream::next threw it, and has lost nothing.
-};
+namespace einkorn::python {
 
 [[noreturn]] void raise_with_extent(const std::exception_ptr& error, ErrorExtent extent);
 ErrorExtent extent_of(const std::exception_ptr& error);

@@ -20,7 +20,7 @@ struct ItemFields {
   std::int32_t rows;
   std::int32_t dropped_by;
   bool failed;
-  bool is_gap;
+  ErrorExtent extent;
   bool was_sound;
   bool was_ignored;  // Its error travels in place of the value.
   bool has_record_key;
@@ -42,7 +42,7 @@ nb::bytes encode_fields(const Item& item, const std::vector<const Source*>& sour
   fields.rows = item.rows;
   fields.dropped_by = item.dropped_by;
   fields.failed = static_cast<bool>(item.error);
-  fields.is_gap = item.is_gap;
+  fields.extent = item.extent;
   fields.was_sound = item.was_sound;
   fields.was_ignored = static_cast<bool>(item.ignored);
   if (!item.metadata) return nb::bytes(&fields, short_fields);
@@ -80,7 +80,7 @@ void decode_item(const nb::bytes& bytes, nb::object value,
     item.origin = {sources.at(static_cast<std::size_t>(fields.source)), fields.record};
   item.rows = fields.rows;
   item.dropped_by = fields.dropped_by;
-  item.is_gap = fields.is_gap;
+  item.extent = fields.extent;
   item.was_sound = fields.was_sound;
   item.metadata.reset();
   if (bytes.size() > short_fields) {

@@ -54,7 +54,7 @@ nb::object next_element(Iterator& iterator) {
     return {};
   }
   if (item->error) {
-    raise_with_extent(item->error, item->is_gap ? ErrorExtent::gap : ErrorExtent::element);
+    raise_with_extent(item->error, item->extent);
   }
   nb::object value = to_python(item->value);
   if (!AsRecord) return value;

@@ -77,7 +77,7 @@ class PythonStream final : public Stream {
       const ErrorExtent extent = in_python([&] { return extent_of(error); });
       if (extent == ErrorExtent::nothing) throw;
       item.index = count_;
-      item.is_gap = extent == ErrorExtent::gap;
+      item.extent = extent;
       run_context.fail(item, error, name_);
     }
     ++count_;

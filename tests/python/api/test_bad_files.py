@@ -26,8 +26,8 @@ def test_a_cut_file_is_refused_wherever_it_is_cut():
 @pytest.mark.parametrize(
     ("old", "new", "kind", "message"),
     [
-        ('"einkorn": 1', '"einkorn": 2', errors.UnsupportedError, "version 2.*upgrade"),
-        ('"einkorn": 1,', "", errors.InvalidArgumentError, "not a saved pipeline"),
+        ('"einkorn": 2', '"einkorn": 3', errors.UnsupportedError, "version 3.*upgrade"),
+        ('"einkorn": 2,', "", errors.InvalidArgumentError, "not a saved pipeline"),
         (
             "OneHot",
             "TwoHot",
@@ -98,7 +98,8 @@ def test_any_value_in_any_place_is_loaded_or_refused_with_a_typed_error():
         length_struct={"x": 4},
         num_packing_bins=2,
     )
-    streams = ek.IterDataset.mix({"a": packed.shuffle(2, 3), "b": packed.batch(2).repeat(2)})
+    repeated = packed.batch(2).repeat(2, reseed_each_epoch=True)
+    streams = ek.IterDataset.mix({"a": packed.shuffle(2, 3), "b": repeated})
     text = ek.dumps(ek.experimental.InterleaveIterDataset([streams], cycle_length=1))
     values = [
         None,

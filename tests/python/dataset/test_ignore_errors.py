@@ -85,6 +85,11 @@ def test_it_gives_up_if_a_whole_epoch_or_a_thousand_in_a_row_fail(form):
     assert len(list(FORMS[form](failing_at(range(5, 1004), KeyError), 1010))) == 11
 
 
+def test_an_element_whose_flat_map_fails_is_skipped():
+    stream = ek.MapDataset.range(3).to_iter_dataset().flat_map(lambda i: [i, 1 // (i - 1)])
+    assert list(stream.ignore_errors()) == [0, -1, 2, 1]
+
+
 def test_the_rest_of_a_generator_is_not_dropped_with_its_error():
     def numbers():
         yield from (1, 2)

@@ -122,8 +122,8 @@ class ZipStream final : public CombinedStream {
   void join_parts(Item& item) {
     List tuple{{}, List::Kind::tuple};
     for (auto& part : parts_) {
-      if (part->is_gap || !item.error) item.error = part->error;
-      item.is_gap |= part->is_gap;
+      if (part->extent > item.extent || !item.error) item.error = part->error;
+      item.extent = std::max(item.extent, part->extent);
       tuple.values.push_back(std::move(part->value));
     }
     if (!item.error) item.value = std::move(tuple);

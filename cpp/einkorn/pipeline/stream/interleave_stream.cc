@@ -149,7 +149,7 @@ class InterleaveStream final : public Stream {
     if (blame_for(turn.failure) == Blame::outage)
       std::rethrow_exception(std::exchange(turn.failure, nullptr));
     item.index = turn.input;
-    item.is_gap = true;
+    item.extent = ErrorExtent::rest;
     item.fail(turn.failure, "opening an input of interleave");
     turn.ended = true;
     return true;

@@ -17,7 +17,7 @@ class StrideStream final : public Stream {
   bool next(Item& item) override {
     if (read_ == 0) parent_.hold(parent_.mark());
     for (Item member; read_ < shard_.count && parent_.next(member); member = Item()) {
-      if (member.is_gap) {
+      if (member.extent != ErrorExtent::element) {
         if (read_ == 0) parent_.release();
         item = std::move(member);
         return true;

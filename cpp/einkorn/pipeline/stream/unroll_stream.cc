@@ -33,7 +33,7 @@ class UnrollStream final : public ChainedStream {
       if (!more || input_.error) {
         place_ = 0;
         item = std::move(input_);
-        item.is_gap = more;
+        if (more) item.extent = std::max(item.extent, ErrorExtent::outputs);
         return more;
       }
       before_input_ = std::move(before);

@@ -62,9 +62,12 @@ void Transaction::abort() {
 
 std::shared_ptr<void> Transaction::begin_operation() {
   if (process_ != fork_generation()) refuse_use();
-  const std::lock_guard lock(mutex_);
-  if (!is_open()) refuse_use();
-  ++operations_;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!is_open()) refuse_use();
+    ++operations_;
+  }
+  // If there is no memory for the handle, the operation ends at once, and that takes the lock.
   return {this, [self = shared_from_this()](void*) { self->end_operation(); }};
 }
 
