@@ -15,7 +15,7 @@ class RandomAccessDataSource(Protocol[T_co]):
     """Records that can be read by number, from several threads at once.
 
     If a source also has `__getitems__(indices)`, that gets whole runs. If it is a context
-    manager, it is entered in each process that reads it, for as long as an iterator does.
+    manager, it is entered once in each process that reads it, and left only in workers.
     """
 
     def __len__(self) -> int:

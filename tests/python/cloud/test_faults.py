@@ -95,6 +95,13 @@ def test_a_silent_server_fails_all_that_wait_within_the_deadline(gcs):
         array.read().result(timeout=30)
 
 
+def test_a_request_that_a_busy_server_drops_outlasts_a_short_deadline(gcs):
+    gcs.put_array(np.ones(8, np.uint8), chunk_layout=ts.ChunkLayout(chunk_shape=[1]))
+    array = gcs.array(deadline="100ms", stall_timeout="10s")
+    gcs.proxy.inject(faults.stall, times=1)
+    assert array.read().result(timeout=30).all()
+
+
 def test_a_dead_server_fails_a_large_write_within_the_deadline(gcs):
     gcs.put_array(np.zeros(4000, np.uint8), chunk_layout=ts.ChunkLayout(chunk_shape=[1]))
     array = gcs.array(limit=2, deadline="0.5s")

@@ -133,7 +133,8 @@ class Call final : public std::enable_shared_from_this<Call> {
     } else if (!redirect_.empty()) {
       set_field(sent_.headers, "authorization", "");
     }
-    const double left = std::max(began_ + policy_.deadline - steady_seconds(), 1.0);
+    sent_at_ = steady_seconds();
+    const double left = std::max(began_ + policy_.deadline - sent_at_, 1.0);
     auto done = [self = shared_from_this()](Response response) {
       self->transfer_ = 0;
       self->guard([&] { self->receive(response); });
@@ -211,8 +212,11 @@ class Call final : public std::enable_shared_from_this<Call> {
     const double delay = std::max(longest * jitter(), least_delay);
     // A server that is silent, and does not refuse, may only be slow.
     const bool is_unknown = kind != ErrorKind::timeout && !reached_origins.get().contains(origin_);
+    // One with a short queue drops some of a burst of connections, while it answers others.
+    const bool is_busy = kind == ErrorKind::timeout && lane_->answered_at > sent_at_;
+    const double deadline = is_busy ? std::max(policy_.deadline, policy_.stall) : policy_.deadline;
     if (retries_ >= policy_.most_retries ||
-        spent + delay >= (is_unknown ? policy_.first_contact : policy_.deadline)) {
+        spent + delay >= (is_unknown ? policy_.first_contact : deadline)) {
       const bool is_unsure = may_have_landed_ && request_.method != "GET";
       throw_error(kind, fmt::format("{}; gave up after {} {} in {:.1f} s{}", cause, retries_ + 1,
                                     retries_ == 0 ? "try" : "tries", spent,
@@ -250,6 +254,7 @@ class Call final : public std::enable_shared_from_this<Call> {
   bool renewed_ = false;
   std::string origin_;
   Request sent_;
+  double sent_at_ = 0;
   std::uint64_t transfer_ = 0;
   std::string redirect_;
   int detours_ = 0;
