@@ -43,6 +43,23 @@ std::optional<DType> native_dtype(PyArray_Descr* descr) {
   return *entry;
 }
 
+// Labels are marked in their dtype's metadata, which copies, views and pickles keep. Such a dtype
+// is equal to the plain one.
+constexpr const char* labels_mark = "einkorn.labels";
+
+nb::object labels_descr(DType dtype) {
+  static std::array<PyObject*, dtype_count> known{};
+  PyObject*& descr = known[static_cast<std::size_t>(dtype)];
+  if (descr == nullptr) {
+    nb::dict metadata;
+    metadata[labels_mark] = true;
+    descr = import_from("numpy", "dtype")(to_numpy_dtype(dtype), nb::arg("metadata") = metadata)
+                .release()
+                .ptr();
+  }
+  return nb::borrow(descr);
+}
+
 std::optional<Tensor> view_array(nb::handle object) {
   const auto dtype = native_dtype(PyArray_DESCR(as_array(object)));
   const auto rank = static_cast<std::size_t>(PyArray_NDIM(as_array(object)));
@@ -55,8 +72,11 @@ std::optional<Tensor> view_array(nb::handle object) {
   static_assert(sizeof(npy_intp) == sizeof(std::int64_t));
   const Shape shape(std::span(reinterpret_cast<const std::int64_t*>(PyArray_DIMS(array)), rank));
   const auto size = static_cast<std::size_t>(shape.count()) * dtype_size(*dtype);
-  return Tensor{Buffer(share(object), PyArray_DATA(array), size), shape, *dtype,
-                !PyArray_ISWRITEABLE(array)};
+  return Tensor{Buffer(share(object), PyArray_DATA(array), size),
+                shape,
+                *dtype,
+                !PyArray_ISWRITEABLE(array),
+                {.are_labels = is_array_of_labels(object)}};
 }
 
 std::optional<Tensor> view_scalar(nb::handle object) {
@@ -99,8 +119,24 @@ std::optional<std::size_t> numpy_bytes(nb::handle object) {
   return static_cast<std::size_t>(PyArray_NBYTES(as_array(object)));
 }
 
+bool is_array_of_labels(nb::handle object) {
+  if (!PyArray_CheckExact(object.ptr())) return false;
+  PyObject* metadata = PyDataType_METADATA(PyArray_DESCR(as_array(object)));
+  return metadata != nullptr && PyDict_GetItemString(metadata, labels_mark) != nullptr;
+}
+
+nb::object view_as_labels(nb::handle object) {
+  if (PyArray_CheckExact(object.ptr()) && !is_array_of_labels(object)) {
+    if (const auto dtype = native_dtype(PyArray_DESCR(as_array(object)))) {
+      return object.attr("view")(labels_descr(*dtype));
+    }
+  }
+  return nb::borrow(object);
+}
+
 nb::object to_numpy(const Tensor& tensor) {
-  nb::object descr = to_numpy_dtype(tensor.dtype);
+  nb::object descr =
+      tensor.meaning.are_labels ? labels_descr(tensor.dtype) : to_numpy_dtype(tensor.dtype);
   if (tensor.shape.rank() == 0) {
     return checked(PyArray_Scalar(tensor.buffer.data(), as_descr(descr), nullptr));
   }

@@ -21,4 +21,8 @@ std::optional<std::size_t> numpy_bytes(nb::handle object);
 // Shares the tensor's memory. A tensor of rank 0 becomes a NumPy scalar.
 nb::object to_numpy(const Tensor& tensor);
 
+bool is_array_of_labels(nb::handle object);
+// An array of numbers as one of labels, and anything else as it is.
+nb::object view_as_labels(nb::handle object);
+
 }  // namespace einkorn::python

@@ -48,39 +48,53 @@ void bind_decoding_ops(nb::module_& module) {
   });
   module.def(
       "decode_image_op",
-      [](std::optional<int> channels, const KeyList& keys, bool strict) {
-        return OpHandle{ops::decode_image(channels, keys, strict)};
+      [](std::optional<int> channels, const KeyList& keys, std::optional<bool> strict, bool orient,
+         nb::handle dtype) {
+        const auto depth = dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype));
+        return OpHandle{ops::decode_image(channels, keys, strict, orient, depth)};
       },
-      nb::arg("channels").none(), nb::arg("keys"), nb::arg("strict"));
+      nb::arg("channels").none(), nb::arg("keys"), nb::arg("strict").none(), nb::arg("orient"),
+      nb::arg("dtype").none());
+  module.def(
+      "decode_mask_op",
+      [](const KeyList& keys, std::optional<bool> strict, bool orient) {
+        return OpHandle{ops::decode_mask(keys, strict, orient)};
+      },
+      nb::arg("keys"), nb::arg("strict").none(), nb::arg("orient"));
 }
 
 void bind_geometry_ops(nb::module_& module) {
-  module.def("resize_op", [](OpSize size, const KeyList& keys, const KeyList& nearest) {
-    return OpHandle{ops::resize(to_op_size(size), keys, nearest)};
+  module.def("resize_op", [](OpSize size, const KeyList& keys, const KeyList& nearest,
+                             const KeyList& blended, bool check_shapes) {
+    return OpHandle{ops::resize(to_op_size(size), keys, nearest, blended, check_shapes)};
   });
-  module.def("resize_shorter_side_op",
-             [](std::int64_t side, const KeyList& keys, const KeyList& nearest) {
-               return OpHandle{ops::resize_shorter_side(side, keys, nearest)};
-             });
-  module.def("center_crop_op", [](OpSize size, const KeyList& keys) {
-    return OpHandle{ops::center_crop(to_op_size(size), keys)};
+  module.def(
+      "resize_shorter_side_op", [](std::int64_t side, const KeyList& keys, const KeyList& nearest,
+                                   const KeyList& blended, bool check_shapes) {
+        return OpHandle{ops::resize_shorter_side(side, keys, nearest, blended, check_shapes)};
+      });
+  module.def("center_crop_op", [](OpSize size, const KeyList& keys, bool check_shapes) {
+    return OpHandle{ops::center_crop(to_op_size(size), keys, check_shapes)};
   });
   module.def("random_crop_op", [](OpSize size, const std::array<std::int64_t, 4>& sides,
-                                  const KeyList& keys) {
+                                  const KeyList& keys, bool check_shapes) {
     const auto [left, top, right, bottom] = sides;
-    return OpHandle{ops::random_crop(to_op_size(size), {left, top, right, bottom}, keys)};
+    return OpHandle{
+        ops::random_crop(to_op_size(size), {left, top, right, bottom}, keys, check_shapes)};
   });
-  module.def("random_resized_crop_op", [](OpSize size, ops::Range scale, ops::Range ratio,
-                                          const KeyList& keys, const KeyList& nearest) {
-    return OpHandle{ops::random_resized_crop(to_op_size(size), scale, ratio, keys, nearest)};
-  });
-  module.def("random_flip_op", [](double probability, const KeyList& keys) {
-    return OpHandle{ops::random_flip(probability, keys)};
-  });
-  module.def("random_flip_axes_op",
-             [](const std::vector<int>& axes, double probability, const KeyList& keys) {
-               return OpHandle{ops::random_flip_axes(axes, probability, keys)};
+  module.def("random_resized_crop_op",
+             [](OpSize size, ops::Range scale, ops::Range ratio, const KeyList& keys,
+                const KeyList& nearest, const KeyList& blended, bool check_shapes) {
+               return OpHandle{ops::random_resized_crop(to_op_size(size), scale, ratio, keys,
+                                                        nearest, blended, check_shapes)};
              });
+  module.def("random_flip_op", [](double probability, const KeyList& keys, bool check_shapes) {
+    return OpHandle{ops::random_flip(probability, keys, check_shapes)};
+  });
+  module.def("random_flip_axes_op", [](const std::vector<int>& axes, double probability,
+                                       const KeyList& keys, bool check_shapes) {
+    return OpHandle{ops::random_flip_axes(axes, probability, keys, check_shapes)};
+  });
 }
 
 void bind_value_ops(nb::module_& module) {

@@ -31,11 +31,10 @@ def tfrecord_header(length):
     crc = google_crc32c.value(header := struct.pack("<Q", length))
     return header + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
-def png(side, *metadata):
+def png(side):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    header += b"".join(map(chunk, metadata))
     return b"\\x89PNG\\r\\n\\x1a\\n" + header + chunk(b"IDAT" + bytes(99)) + chunk(b"IEND")
 
 def jpeg(scans):
@@ -92,8 +91,6 @@ CASES = {
     ),
     "pixels": ("ops.DecodeImage().map(png(2**14 + 1))", "pixels"),
     "JPEG scans": ("ops.DecodeImage().map(jpeg(257))", "256 scans"),
-    "PNG bytes": (r"ops.DecodeImage().map(png(1, b'tEXta\0' + b'x' * 2**26))", "64 MiB"),
-    "PNG chunks": (r"ops.DecodeImage().map(png(1, *[b'tEXta\0b'] * 1001))", "1000 chunks"),
     "resize": ("ops.Resize((2**15, 2**15)).map(np.zeros([2, 2], np.uint8))", "pixels"),
     "result": ("ops.OneHot(2**20 + 1).map(line)", "limit|GiB"),
     "rank": ("array('zarr3', [1] * 33)", "32"),

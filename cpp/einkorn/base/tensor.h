@@ -65,6 +65,12 @@ class Shape {
 // The size of such a tensor. Throws if a side is negative or the product overflows.
 std::size_t checked_bytes(DType dtype, const Shape& shape);
 
+// What ops know of a tensor that its dtype and shape do not say. A batch has none of it.
+struct Meaning {
+  bool are_labels = false;
+  bool has_channels_first = false;
+};
+
 struct Tensor {
   // Uninitialised.
   static Tensor allocate(DType dtype, const Shape& shape) {
@@ -87,6 +93,7 @@ struct Tensor {
   Shape shape;
   DType dtype = DType::uint8;
   bool read_only = false;  // Set for a view of memory that Python must not write to.
+  Meaning meaning = {};
 };
 
 }  // namespace einkorn

@@ -1,4 +1,4 @@
-#include "einkorn/ops/image_op.h"
+#include "einkorn/ops/geometric_op.h"
 
 namespace einkorn::ops {
 namespace {
@@ -9,13 +9,15 @@ std::int64_t centred_start(std::int64_t image, std::int64_t crop) {
   return spare / 2 + (spare % 4 == 3 ? 1 : 0);
 }
 
-class CenterCrop final : public ImageOp {
+class CenterCrop final : public GeometricOp {
  public:
-  CenterCrop(Size size, KeyList keys) : ImageOp("CenterCrop", std::move(keys)), size_(size) {
+  CenterCrop(Size size, KeyList keys, bool check_shapes)
+      : GeometricOp("CenterCrop", std::move(keys), check_shapes), size_(size) {
     check_size(size_);
   }
 
   void plan(PendingImages& images, Random* /*random*/) const override {
+    if (checks_shapes()) shared_size(images);
     for_each_key([&](const std::string& key) {
       PendingImage& image = images.at(key);
       const auto [height, width] = image.size();
@@ -25,7 +27,7 @@ class CenterCrop final : public ImageOp {
   }
 
   std::optional<Dict> parameters() const override {
-    return with_keys({{"size", save_size(size_)}});
+    return with_key_rules({{"size", save_size(size_)}});
   }
 
  private:
@@ -34,13 +36,14 @@ class CenterCrop final : public ImageOp {
 
 }  // namespace
 
-OpPtr center_crop(Size size, KeyList keys) {
-  return std::make_shared<CenterCrop>(size, std::move(keys));
+OpPtr center_crop(Size size, KeyList keys, bool check_shapes) {
+  return std::make_shared<CenterCrop>(size, std::move(keys), check_shapes);
 }
 
 OpPtr load_center_crop(Parameters& parameters) {
   const Size size = load_size(parameters);
-  return center_crop(size, load_keys(parameters));
+  KeyList keys = load_keys(parameters);
+  return center_crop(size, std::move(keys), load_check_shapes(parameters));
 }
 
 }  // namespace einkorn::ops

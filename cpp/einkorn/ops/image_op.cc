@@ -1,7 +1,5 @@
 #include "einkorn/ops/image_op.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "einkorn/ops/memory.h"
@@ -10,13 +8,10 @@
 namespace einkorn::ops {
 namespace {
 
-bool has_key(const KeyList& keys, const std::string& key) {
-  return std::ranges::find(keys, key) != keys.end();
-}
-
 Tensor render_result(PendingImage& image, OpContext& context) {
   if (const Tensor* pixels = image.finished()) return *pixels;
   Tensor result = context.allocate(image.dtype(), image.shape());
+  result.meaning = image.meaning();
   image.render(result.buffer.data());
   return result;
 }
@@ -26,6 +21,7 @@ Tensor render_to_scratch(PendingImage& image) {
   const Shape shape = image.shape();
   Tensor pixels{scratch(Scratch::rendered, checked_bytes(image.dtype(), shape)), shape,
                 image.dtype()};
+  pixels.meaning = image.meaning();
   image.render(pixels.buffer.data());
   return pixels;
 }
@@ -127,17 +123,12 @@ PendingImage& PendingImages::at(const std::string& key) {
   for (Entry& entry : entries_) {
     if (*entry.key == key) return entry.image;
   }
-  entries_.push_back({&key, PendingImage(value_at(element_, key).as_tensor())});
+  add(key, PendingImage(value_at(element_, key).as_tensor()));
   return entries_.back().image;
 }
 
-void PendingImages::decode(const std::string& key, std::optional<int> channels, bool strict) {
-  Element& value = value_at(element_, key);
-  value.coerce();
-  const auto* array = value.get<Tensor>();
-  const bool is_file = array != nullptr && array->dtype == DType::uint8 && array->shape.rank() == 1;
-  entries_.push_back(
-      {&key, PendingImage(is_file ? array->buffer : value.as_bytes(), channels, strict)});
+void PendingImages::add(const std::string& key, PendingImage image) {
+  entries_.push_back({&key, std::move(image)});
 }
 
 void ImageOp::apply(Element& element, OpContext& context) const {
@@ -152,41 +143,6 @@ void ImageOp::apply(Element& element, OpContext& context) const {
 Fusion ImageOp::fuse(std::span<const OpPtr> chain) const {
   const auto fused = std::make_shared<FusedImageOps>(chain);
   return fused->count() > 1 ? Fusion{fused, fused->count()} : Fusion{};
-}
-
-Size ImageOp::shared_size(PendingImages& images) const {
-  std::optional<Size> shared;
-  for_each_key([&](const std::string& key) {
-    const Size size = images.at(key).size();
-    if (!shared) shared = size;
-    if (size.height != shared->height || size.width != shared->width) {
-      throw InvalidArgumentError(fmt::format("it has {} x {} pixels, but {} has {} x {}",
-                                             size.height, size.width, quote(keys()[0]),
-                                             shared->height, shared->width));
-    }
-  });
-  return shared.value_or(Size{});
-}
-
-void ImageOp::check_size(Size size) const {
-  if (size.height <= 0 || size.width <= 0) {
-    refuse(fmt::format("the size must be positive, not ({}, {})", size.height, size.width));
-  }
-  if (size.height > max_image_pixels / size.width) {
-    throw LimitExceededError(fmt::format("{}: the size ({}, {}) is over the limit of {} pixels",
-                                         name(), size.height, size.width, max_image_pixels));
-  }
-}
-
-void ImageOp::check_nearest(const KeyList& nearest) const {
-  for (const std::string& key : nearest) {
-    if (!has_key(keys(), key))
-      refuse(fmt::format("`nearest` has {}, but `key` does not", quote(key)));
-  }
-}
-
-Interpolation interpolation_of(const std::string& key, const KeyList& nearest) {
-  return has_key(nearest, key) ? Interpolation::nearest : Interpolation::bilinear;
 }
 
 }  // namespace einkorn::ops

@@ -22,8 +22,9 @@ class PendingImages {
 
   // The keys must outlive this, and a reference lasts until the next call.
   PendingImage& at(const std::string& key);
-  void decode(const std::string& key, std::optional<int> channels, bool strict);
+  void add(const std::string& key, PendingImage image);
 
+  Element& element() { return element_; }
   std::vector<Entry>& entries() { return entries_; }
 
  private:
@@ -41,16 +42,6 @@ class ImageOp : public KeyedOp {
   // `random` is null unless the op is random. Errors must not depend on what is drawn.
   virtual void plan(PendingImages& images, Random* random) const = 0;
   virtual bool decodes() const { return false; }
-
- protected:
-  // The size of the op's images. Throws if they differ, since one draw could not serve them all.
-  Size shared_size(PendingImages& images) const;
-
-  // These refuse wrong arguments.
-  void check_size(Size size) const;
-  void check_nearest(const KeyList& nearest) const;
 };
-
-Interpolation interpolation_of(const std::string& key, const KeyList& nearest);
 
 }  // namespace einkorn::ops

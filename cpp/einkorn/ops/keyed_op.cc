@@ -12,6 +12,10 @@ void rethrow_from(std::string_view op, const Error& error, std::string_view key)
                                         error.what()));
 }
 
+bool has_key(const KeyList& keys, const std::string& key) {
+  return std::ranges::find(keys, key) != keys.end();
+}
+
 void check_distinct(std::string_view op, const KeyList& names) {
   KeyList sorted = names;
   std::ranges::sort(sorted);
@@ -26,12 +30,11 @@ KeyedOp::KeyedOp(std::string name, KeyList keys) : name_(std::move(name)), keys_
   if (keys_.empty()) keys_.emplace_back();
 }
 
-Dict KeyedOp::with_keys(std::initializer_list<Field> fields, const KeyList& nearest) const {
+Dict KeyedOp::with_keys(std::initializer_list<Field> fields) const {
   Dict dict = make_dict(fields);
-  const bool is_whole = keys_[0].empty();
-  if (!is_whole)
+  if (!keys_[0].empty()) {
     set_field(dict, "key", keys_.size() > 1 ? make_value(keys_) : make_value(keys_[0]));
-  if (!nearest.empty()) set_field(dict, "nearest", is_whole ? Element(true) : make_value(nearest));
+  }
   return dict;
 }
 
@@ -42,7 +45,12 @@ void KeyedOp::refuse(const std::string& reason) const {
 void ValueOp::apply(Element& element, OpContext& context) const {
   for_each_key([&](const std::string& key) {
     Element& value = value_at(element, key);
-    value = transform(value, context);
+    Tensor result = transform(value, context);
+    if (const auto* input = value.get<Tensor>()) {
+      result.meaning.are_labels |= input->meaning.are_labels;
+      result.meaning.has_channels_first |= input->meaning.has_channels_first;
+    }
+    value = std::move(result);
   });
 }
 

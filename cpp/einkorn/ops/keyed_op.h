@@ -12,6 +12,8 @@ namespace einkorn::ops {
 // Throws `error` again, with the op and any key before its message.
 [[noreturn]] void rethrow_from(std::string_view op, const Error& error, std::string_view key = "");
 
+bool has_key(const KeyList& keys, const std::string& key);
+
 // Throws if a name comes twice.
 void check_distinct(std::string_view op, const KeyList& names);
 
@@ -42,8 +44,8 @@ class KeyedOp : public Op {
     }
   }
 
-  // The op's own parameters, and then "key" and "nearest" where they are not the defaults.
-  Dict with_keys(std::initializer_list<Field> fields, const KeyList& nearest = {}) const;
+  // The op's own parameters, and then "key" unless it is the default.
+  Dict with_keys(std::initializer_list<Field> fields) const;
   // For a wrong argument of the op.
   [[noreturn]] void refuse(const std::string& reason) const;
 
@@ -52,7 +54,7 @@ class KeyedOp : public Op {
   KeyList keys_;
 };
 
-// An op that treats each of its values alone.
+// An op that treats each of its values alone. A result keeps the meaning that its input had.
 class ValueOp : public KeyedOp {
  public:
   using KeyedOp::KeyedOp;

@@ -8,15 +8,39 @@ KeyList load_keys(Parameters& parameters) {
   return keys.value_or(KeyList());
 }
 
-KeyList load_nearest(Parameters& parameters) {
-  const auto nearest = parameters.get<Element>("nearest", {});
-  if (nearest.is_none()) return {};
-  const bool* for_all = nearest.get<bool>();
-  if (for_all == nullptr) return parameters.convert<KeyList>("nearest", nearest);
-  if (!*for_all) return {};
-  const KeyList keys = load_keys(parameters);
-  return keys.empty() ? KeyList{""} : keys;
+std::pair<KeyList, KeyList> load_nearest(Parameters& parameters) {
+  const auto given = parameters.get<Element>("nearest", {});
+  KeyList nearest;
+  KeyList blended;
+  if (const bool* for_all = given.get<bool>()) {
+    const KeyList keys = load_keys(parameters);
+    (*for_all ? nearest : blended) = keys.empty() ? KeyList{""} : keys;
+  } else if (const auto* by_key = given.get<Dict>()) {
+    for (std::size_t i = 0; i < by_key->values.size(); ++i) {
+      const bool is_nearest = parameters.convert<bool>("nearest", by_key->values[i]);
+      (is_nearest ? nearest : blended).push_back((*by_key->keys)[i]);
+    }
+  } else if (!given.is_none()) {
+    nearest = parameters.convert<KeyList>("nearest", given);
+  }
+  return {std::move(nearest), std::move(blended)};
 }
+
+void save_nearest(Dict& saved, const KeyList& keys, const KeyList& nearest,
+                  const KeyList& blended) {
+  if (blended.empty()) {
+    if (nearest.empty()) return;
+    set_field(saved, "nearest", keys[0].empty() ? Element(true) : make_value(nearest));
+    return;
+  }
+  Dict by_key = make_dict({});
+  for (const std::string& key : nearest) set_field(by_key, key, true);
+  for (const std::string& key : blended) set_field(by_key, key, false);
+  const bool blends_all = nearest.empty() && by_key.values.size() == keys.size();
+  set_field(saved, "nearest", blends_all ? Element(false) : Element(std::move(by_key)));
+}
+
+bool load_check_shapes(Parameters& parameters) { return parameters.get("check_shapes", true); }
 
 Size load_size(Parameters& parameters) {
   const auto sides = parameters.get<std::vector<std::int64_t>>("size");

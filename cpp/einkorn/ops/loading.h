@@ -9,6 +9,7 @@ namespace einkorn::ops {
 OpPtr load_cast(Parameters& parameters);
 OpPtr load_center_crop(Parameters& parameters);
 OpPtr load_decode_image(Parameters& parameters);
+OpPtr load_decode_mask(Parameters& parameters);
 OpPtr load_decode_raw(Parameters& parameters);
 OpPtr load_normalize(Parameters& parameters);
 OpPtr load_one_hot(Parameters& parameters);
@@ -24,7 +25,10 @@ OpPtr load_wrap(Parameters& parameters);
 
 // The parameters that several ops have.
 KeyList load_keys(Parameters& parameters);
-KeyList load_nearest(Parameters& parameters);
+// The keys that are nearest, and those that are blended.
+std::pair<KeyList, KeyList> load_nearest(Parameters& parameters);
+void save_nearest(Dict& saved, const KeyList& keys, const KeyList& nearest, const KeyList& blended);
+bool load_check_shapes(Parameters& parameters);
 Size load_size(Parameters& parameters);
 Element save_size(Size size);
 Element save_shape(const Shape& shape);

@@ -72,6 +72,12 @@ Shape Normalize::result_shape(const Tensor& pixels) const {
   if (layout_ == Layout::chw && rank < 2) {
     throw InvalidArgumentError("the layout CHW needs an image, but the shape is " + shape.text());
   }
+  if (pixels.meaning.has_channels_first && (layout_ == Layout::chw || mean_.size() > 1)) {
+    throw InvalidArgumentError(
+        fmt::format("the shape {} has its channels first, and this op needs them last; give the "
+                    "layout CHW to the last Normalize alone",
+                    shape.text()));
+  }
   const bool has_channels = rank >= (layout_ == Layout::chw ? 3 : 1);
   if (mean_.size() > 1 && (!has_channels || shape[rank - 1] != std::ssize(mean_))) {
     throw InvalidArgumentError(fmt::format("mean and std are for {} channels, but the shape is {}",
@@ -86,6 +92,8 @@ Shape Normalize::result_shape(const Tensor& pixels) const {
 
 Tensor Normalize::run(const Tensor& pixels, OpContext& context) const {
   Tensor result = context.allocate(dtype_, result_shape(pixels));
+  result.meaning = pixels.meaning;
+  result.meaning.has_channels_first |= layout_ == Layout::chw;
   unlock_host_for(result.buffer.size());
   const auto count = static_cast<std::size_t>(pixels.shape.count());
   const std::size_t rank = result.shape.rank();

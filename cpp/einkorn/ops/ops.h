@@ -28,10 +28,16 @@ struct FeatureSpec {
 OpPtr parse_example(std::optional<std::vector<FeatureSpec>> features = std::nullopt);
 // One size may be -1.
 OpPtr decode_raw(DType dtype, const Shape& shape = {-1}, KeyList keys = {});
-// Without `channels`, as many as the file has.
-OpPtr decode_image(std::optional<int> channels = 3, KeyList keys = {}, bool strict = false);
+// Without `channels`, what the file has, in its own depth.
+OpPtr decode_image(std::optional<int> channels = 3, KeyList keys = {},
+                   std::optional<bool> strict = std::nullopt, bool orient = true,
+                   std::optional<DType> dtype = std::nullopt);
+OpPtr decode_mask(KeyList keys = {}, std::optional<bool> strict = std::nullopt,
+                  bool orient = false);
 
 struct Size {
+  bool operator==(const Size&) const = default;
+
   std::int64_t height = 0;
   std::int64_t width = 0;
 };
@@ -45,17 +51,22 @@ struct Padding {
 
 using Range = std::pair<double, double>;
 
-// `nearest` names those of `keys` that hold labels; "" stands for the element itself.
-OpPtr resize(Size size, KeyList keys = {}, KeyList nearest = {});
-OpPtr resize_shorter_side(std::int64_t side, KeyList keys = {}, KeyList nearest = {});
-OpPtr center_crop(Size size, KeyList keys = {});
-OpPtr random_crop(Size size, Padding padding = {}, KeyList keys = {});
+// `nearest` names those of `keys` that hold labels, and `blended` those that do not though they
+// seem to; "" stands for the element itself.
+OpPtr resize(Size size, KeyList keys = {}, KeyList nearest = {}, KeyList blended = {},
+             bool check_shapes = true);
+OpPtr resize_shorter_side(std::int64_t side, KeyList keys = {}, KeyList nearest = {},
+                          KeyList blended = {}, bool check_shapes = true);
+OpPtr center_crop(Size size, KeyList keys = {}, bool check_shapes = true);
+OpPtr random_crop(Size size, Padding padding = {}, KeyList keys = {}, bool check_shapes = true);
 OpPtr random_resized_crop(Size size, Range scale = {0.08, 1.0}, Range ratio = {3.0 / 4, 4.0 / 3},
-                          KeyList keys = {}, KeyList nearest = {});
+                          KeyList keys = {}, KeyList nearest = {}, KeyList blended = {},
+                          bool check_shapes = true);
 // Mirrors an image.
-OpPtr random_flip(double probability = 0.5, KeyList keys = {});
+OpPtr random_flip(double probability = 0.5, KeyList keys = {}, bool check_shapes = true);
 // Reverses each axis of an array, on a draw of its own.
-OpPtr random_flip_axes(std::vector<int> axes, double probability = 0.5, KeyList keys = {});
+OpPtr random_flip_axes(std::vector<int> axes, double probability = 0.5, KeyList keys = {},
+                       bool check_shapes = true);
 
 enum class Layout : std::uint8_t { hwc, chw };
 

@@ -50,15 +50,19 @@ PendingImage::PendingImage(Tensor pixels) : pixels_(std::move(pixels)) {
   columns_ = Axis(shape[1]);
 }
 
-PendingImage::PendingImage(Buffer file, std::optional<int> channels, bool strict)
-    : file_(std::move(file)),
-      reader_(open_image(file_.view())),
-      channels_(static_cast<std::size_t>(channels.value_or(reader_->channels()))),
-      rows_(reader_->height()),
-      columns_(reader_->width()) {
-  if (!strict) return;
+PendingImage::PendingImage(Buffer file, const FileDecoding& decoding) : file_(std::move(file)) {
   unlock_host();
-  reader_->check_strictly();
+  reader_ = open_image(file_.view(), decoding.strictness);
+  if (decoding.orients) reader_->orient();
+  decoded_type_ = decoding.is_mask ? reader_->stored_type() : reader_->colour_type();
+  if (decoding.channels) decoded_type_ = {*decoding.channels, DType::uint8};
+  if (decoding.dtype) decoded_type_.dtype = *decoding.dtype;
+  pixels_.dtype = decoded_type_.dtype;
+  pixels_.meaning.are_labels = decoding.is_mask;
+  channels_ = static_cast<std::size_t>(decoded_type_.channels);
+  has_channel_axis_ = !decoding.is_mask || channels_ > 1;
+  rows_ = Axis(reader_->height());
+  columns_ = Axis(reader_->width());
 }
 
 Shape PendingImage::shape() const {
@@ -88,6 +92,7 @@ void PendingImage::resize(Size size, Interpolation interpolation) {
   check_pixel_count("resized image", size);
   if (interpolation_ || !rows_.is_window() || !columns_.is_window()) {
     Tensor rendered = Tensor::allocate(dtype(), shape());
+    rendered.meaning = meaning();
     render(rendered.buffer.data());
     *this = PendingImage(std::move(rendered));
   }
@@ -136,7 +141,7 @@ void PendingImage::copy_window(PixelRows out) {
   const std::size_t row_bytes = region.width * pixel_bytes();
   if (reader_ && columns_.is_window() &&
       region == Region{0, 0, reader_->height(), reader_->width()}) {
-    reader_->prepare(static_cast<int>(channels_), region);
+    reader_->prepare(decoded_type_, region);
     reader_->read(out.data);
     return;
   }
@@ -153,8 +158,8 @@ void PendingImage::copy_window(PixelRows out) {
 PixelRows PendingImage::fetch(const Region& region) {
   Region held{0, 0, pixels_.shape[0], pixels_.shape[1]};
   if (reader_) {
-    held = reader_->prepare(static_cast<int>(channels_), region);
-    pixels_.buffer = scratch(Scratch::decoded, held.height * held.width * channels_);
+    held = reader_->prepare(decoded_type_, region);
+    pixels_.buffer = scratch(Scratch::decoded, held.height * held.width * pixel_bytes());
     reader_->read(pixels_.buffer.data());
   }
   const std::size_t stride = held.width * pixel_bytes();

@@ -14,16 +14,25 @@
 
 namespace einkorn::ops {
 
+struct FileDecoding {
+  std::optional<int> channels = std::nullopt;  // By default, what the file has.
+  std::optional<DType> dtype = std::nullopt;   // By default, uint8 if there are `channels`.
+  Strictness strictness = Strictness::decoded_rows;
+  bool orients = true;
+  bool is_mask = false;  // The stored values as labels, in place of colours.
+};
+
 class PendingImage {
  public:
   // Throws unless the pixels are HW or HWC.
   explicit PendingImage(Tensor pixels);
-  // Reads the header, and if `strict` checks the whole file.
-  PendingImage(Buffer file, std::optional<int> channels, bool strict);
+  // Reads the header, or all of the file if it is that strict.
+  PendingImage(Buffer file, const FileDecoding& decoding);
 
   Size size() const { return {rows_.size(), columns_.size()}; }
   Shape shape() const;
   DType dtype() const { return pixels_.dtype; }
+  Meaning meaning() const { return pixels_.meaning; }
 
   // What lies outside the image is zero.
   void crop(const Region& region);
@@ -57,9 +66,10 @@ class PendingImage {
   PixelRows fetch(const Region& region);
   void copy_window(PixelRows out);
 
-  Tensor pixels_;  // For a file, only the dtype until some of it is decoded.
+  Tensor pixels_;  // For a file, only the dtype and the meaning until some of it is decoded.
   Buffer file_;
   std::unique_ptr<ImageReader> reader_;
+  PixelType decoded_type_;
   std::size_t channels_ = 1;
   bool has_channel_axis_ = true;
   Axis rows_;

@@ -1,14 +1,14 @@
 #include <fmt/core.h>
 
-#include "einkorn/ops/image_op.h"
+#include "einkorn/ops/geometric_op.h"
 
 namespace einkorn::ops {
 namespace {
 
-class RandomCrop final : public ImageOp {
+class RandomCrop final : public GeometricOp {
  public:
-  RandomCrop(Size size, Padding padding, KeyList keys)
-      : ImageOp("RandomCrop", std::move(keys)), size_(size), padding_(padding) {
+  RandomCrop(Size size, Padding padding, KeyList keys, bool check_shapes)
+      : GeometricOp("RandomCrop", std::move(keys), check_shapes), size_(size), padding_(padding) {
     check_size(size_);
     for (const std::int64_t side : {padding.left, padding.top, padding.right, padding.bottom}) {
       if (side < 0 || side > max_image_pixels) {
@@ -36,7 +36,7 @@ class RandomCrop final : public ImageOp {
 
   std::optional<Dict> parameters() const override {
     const std::vector sides{padding_.left, padding_.top, padding_.right, padding_.bottom};
-    return with_keys({{"size", save_size(size_)}, {"padding", sides}});
+    return with_key_rules({{"size", save_size(size_)}, {"padding", sides}});
   }
 
  private:
@@ -46,8 +46,8 @@ class RandomCrop final : public ImageOp {
 
 }  // namespace
 
-OpPtr random_crop(Size size, Padding padding, KeyList keys) {
-  return std::make_shared<RandomCrop>(size, padding, std::move(keys));
+OpPtr random_crop(Size size, Padding padding, KeyList keys, bool check_shapes) {
+  return std::make_shared<RandomCrop>(size, padding, std::move(keys), check_shapes);
 }
 
 OpPtr load_random_crop(Parameters& parameters) {
@@ -57,8 +57,9 @@ OpPtr load_random_crop(Parameters& parameters) {
   if (count != 1 && count != 2 && count != 4) {
     parameters.refuse("padding", "one, two or four integers", make_value(sides));
   }
+  KeyList keys = load_keys(parameters);
   return random_crop(size, {sides[0], sides[1 % count], sides[2 % count], sides[3 % count]},
-                     load_keys(parameters));
+                     std::move(keys), load_check_shapes(parameters));
 }
 
 }  // namespace einkorn::ops

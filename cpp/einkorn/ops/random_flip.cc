@@ -3,7 +3,7 @@
 #include <bitset>
 #include <cstring>
 
-#include "einkorn/ops/image_op.h"
+#include "einkorn/ops/geometric_op.h"
 #include "einkorn/ops/kernels/values.h"
 #include "einkorn/ops/memory.h"
 
@@ -33,14 +33,16 @@ void copy_flipped(const std::uint8_t* in, std::size_t bytes, const Shape& shape,
   }
 }
 
-class RandomMirror final : public ImageOp {
+class RandomMirror final : public GeometricOp {
  public:
-  RandomMirror(double probability, KeyList keys)
-      : ImageOp("RandomFlip", std::move(keys)), probability_(checked_probability(probability)) {}
+  RandomMirror(double probability, KeyList keys, bool check_shapes)
+      : GeometricOp("RandomFlip", std::move(keys), check_shapes),
+        probability_(checked_probability(probability)) {}
 
   bool is_random() const override { return true; }
 
   void plan(PendingImages& images, Random* random) const override {
+    largest_size(images);
     const bool flips = random->uniform() < probability_;
     for_each_key([&](const std::string& key) {
       PendingImage& image = images.at(key);
@@ -49,7 +51,7 @@ class RandomMirror final : public ImageOp {
   }
 
   std::optional<Dict> parameters() const override {
-    return with_keys({{"probability", probability_}});
+    return with_key_rules({{"probability", probability_}});
   }
 
  private:
@@ -58,10 +60,11 @@ class RandomMirror final : public ImageOp {
 
 class RandomFlipAxes final : public KeyedOp {
  public:
-  RandomFlipAxes(std::vector<int> axes, double probability, KeyList keys)
+  RandomFlipAxes(std::vector<int> axes, double probability, KeyList keys, bool check_shapes)
       : KeyedOp("RandomFlip", std::move(keys)),
         axes_(std::move(axes)),
-        probability_(checked_probability(probability)) {
+        probability_(checked_probability(probability)),
+        check_shapes_(check_shapes) {
     if (axes_.size() > Shape::max_rank)
       refuse(fmt::format("there are over {} axes", Shape::max_rank));
   }
@@ -69,6 +72,7 @@ class RandomFlipAxes final : public KeyedOp {
   bool is_random() const override { return true; }
 
   void apply(Element& element, OpContext& context) const override {
+    if (check_shapes_ && keys().size() > 1) check_axes_in_proportion(element);
     Random& random = context.random(0);
     AxisSet draws;
     for (std::size_t i = 0; i < axes_.size(); ++i) draws[i] = random.uniform() < probability_;
@@ -77,6 +81,7 @@ class RandomFlipAxes final : public KeyedOp {
       const AxisSet flips = flips_of(array.shape, draws);
       if (flips.none() || array.buffer.empty()) return;
       Tensor result = context.allocate(array.dtype, array.shape);
+      result.meaning = array.meaning;
       unlock_host_for(array.buffer.size());
       copy_flipped(array.buffer.data(), array.buffer.size(), array.shape, 0, flips,
                    result.buffer.data());
@@ -85,20 +90,45 @@ class RandomFlipAxes final : public KeyedOp {
   }
 
   std::optional<Dict> parameters() const override {
-    return with_keys({{"axes", axes_}, {"probability", probability_}});
+    Dict saved = with_keys({{"axes", axes_}, {"probability", probability_}});
+    if (!check_shapes_) set_field(saved, "check_shapes", false);
+    return saved;
   }
 
  private:
-  AxisSet flips_of(const Shape& shape, AxisSet draws) const {
+  // Where the axis that is `place` in the list lies in such a shape.
+  std::size_t axis_in(const Shape& shape, std::size_t place) const {
     const auto rank = static_cast<int>(shape.rank());
+    const int axis = axes_[place] < 0 ? axes_[place] + rank : axes_[place];
+    if (axis < 0 || axis >= rank) {
+      throw InvalidArgumentError(
+          fmt::format("the shape {} has no axis {}", shape.text(), axes_[place]));
+    }
+    return static_cast<std::size_t>(axis);
+  }
+
+  // Each is compared together with the next, between each key and the one that is longest there.
+  void check_axes_in_proportion(Element& element) const {
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const auto extent_of = [&](const std::string& key) {
+        const Shape& shape = value_at(element, key).as_tensor().shape;
+        const std::size_t next = (i + 1) % axes_.size();
+        return KeyExtent{&key, shape, {shape[axis_in(shape, i)], shape[axis_in(shape, next)]}};
+      };
+      KeyExtent longest{};
+      for_each_key([&](const std::string& key) {
+        const KeyExtent extent = extent_of(key);
+        if (longest.key == nullptr || extent.size.width > longest.size.width) longest = extent;
+      });
+      for_each_key([&](const std::string& key) { check_proportions(extent_of(key), longest); });
+    }
+  }
+
+  AxisSet flips_of(const Shape& shape, AxisSet draws) const {
     AxisSet named;
     AxisSet flips;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
-      const int axis = axes_[i] < 0 ? axes_[i] + rank : axes_[i];
-      if (axis < 0 || axis >= rank) {
-        throw InvalidArgumentError(
-            fmt::format("the shape {} has no axis {}", shape.text(), axes_[i]));
-      }
+      const std::size_t axis = axis_in(shape, i);
       if (named[axis]) throw InvalidArgumentError(fmt::format("axis {} is named twice", axis));
       named[axis] = true;
       flips[axis] = draws[i];
@@ -108,23 +138,27 @@ class RandomFlipAxes final : public KeyedOp {
 
   std::vector<int> axes_;
   double probability_;
+  bool check_shapes_;
 };
 
 }  // namespace
 
-OpPtr random_flip(double probability, KeyList keys) {
-  return std::make_shared<RandomMirror>(probability, std::move(keys));
+OpPtr random_flip(double probability, KeyList keys, bool check_shapes) {
+  return std::make_shared<RandomMirror>(probability, std::move(keys), check_shapes);
 }
 
-OpPtr random_flip_axes(std::vector<int> axes, double probability, KeyList keys) {
-  return std::make_shared<RandomFlipAxes>(std::move(axes), probability, std::move(keys));
+OpPtr random_flip_axes(std::vector<int> axes, double probability, KeyList keys, bool check_shapes) {
+  return std::make_shared<RandomFlipAxes>(std::move(axes), probability, std::move(keys),
+                                          check_shapes);
 }
 
 OpPtr load_random_flip(Parameters& parameters) {
   const auto axes = parameters.get<std::optional<std::vector<int>>>("axes", {});
   const auto probability = parameters.get<double>("probability", 0.5);
-  return axes ? random_flip_axes(*axes, probability, load_keys(parameters))
-              : random_flip(probability, load_keys(parameters));
+  KeyList keys = load_keys(parameters);
+  const bool check_shapes = load_check_shapes(parameters);
+  if (!axes) return random_flip(probability, std::move(keys), check_shapes);
+  return random_flip_axes(*axes, probability, std::move(keys), check_shapes);
 }
 
 }  // namespace einkorn::ops

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "einkorn/ops/image_op.h"
+#include "einkorn/ops/geometric_op.h"
 
 namespace einkorn::ops {
 namespace {
@@ -12,17 +12,17 @@ double draw_between(Random& random, Range range) {
   return range.first + (range.second - range.first) * random.uniform();
 }
 
-class RandomResizedCrop final : public ImageOp {
+class RandomResizedCrop final : public GeometricOp {
  public:
-  RandomResizedCrop(Size size, Range scale, Range ratio, KeyList keys, KeyList nearest)
-      : ImageOp("RandomResizedCrop", std::move(keys)),
+  RandomResizedCrop(Size size, Range scale, Range ratio, KeyList keys, KeyList nearest,
+                    KeyList blended, bool check_shapes)
+      : GeometricOp("RandomResizedCrop", std::move(keys), check_shapes, std::move(nearest),
+                    std::move(blended)),
         size_(size),
         scale_(scale),
         ratio_(ratio),
-        log_ratio_(std::log(ratio.first), std::log(ratio.second)),
-        nearest_(std::move(nearest)) {
+        log_ratio_(std::log(ratio.first), std::log(ratio.second)) {
     check_size(size_);
-    check_nearest(nearest_);
     check_range("scale", scale, scale.first >= 0 && scale.second > 0);
     check_range("ratio", ratio, ratio.first > 0);
   }
@@ -32,17 +32,17 @@ class RandomResizedCrop final : public ImageOp {
   void plan(PendingImages& images, Random* random) const override {
     const Region region = draw_region(shared_size(images), *random);
     for_each_key([&](const std::string& key) {
+      const Interpolation interpolation = interpolation_of(images, key);
       PendingImage& image = images.at(key);
       image.crop(region);
-      image.resize(size_, interpolation_of(key, nearest_));
+      image.resize(size_, interpolation);
     });
   }
 
   std::optional<Dict> parameters() const override {
-    return with_keys({{"size", save_size(size_)},
-                      {"scale", std::vector{scale_.first, scale_.second}},
-                      {"ratio", std::vector{ratio_.first, ratio_.second}}},
-                     nearest_);
+    return with_key_rules({{"size", save_size(size_)},
+                           {"scale", std::vector{scale_.first, scale_.second}},
+                           {"ratio", std::vector{ratio_.first, ratio_.second}}});
   }
 
  private:
@@ -80,14 +80,14 @@ class RandomResizedCrop final : public ImageOp {
   Range scale_;
   Range ratio_;
   Range log_ratio_;
-  KeyList nearest_;
 };
 
 }  // namespace
 
-OpPtr random_resized_crop(Size size, Range scale, Range ratio, KeyList keys, KeyList nearest) {
+OpPtr random_resized_crop(Size size, Range scale, Range ratio, KeyList keys, KeyList nearest,
+                          KeyList blended, bool check_shapes) {
   return std::make_shared<RandomResizedCrop>(size, scale, ratio, std::move(keys),
-                                             std::move(nearest));
+                                             std::move(nearest), std::move(blended), check_shapes);
 }
 
 OpPtr load_random_resized_crop(Parameters& parameters) {
@@ -100,7 +100,9 @@ OpPtr load_random_resized_crop(Parameters& parameters) {
   const Range scale = load_range("scale", {0.08, 1.0});
   const Range ratio = load_range("ratio", {3.0 / 4, 4.0 / 3});
   KeyList keys = load_keys(parameters);
-  return random_resized_crop(size, scale, ratio, std::move(keys), load_nearest(parameters));
+  auto [nearest, blended] = load_nearest(parameters);
+  return random_resized_crop(size, scale, ratio, std::move(keys), std::move(nearest),
+                             std::move(blended), load_check_shapes(parameters));
 }
 
 }  // namespace einkorn::ops

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "einkorn/base/dtype.h"
-#include "einkorn/codec/image/reader.h"
+#include "einkorn/codec/image/region.h"
 
 namespace einkorn::ops {
 

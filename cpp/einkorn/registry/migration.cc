@@ -1,5 +1,6 @@
 #include "einkorn/registry/migration.h"
 
+#include "einkorn/ops/loading.h"
 #include "einkorn/pipeline/parameters.h"
 
 namespace einkorn {
@@ -10,6 +11,17 @@ void add_old_values(Dict& parameters, std::initializer_list<Field> values) {
     const Element* given = parameters.find(field.name);
     if (given == nullptr || given->is_none()) set_field(parameters, field.name, field.value);
   }
+}
+
+// Version 1 blended every key that `nearest` did not name.
+void blend_the_other_keys(std::string_view name, Dict& parameters) {
+  add_old_values(parameters, {{"nearest", false}});
+  Parameters given(std::string(name), parameters);
+  if (parameters.at("nearest").get<bool>() != nullptr) return;
+  Dict by_key = make_dict({});
+  for (const std::string& key : ops::load_keys(given)) set_field(by_key, key, false);
+  for (const std::string& key : given.get<ops::KeyList>("nearest")) set_field(by_key, key, true);
+  set_field(parameters, "nearest", std::move(by_key));
 }
 
 }  // namespace
@@ -29,6 +41,11 @@ void migrate_part_from_version_1(std::string_view name, Dict& parameters) {
   if (name == "TFDSDataSource") add_old_values(parameters, {{"raw_features", true}});
   if (name == "DecodeImage") {
     add_old_values(parameters, {{"orient", false}, {"strict", false}, {"dtype", "uint8"}});
+  }
+  const bool resizes = name == "Resize" || name == "RandomResizedCrop";
+  if (resizes) blend_the_other_keys(name, parameters);
+  if (resizes || name == "CenterCrop" || name == "RandomCrop" || name == "RandomFlip") {
+    add_old_values(parameters, {{"check_shapes", false}});
   }
 }
 

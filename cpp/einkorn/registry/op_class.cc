@@ -22,6 +22,7 @@ constexpr BuiltInOp built_in_ops[] = {
     {"Cast", ops::load_cast},
     {"CenterCrop", ops::load_center_crop},
     {"DecodeImage", ops::load_decode_image},
+    {"DecodeMask", ops::load_decode_mask},
     {"DecodeRaw", ops::load_decode_raw},
     {"Normalize", ops::load_normalize},
     {"OneHot", ops::load_one_hot},

@@ -6,6 +6,7 @@
 #include "bindings/convert.h"
 #include "bindings/errors.h"
 #include "bindings/handles.h"
+#include "bindings/labels.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/generators.h"
 #include "bindings/pipeline/reference.h"
@@ -34,15 +35,17 @@ class PythonOp final : public Op {
   void run(Element& element, StepContext& context) const {
     const nb::object function = function_.get();
     const nb::object input = to_python(element);
+    const LabelKeys labels(input);
     switch (role_) {
       case Role::map:
-        element = wrap(call(function, {input.ptr()}));
+        element = wrap(labels.mark(call(function, {input.ptr()})));
         break;
       case Role::map_with_index:
-        element = wrap(call(function, {index_to_python(context.index()).ptr(), input.ptr()}));
+        element = wrap(
+            labels.mark(call(function, {index_to_python(context.index()).ptr(), input.ptr()})));
         break;
       case Role::random_map:
-        element = wrap(call_with_generator(function, input, context));
+        element = wrap(labels.mark(call_with_generator(function, input, context)));
         break;
       case Role::filter:
         // The function may have changed its argument, and later stages must see that.
@@ -50,7 +53,7 @@ class PythonOp final : public Op {
         if (!nb::bool_(call(function, {input.ptr()}))) context.drop();
         break;
       case Role::flat_map:
-        element = wrap_each(call(function, {input.ptr()}));
+        element = wrap_each(call(function, {input.ptr()}), labels);
         break;
     }
   }
@@ -69,11 +72,11 @@ class PythonOp final : public Op {
     return result;
   }
 
-  static List wrap_each(nb::handle outputs) {
+  static List wrap_each(nb::handle outputs, const LabelKeys& labels) {
     List list;
     for (const nb::handle output :
          call(reinterpret_cast<PyObject*>(&PyList_Type), {outputs.ptr()})) {
-      list.values.push_back(wrap(output));
+      list.values.push_back(wrap(labels.mark(nb::borrow(output))));
     }
     return list;
   }

@@ -10,7 +10,7 @@ value of a dict to work on, or several; without it, an op works on the element i
 """
 
 from einkorn.ops._compose import Compose
-from einkorn.ops._decoding import DecodeImage, DecodeRaw, ParseExample
+from einkorn.ops._decoding import DecodeImage, DecodeMask, DecodeRaw, ParseExample
 from einkorn.ops._geometry import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop, Resize
 from einkorn.ops._structure import Rename, Select, Wrap
 from einkorn.ops._values import Cast, Normalize, OneHot, Pad
@@ -20,6 +20,7 @@ __all__ = [
     "CenterCrop",
     "Compose",
     "DecodeImage",
+    "DecodeMask",
     "DecodeRaw",
     "Normalize",
     "OneHot",

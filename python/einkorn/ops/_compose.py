@@ -96,7 +96,8 @@ class _Mixed(Compose):
 
     def _run(self, element: Any, rng: np.random.Generator | None) -> Any:
         for step in self._steps:
-            if (element := _apply(step, element, rng)) is None:
+            labels = _core.LabelKeys(element)
+            if (element := labels.mark(_apply(step, element, rng))) is None:
                 break
         return element
 

@@ -72,11 +72,14 @@ class DecodeRaw(Op, NativeMap):
 
 
 class DecodeImage(Op, NativeMap):
-    """Decodes a JPEG, PNG or WebP file to uint8 pixels of shape (height, width, channels).
+    """Decodes a JPEG, PNG or WebP file to upright pixels of shape (height, width, channels).
 
-    `channels` is 1 (grey), 2 (grey and alpha), 3 (RGB), 4 (RGBA), or None for what the file has.
-    If a crop follows, only that part of a JPEG is decoded. With `strict`, all of a JPEG is checked
-    first, and damage that shows in its compressed data is an error, and not wrong pixels.
+    `channels` is 1 (grey), 2 (grey and alpha), 3 (RGB) or 4 (RGBA), and those are uint8. None gives
+    what the file has, in its own depth. `dtype` asks for uint8 or uint16. With `orient=False`, the
+    EXIF orientation is not applied.
+
+    If a crop follows, only that part of a JPEG is decoded, and damage that shows on the way there
+    is an error. `strict=True` checks the whole file, and `strict=False` lets damage pass.
 
         >>> import io
         >>> from PIL import Image
@@ -86,11 +89,51 @@ class DecodeImage(Op, NativeMap):
         (2, 4, 3)
     """
 
-    def __init__(self, channels: int | None = 3, key: Key = None, *, strict: bool = False) -> None:
+    def __init__(
+        self,
+        channels: int | None = 3,
+        key: Key = None,
+        *,
+        dtype: Any = None,
+        orient: bool = True,
+        strict: bool | None = None,
+    ) -> None:
         self._channels = None if channels is None else self._read_integer("channels", channels, 32)
         self._key = self._read_key(key)
-        self._strict = bool(strict)
+        self._dtype = None if dtype is None else self._read_dtype(dtype)
+        self._orient = bool(orient)
+        self._strict = None if strict is None else bool(strict)
         self._check()
 
     def _make_op(self) -> _core.Op:
-        return _core.decode_image_op(self._channels, key_list(self._key), self._strict)
+        return _core.decode_image_op(
+            self._channels, key_list(self._key), self._strict, self._orient, self._dtype
+        )
+
+
+class DecodeMask(Op, NativeMap):
+    """Decodes an image of labels to its stored values, of shape (height, width).
+
+    A palette gives its indices and not its colours, and 16 bits stay whole. The ops that resize
+    then take the nearest pixel for it. `orient` and `strict` are as for `DecodeImage`.
+
+        >>> import io
+        >>> from PIL import Image
+        >>> from einkorn import ops
+        >>> mask = Image.frombytes("P", (2, 1), bytes([0, 15]))
+        >>> mask.putpalette(range(48))
+        >>> mask.save(file := io.BytesIO(), "PNG")
+        >>> ops.Compose([ops.DecodeMask(), ops.Resize((1, 4))])(file.getvalue()).tolist()
+        [[0, 0, 15, 15]]
+    """
+
+    def __init__(
+        self, key: Key = None, *, orient: bool = False, strict: bool | None = None
+    ) -> None:
+        self._key = self._read_key(key)
+        self._orient = bool(orient)
+        self._strict = None if strict is None else bool(strict)
+        self._check()
+
+    def _make_op(self) -> _core.Op:
+        return _core.decode_mask_op(key_list(self._key), self._strict, self._orient)

@@ -1,28 +1,42 @@
 """Ops that resize, crop and flip images of shape (height, width) or (height, width, channels)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from einkorn import _core
 from einkorn._native_transform import NativeMap, NativeRandomMap
 from einkorn.errors import InvalidArgumentError
 from einkorn.ops._arguments import Key, Op, Size, key_list
 
-Nearest = str | Sequence[str] | bool | None
+Nearest = str | Sequence[str] | Mapping[str, bool] | bool | None
 
 
 class _GeometricOp(Op):
-    """All take `nearest`, so that one set of keywords serves a whole chain."""
+    """All take `nearest` and `check_shapes`, so that one set of keywords serves a whole chain."""
 
-    def _set_keys(self, key: Key, nearest: Nearest) -> None:
+    def _set_keys(self, key: Key, nearest: Nearest, check_shapes: bool) -> None:
         self._key = self._read_key(key)
-        self._nearest = nearest is True or self._read_names("nearest", nearest or ())
-        if self._nearest is not True and not set(self._nearest) <= set(key_list(self._key)):
-            raise InvalidArgumentError(
-                f"{type(self).__name__}: nearest={nearest!r} names what key={key!r} does not"
-            )
+        self._nearest: bool | tuple[str, ...] | dict[str, bool]
+        if isinstance(nearest, bool):
+            self._nearest = nearest
+        else:
+            self._nearest = names = self._read_names("nearest", nearest or ())
+            if not set(names) <= set(key_list(self._key)):
+                raise InvalidArgumentError(
+                    f"{type(self).__name__}: nearest={nearest!r} names what key={key!r} does not"
+                )
+            if isinstance(nearest, Mapping):
+                self._nearest = {name: bool(nearest[name]) for name in names}
+        self._check_shapes = bool(check_shapes)
 
-    def _nearest_keys(self) -> Sequence[str]:
-        return (key_list(self._key) or [""]) if self._nearest is True else self._nearest
+    def _key_rules(self) -> tuple[list[str], list[str], list[str], bool]:
+        """The keys, those that are nearest, those that are blended, and whether to check shapes."""
+        keys, told = key_list(self._key), self._nearest
+        if isinstance(told, bool):
+            told = dict.fromkeys(keys or [""], told)
+        elif isinstance(told, tuple):
+            told = dict.fromkeys(told, True)
+        nearest, blended = [k for k in told if told[k]], [k for k in told if not told[k]]
+        return keys, nearest, blended, self._check_shapes
 
     def _read_size(self, size: Size) -> int | tuple[int, int]:
         match self._read_integers("size", size):
@@ -41,7 +55,9 @@ class Resize(_GeometricOp, NativeMap):
     """Resizes to `(height, width)`, or so that the shorter side is `size`.
 
     The filter is bilinear and antialiased, like Pillow's. `nearest` names the keys that hold labels
-    and must not be blended, or is True for all.
+    and must not be blended, besides those from `DecodeMask`. It may also be True or False for all,
+    or a dict of those by key. Several keys must have one aspect ratio, and their channels last,
+    unless `check_shapes` is False.
 
         >>> import numpy as np
         >>> from einkorn import ops
@@ -49,16 +65,17 @@ class Resize(_GeometricOp, NativeMap):
         (8, 16, 3)
     """
 
-    def __init__(self, size: Size, key: Key = None, *, nearest: Nearest = None) -> None:
+    def __init__(
+        self, size: Size, key: Key = None, *, nearest: Nearest = None, check_shapes: bool = True
+    ) -> None:
         self._size = self._read_size(size)
-        self._set_keys(key, nearest)
+        self._set_keys(key, nearest, check_shapes)
         self._check()
 
     def _make_op(self) -> _core.Op:
-        keys = key_list(self._key)
         if isinstance(self._size, int):
-            return _core.resize_shorter_side_op(self._size, keys, self._nearest_keys())
-        return _core.resize_op(self._size, keys, self._nearest_keys())
+            return _core.resize_shorter_side_op(self._size, *self._key_rules())
+        return _core.resize_op(self._size, *self._key_rules())
 
 
 class CenterCrop(_GeometricOp, NativeMap):
@@ -70,13 +87,15 @@ class CenterCrop(_GeometricOp, NativeMap):
     [[5, 6], [9, 10]]
     """
 
-    def __init__(self, size: Size, key: Key = None, *, nearest: Nearest = None) -> None:
+    def __init__(
+        self, size: Size, key: Key = None, *, nearest: Nearest = None, check_shapes: bool = True
+    ) -> None:
         self._size = self._read_size(size)
-        self._set_keys(key, nearest)
+        self._set_keys(key, nearest, check_shapes)
         self._check()
 
     def _make_op(self) -> _core.Op:
-        return _core.center_crop_op(_square(self._size), key_list(self._key))
+        return _core.center_crop_op(_square(self._size), key_list(self._key), self._check_shapes)
 
 
 class RandomCrop(_GeometricOp, NativeRandomMap):
@@ -93,18 +112,26 @@ class RandomCrop(_GeometricOp, NativeRandomMap):
     """
 
     def __init__(
-        self, size: Size, padding: Size = 0, key: Key = None, *, nearest: Nearest = None
+        self,
+        size: Size,
+        padding: Size = 0,
+        key: Key = None,
+        *,
+        nearest: Nearest = None,
+        check_shapes: bool = True,
     ) -> None:
         self._size = self._read_size(size)
         sides = self._read_integers("padding", padding)
         if len(sides) not in (1, 2, 4):
             raise self._refuse("padding", "one, two or four integers", padding)
         self._padding = (sides * 4)[:4]
-        self._set_keys(key, nearest)
+        self._set_keys(key, nearest, check_shapes)
         self._check()
 
     def _make_op(self) -> _core.Op:
-        return _core.random_crop_op(_square(self._size), self._padding, key_list(self._key))
+        return _core.random_crop_op(
+            _square(self._size), self._padding, key_list(self._key), self._check_shapes
+        )
 
 
 class RandomResizedCrop(_GeometricOp, NativeRandomMap):
@@ -129,11 +156,12 @@ class RandomResizedCrop(_GeometricOp, NativeRandomMap):
         key: Key = None,
         *,
         nearest: Nearest = None,
+        check_shapes: bool = True,
     ) -> None:
         self._size = self._read_size(size)
         self._scale = self._read_range("scale", scale)
         self._ratio = self._read_range("ratio", ratio)
-        self._set_keys(key, nearest)
+        self._set_keys(key, nearest, check_shapes)
         self._check()
 
     def _read_range(self, argument: str, value: Sequence[float]) -> tuple[float, float]:
@@ -144,7 +172,7 @@ class RandomResizedCrop(_GeometricOp, NativeRandomMap):
 
     def _make_op(self) -> _core.Op:
         return _core.random_resized_crop_op(
-            _square(self._size), self._scale, self._ratio, key_list(self._key), self._nearest_keys()
+            _square(self._size), self._scale, self._ratio, *self._key_rules()
         )
 
 
@@ -167,15 +195,18 @@ class RandomFlip(_GeometricOp, NativeRandomMap):
         axes: int | Sequence[int] | None = None,
         probability: float = 0.5,
         nearest: Nearest = None,
+        check_shapes: bool = True,
     ) -> None:
         self._axes = None if axes is None else self._read_integers("an axis", axes, 32)
         if len(chances := self._read_floats("probability", probability)) != 1:
             raise self._refuse("probability", "a number", probability)
         self._probability = chances[0]
-        self._set_keys(key, nearest)
+        self._set_keys(key, nearest, check_shapes)
         self._check()
 
     def _make_op(self) -> _core.Op:
         if self._axes is None:
-            return _core.random_flip_op(self._probability, key_list(self._key))
-        return _core.random_flip_axes_op(self._axes, self._probability, key_list(self._key))
+            return _core.random_flip_op(self._probability, key_list(self._key), self._check_shapes)
+        return _core.random_flip_axes_op(
+            self._axes, self._probability, key_list(self._key), self._check_shapes
+        )

@@ -30,7 +30,12 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cases(folder, plugin):
-    return saved_cases.make_cases(folder, plugin)
+    # Those of saved_cases are also samples of release 0.1, so what is newer is added here.
+    records = ek.MapDataset.source(ek.sources.ArrayRecordDataSource(f"{folder}/ar@3"))
+    masks = records.apply(
+        [ops.ParseExample(["image"]), ops.DecodeMask("image"), ops.Resize(5, "image")]
+    )
+    return saved_cases.make_cases(folder, plugin) | {"masks": masks}
 
 
 @pytest.fixture(scope="module")

@@ -5,22 +5,12 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
+from support.images import FILES, encode, noise, write_png
 
 import einkorn as ek
 from einkorn import errors, ops
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-
-
-def encode(image, format, **options):
-    image.save(file := io.BytesIO(), format, **options)
-    return file.getvalue()
-
-
-def noise(mode):
-    pixels = np.random.default_rng(0).integers(256, size=(37, 45, 4), dtype=np.uint8)
-    image = Image.fromarray(pixels)
-    return image.convert(mode) if "A" in mode else image.convert("RGB").convert(mode)
 
 
 def assert_decodes_like_pillow(data):
@@ -32,22 +22,6 @@ def assert_decodes_like_pillow(data):
         pixels = ops.DecodeImage(channels).map(data)
         assert (pixels.dtype, pixels.shape) == (np.uint8, expected.shape)
         assert np.abs(pixels.astype(int) - expected).max() <= 2
-
-
-FILES = {
-    **{f"jpeg-{m}": encode(noise(m), "JPEG") for m in ("L", "RGB", "CMYK")},
-    **{f"jpeg-sampling-{s}": encode(noise("RGB"), "JPEG", subsampling=s) for s in (0, 1)},
-    "jpeg-progressive": encode(noise("RGB"), "JPEG", progressive=True),
-    "jpeg-restarts": encode(noise("RGB"), "JPEG", restart_marker_blocks=1),
-    **{f"png-{m}": encode(noise(m), "PNG") for m in ("1", "L", "LA", "P", "RGB", "RGBA")},
-    "png-4-bit-palette": encode(noise("RGB").quantize(16), "PNG", bits=4),
-    "png-clear-palette": encode(noise("P"), "PNG", transparency=bytes(range(200))),
-    "png-clear-grey": encode(noise("L"), "PNG", transparency=128),
-    "png-16-bit": encode(Image.fromarray(np.asarray(noise("L")) * np.uint16(257)), "PNG"),
-    "webp-lossy": encode(noise("RGB"), "WEBP"),
-    "webp-alpha": encode(noise("RGBA"), "WEBP"),
-    "webp-lossless": encode(noise("RGBA"), "WEBP", lossless=True),
-}
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -83,52 +57,98 @@ def test_any_byte_buffer_is_a_file():
         np.testing.assert_array_equal(ops.DecodeImage().map(buffer), noise("RGB"))
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_a_cut_file_is_corrupt_even_if_the_crop_is_before_the_cut(name):
-    data = FILES[name]
-    fused = ops.Compose([ops.DecodeImage(), ops.CenterCrop(1)])
-    for size in {*range(0, len(data), 61), len(data) - 1, len(data) - 2}:
-        with pytest.raises(errors.CorruptDataError, match=r"^DecodeImage: "):
-            fused(data[:size])
+def test_the_struct_of_hugging_face_is_a_file():
+    data = FILES["png-RGB"]
+    for file in ({"bytes": data, "path": "a.png"}, {"path": None, "bytes": data}, {"bytes": data}):
+        np.testing.assert_array_equal(ops.DecodeImage().map(file), noise("RGB"))
+        decoded = ek.MapDataset.source([{"a": file}]).map(ops.DecodeMask("a"))
+        np.testing.assert_array_equal(decoded[0]["a"], noise("RGB"))
+    with pytest.raises(errors.WrongTypeError, match="label"):
+        ops.DecodeImage().map({"bytes": data, "label": 1})
+
+
+@pytest.mark.parametrize("value", ["photos/a.jpg", {"bytes": None, "path": "photos/a.jpg"}])
+def test_a_path_is_refused_with_advice(value):
+    with pytest.raises(errors.WrongTypeError, match=r"photos/a\.jpg.*read_bytes"):
+        ops.DecodeImage().map(value)
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize("channels", MODES)
+def test_sixteen_bits_are_kept_without_channels_or_on_request(channels, interlaced):
+    values = np.random.default_rng(0).integers(2**16, size=(9, 11, channels), dtype=np.uint16)
+    data = write_png(values, 16, interlaced=interlaced)
+    for decode in (ops.DecodeImage(None), ops.DecodeImage(channels, dtype=np.uint16)):
+        np.testing.assert_array_equal(ek.loads(ek.dumps(decode)).map(data), values, strict=True)
+        fused = ops.Compose([decode, ops.CenterCrop(5), ops.Resize(3)])(data)
+        np.testing.assert_array_equal(fused, ops.Resize(3).map(values[2:7, 3:8]), strict=True)
+    for decode in (ops.DecodeImage(channels), ops.DecodeImage(None, dtype="uint8")):
+        np.testing.assert_array_equal(decode.map(data), np.uint8(values >> 8), strict=True)
+
+    colours = np.broadcast_to(values[..., : 3 if channels > 2 else 1], (9, 11, 3))
+    grey = np.rint(colours @ [0.299, 0.587, 0.114])
+    alpha = values[..., -1] if channels % 2 == 0 else np.full((9, 11), 65535)
+    for wanted, planes in enumerate([[grey], [grey, alpha], [colours], [colours, alpha]], 1):
+        pixels = ops.DecodeImage(wanted, dtype="uint16").map(data)
+        np.testing.assert_allclose(pixels, np.dstack(planes), atol=1, rtol=0)
+
+
+def test_a_clear_colour_of_sixteen_bits_becomes_alpha():
+    data = write_png(np.uint16([[[300], [301]]]), 16, more=[b"tRNS\x01\x2c"])
+    assert ops.DecodeImage(None).map(data).tolist() == [[[300, 0], [301, 65535]]]
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_damaged_file_gives_pixels_or_a_typed_error(name):
-    rng = np.random.default_rng(0)
-    for _ in range(40):
-        data = bytearray(FILES[name])
-        data[rng.integers(min(len(data), rng.choice([200, 10**6])))] ^= 1 << rng.integers(8)
-        try:
-            pixels = ops.DecodeImage().map(bytes(data))
-        except (errors.CorruptDataError, errors.LimitExceededError, errors.UnsupportedError):
-            continue
-        assert pixels.shape[2] == 3
-        if name.startswith("png"):  # It has checksums.
-            np.testing.assert_array_equal(pixels, ops.DecodeImage().map(FILES[name]))
+def test_eight_bits_are_scaled_to_sixteen(name):
+    for channels in MODES:
+        expected = ops.DecodeImage(channels).map(FILES[name]) * np.uint16(257)
+        deep = ops.DecodeImage(channels, dtype="uint16").map(FILES[name])
+        np.testing.assert_array_equal(deep, expected, strict=True)
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("jpeg")])
-def test_a_jpeg_that_lacks_some_data_decodes_as_in_pillow_unless_strictly(name):
-    end = FILES[name].rindex(b"\xff", 0, -2) + 2 if name == "jpeg-restarts" else -50
-    data = FILES[name][:end] + FILES[name][-2:]
-    assert_decodes_like_pillow(data)
-    strict = ops.DecodeImage(strict=True)
-    for decode in (
-        strict.map,
-        ops.Compose([strict, ops.CenterCrop(1)]),
-        ek.loads(ek.dumps(strict)).map,
-    ):
-        with pytest.raises(errors.CorruptDataError, match=r"^DecodeImage: .*premature end"):
-            decode(data)
+def with_frame(marker=0xC0, bits=8):
+    return FILES["jpeg-L"].replace(b"\xff\xc0\0\x0b\x08", bytes([0xFF, marker, 0, 11, bits]))
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_strict_decoding_takes_sound_files_and_stray_bytes_between_segments(name):
-    data = FILES[name]
-    if name.startswith("jpeg"):
-        data = data[:-2].replace(b"\xff\xdb", b"stray\xff\xdb", 1) + bytes(40) + data[-2:]
-    expected = ops.DecodeImage().map(FILES[name])
-    np.testing.assert_array_equal(ops.DecodeImage(strict=True).map(data), expected)
+def written(format, mode="RGB", **options):
+    return lambda: encode(noise(mode), format, **options)
+
+
+# Those that Pillow does not write are only the beginnings of files.
+OTHER_FORMATS = [
+    *((name, written(name)) for name in ("GIF", "BMP", "DIB", "TIFF", "PPM", "AVIF", "TGA", "ICO")),
+    *((name, written(name)) for name in ("PCX", "SGI", "QOI", "DDS", "PDF")),
+    *((name, written(name, "1")) for name in ("XBM", "MSP")),
+    ("PGM", written("PPM", "L")),
+    ("PBM", written("PPM", "1")),
+    ("PFM", written("PPM", "F")),
+    ("TIFF", written("TIFF", big_tiff=True)),
+    ("JPEG 2000", written("JPEG2000")),
+    ("JPEG 2000", written("JPEG2000", no_jp2=True)),
+    ("WebP animation", written("WEBP", save_all=True, append_images=[noise("L")])),
+    ("HEIC", lambda: b"\0\0\0\x18ftypmif1\0\0\0\0mif1heic"),
+    ("JPEG XL", lambda: b"\xff\x0a\xfa\x7f"),
+    ("JPEG XL", lambda: b"\0\0\0\x0cJXL \r\n\x87\n"),
+    ("SVG", lambda: b'<?xml version="1.0"?>\n<svg>'),
+    ("CgBI", lambda: FILES["png-L"][:8] + b"\0\0\0\4CgBI" + bytes(8) + FILES["png-L"][8:]),
+    ("12-bit JPEG", lambda: with_frame(0xC1, 12)),
+    ("lossless JPEG", lambda: with_frame(0xC3)),
+    ("JPEG-LS", lambda: with_frame(0xF7)),
+]
+
+
+@pytest.mark.parametrize(("name", "make"), OTHER_FORMATS)
+def test_a_file_of_another_format_is_unsupported_and_not_corrupt(name, make):
+    with pytest.raises(errors.UnsupportedError, match=rf"^DecodeImage: .*\b{name}\b"):
+        ops.DecodeImage().map(make())
+
+
+@pytest.mark.parametrize(
+    "data", [b"", bytes(99), b"BMW is a maker of cars", b"<html><svg>", b"P1x"]
+)
+def test_what_is_no_image_is_corrupt(data):
+    with pytest.raises(errors.CorruptDataError, match="not a JPEG, PNG or WebP"):
+        ops.DecodeImage().map(data)
 
 
 def with_claimed_size(name, side):
@@ -163,6 +183,3 @@ def test_errors_name_the_key_and_the_cause():
         decode.map({"image": b""})
     with pytest.raises(errors.WrongTypeError, match="expected bytes"):
         decode.map({"photo": 3})
-    animation = encode(noise("RGB"), "WEBP", save_all=True, append_images=[noise("L")])
-    with pytest.raises(errors.UnsupportedError, match="animation"):
-        decode.map({"photo": animation})

@@ -4,7 +4,8 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
-#include <cstring>
+#include <new>
+#include <span>
 
 // jpeglib.h needs <cstdio> first.
 #include <jpeglib.h>
@@ -12,77 +13,75 @@
 #include <jerror.h>
 
 #include "einkorn/base/error.h"
+#include "einkorn/codec/image/jpeg_outline.h"
 #include "einkorn/codec/image/reader.h"
 
 namespace einkorn {
 namespace {
 
-// Each scan of a progressive file is a pass over the whole image, and may take only a few bytes.
-constexpr int max_jpeg_scans = 256;
-
-// Follows the markers to the end of the image. libjpeg would find these faults only in the rows
-// that it is asked for, and a file must not be good or bad according to the crop.
-void check_jpeg_markers(std::string_view file) {
-  constexpr int first_segment = 0xc0;
-  constexpr int start_of_image = 0xd8;
-  constexpr int start_of_scan = 0xda;
-  const auto byte = [&](std::size_t at) { return static_cast<std::uint8_t>(file[at]); };
-  int scans = 0;
-  int restarts = 0;
-  for (std::size_t at = file.find('\xff', 2); at < file.size() - 1; at = file.find('\xff', at)) {
-    const int marker = byte(++at);
-    if (marker <= 1 || marker == 0xff) continue;
-    if (marker == JPEG_EOI) return;
-    const bool is_restart = marker >= JPEG_RST0 && marker < start_of_image;
-    if (is_restart && marker == JPEG_RST0 + restarts++ % 8) continue;
-    if (is_restart || marker < first_segment || marker == start_of_image) {
-      throw CorruptDataError(fmt::format(
-          "the JPEG is damaged: the marker {:#04x} is out of place at byte {}", marker, at));
-    }
-    if (marker == start_of_scan) {
-      restarts = 0;
-      if (++scans > max_jpeg_scans) {
-        throw LimitExceededError(fmt::format("the JPEG has over {} scans", max_jpeg_scans));
-      }
-    }
-    if (at + 2 >= file.size()) break;
-    at += 1 + (std::size_t{byte(at + 1)} << 8 | byte(at + 2));
-  }
-  throw CorruptDataError(fmt::format("the JPEG is cut short after {} bytes", file.size()));
-}
-
 // Each file gets a new decompressor. That takes a microsecond, and a used one would lend the last
 // file's tables to a file that lacks its own.
 class Decompressor {
  public:
-  Decompressor() {
+  Decompressor(const JpegOutline& outline, Strictness strictness)
+      : outline_(outline), strictness_(strictness) {
     info.err = jpeg_std_error(&errors_);
-    info.client_data = &escape_;
-    errors_.error_exit = [](j_common_ptr failed) {
-      std::longjmp(*static_cast<std::jmp_buf*>(failed->client_data), 1);
+    info.client_data = this;
+    errors_.error_exit = [](j_common_ptr failed) { std::longjmp(owner_of(failed).escape_, 1); };
+    errors_.emit_message = [](j_common_ptr warned, int level) {
+      if (level < 0 && owner_of(warned).warns_of_damage()) warned->err->error_exit(warned);
     };
-    errors_.emit_message = [](j_common_ptr, int) {};
     run([&] { jpeg_create_decompress(&info); });
   }
   Decompressor(const Decompressor&) = delete;
   Decompressor& operator=(const Decompressor&) = delete;
   ~Decompressor() { jpeg_destroy_decompress(&info); }
 
-  // Other warnings, such as that of bytes between segments, are common in sound files.
-  void fail_on_damaged_data() {
-    errors_.emit_message = [](j_common_ptr warned, int /*level*/) {
-      const int code = warned->err->msg_code;
-      if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE ||
-          code == JWRN_MUST_RESYNC) {
-        warned->err->error_exit(warned);
-      }
+  void read_header() {
+    const std::string_view file = outline_.bytes();
+    run([&] {
+      jpeg_mem_src(&info, reinterpret_cast<const JOCTET*>(file.data()), file.size());
+      jpeg_read_header(&info, TRUE);
+    });
+  }
+
+  // With much data at hand, libjpeg takes a faster path that says nothing of bad codes.
+  void feed_in_small_pieces() {
+    unfed_ = {info.src->next_input_byte, info.src->bytes_in_buffer};
+    info.src->bytes_in_buffer = 0;
+    info.src->fill_input_buffer = [](j_decompress_ptr hungry) -> boolean {
+      std::span<const JOCTET>& unfed = owner_of(hungry).unfed_;
+      if (unfed.empty()) ERREXIT(hungry, JERR_INPUT_EOF);
+      hungry->src->next_input_byte = unfed.data();
+      hungry->src->bytes_in_buffer = std::min<std::size_t>(unfed.size(), 500);
+      unfed = unfed.subspan(hungry->src->bytes_in_buffer);
+      return TRUE;
     };
   }
 
-  // Call it within run.
-  void read_header(std::string_view file) {
-    jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(file.data()), file.size());
-    jpeg_read_header(&info, TRUE);
+  // A file of several scans is read to its end here.
+  void start() {
+    run([&] { jpeg_start_decompress(&info); });
+    // A channel gets its table at its first scan.
+    const auto is_absent = [](const jpeg_component_info& c) { return c.quant_table == nullptr; };
+    if (strictness_ != Strictness::lenient &&
+        std::any_of(info.comp_info, info.comp_info + info.num_components, is_absent)) {
+      throw CorruptDataError("the JPEG is damaged: one of its channels has no data");
+    }
+  }
+
+  // After start().
+  bool has_all_coefficients() const {
+    if (info.progressive_mode == FALSE) return true;
+    return std::all_of(info.coef_bits, info.coef_bits + info.num_components, [](const auto& bits) {
+      return std::ranges::all_of(bits, [](int missing) { return missing == 0; });
+    });
+  }
+
+  // Data that is left over shows only when the marker after it is looked for.
+  void finish_if_at_end() {
+    if (strictness_ == Strictness::lenient || info.output_scanline < info.output_height) return;
+    run([&] { jpeg_finish_decompress(&info); });
   }
 
   // libjpeg leaves `calls` by longjmp, so they must own nothing that has a destructor.
@@ -95,22 +94,84 @@ class Decompressor {
   jpeg_decompress_struct info{};
 
  private:
-  [[noreturn]] void fail() {
-    std::array<char, JMSG_LENGTH_MAX> message{};
-    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), message.data());
-    throw CorruptDataError(fmt::format("the JPEG cannot be decoded: {}", message.data()));
+  template <typename Info>
+  static Decompressor& owner_of(const Info* called) {
+    return *static_cast<Decompressor*>(called->client_data);
   }
 
+  // The other warnings are of odd headers, which are common in sound files.
+  bool warns_of_damage() const {
+    if (strictness_ == Strictness::lenient) return false;
+    const int code = errors_.msg_code;
+    if (code == JWRN_EXTRANEOUS_DATA) {
+      const auto* file = reinterpret_cast<const JOCTET*>(outline_.bytes().data());
+      const auto offset = static_cast<std::size_t>(info.src->next_input_byte - file);
+      const auto count = static_cast<unsigned>(errors_.msg_parm.i[0]);
+      if (info.input_scan_number == 0 || outline_.lie_between_segments(offset, count)) return false;
+      return strictness_ == Strictness::whole_file || !outline_.seem_to_be_padding(offset, count);
+    }
+    return code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE ||
+           code == JWRN_MUST_RESYNC || code == JWRN_BOGUS_PROGRESSION || code == JWRN_JPEG_EOF;
+  }
+
+  [[noreturn]] void fail() {
+    const int code = errors_.msg_code;
+    if (code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    std::array<char, JMSG_LENGTH_MAX> cause{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), cause.data());
+    std::string message = fmt::format("the JPEG cannot be decoded: {}", cause.data());
+    if (code == JERR_FRACT_SAMPLE_NOTIMPL) throw UnsupportedError(message);
+    if (code == JERR_IMAGE_TOO_BIG) throw LimitExceededError(message);
+    if (strictness_ == Strictness::decoded_rows && warns_of_damage()) {
+      message += "; strict=False takes the pixels as they come";
+    }
+    throw CorruptDataError(message);
+  }
+
+  const JpegOutline& outline_;
+  Strictness strictness_;
+  std::span<const JOCTET> unfed_;
   jpeg_error_mgr errors_{};
   std::jmp_buf escape_{};
 };
 
+// Throws for damage, and returns whether the scans give every coefficient in full. At an eighth of
+// the size every code is still read, and little else is done.
+bool read_every_code(const JpegOutline& outline, Strictness strictness) {
+  Decompressor checker(outline, strictness);
+  jpeg_decompress_struct& info = checker.info;
+  checker.read_header();
+  checker.feed_in_small_pieces();
+  info.scale_denom = 8;
+  checker.start();
+  const bool is_complete = checker.has_all_coefficients();
+  checker.run([&] {
+    JSAMPARRAY row = info.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info), JPOOL_IMAGE,
+                                            info.output_width * info.output_components, 1);
+    for (JDIMENSION y = 0; y < info.output_height; ++y) jpeg_read_scanlines(&info, row, 1);
+  });
+  checker.finish_if_at_end();
+  return is_complete;
+}
+
+// Zeros that are left over count as padding only if the file is whole without any of them.
+void check_whole_jpeg(const JpegOutline& outline) {
+  try {
+    read_every_code(outline, Strictness::whole_file);
+  } catch (const CorruptDataError&) {
+    const std::optional<std::string> unpadded = outline.without_padding();
+    if (!unpadded) throw;
+    read_every_code(JpegOutline(*unpadded, Strictness::whole_file), Strictness::whole_file);
+  }
+}
+
 class JpegReader final : public ImageReader {
  public:
-  explicit JpegReader(std::string_view file) : file_(file) {
-    jpeg_.run([&] { jpeg_.read_header(file); });
-    set_header(info_.image_height, info_.image_width, info_.num_components == 1 ? 1 : 3);
-    check_jpeg_markers(file);
+  JpegReader(std::string_view file, Strictness strictness)
+      : outline_(file, strictness),
+        jpeg_(outline_, std::min(strictness, Strictness::decoded_rows)) {
+    jpeg_.read_header();
+    set_header(info_.image_height, info_.image_width, {info_.num_components == 1 ? 1 : 3});
     std::size_t blocks = 0;
     for (int c = 0; c < info_.num_components; ++c) {
       blocks +=
@@ -121,25 +182,30 @@ class JpegReader final : public ImageReader {
       throw CorruptDataError(fmt::format("the JPEG claims {} x {} pixels, but has only {} bytes",
                                          height(), width(), file.size()));
     }
+    if (strictness == Strictness::whole_file) check_whole_jpeg(outline_);
+    if (!outline_.is_closed() && !has_all_its_data()) outline_.refuse_as_cut();
   }
 
-  // At an eighth of the size every code is still read, and little else is done.
-  void check_strictly() const override {
-    Decompressor checker;
-    checker.fail_on_damaged_data();
-    jpeg_decompress_struct& info = checker.info;
-    checker.run([&] {
-      checker.read_header(file_);
-      info.scale_denom = 8;
-      jpeg_start_decompress(&info);
-      JSAMPARRAY row = info.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info), JPOOL_IMAGE,
-                                              info.output_width * info.output_components, 1);
-      for (JDIMENSION y = 0; y < info.output_height; ++y) jpeg_read_scanlines(&info, row, 1);
-    });
+  PixelType stored_type() const override {
+    if (info_.num_components == 4) throw UnsupportedError("a CMYK JPEG is read only as colours");
+    return colour_type();
   }
 
  private:
-  Decoding start(PixelFormat format, const Region& wanted) override {
+  ImageMetadata metadata() const override { return outline_.metadata(); }
+
+  bool has_all_its_data() const {
+    // Arithmetic codes may end early by design, so a cut would not show.
+    if (info_.arith_code != FALSE) return false;
+    try {
+      return read_every_code(outline_, Strictness::decoded_rows);
+    } catch (const CorruptDataError&) {
+      return false;
+    }
+  }
+
+  Decoding start(const PixelType& type, const Region& wanted) override {
+    auto format = static_cast<PixelFormat>(type.channels);
     if (info_.num_components == 4) {
       info_.out_color_space = JCS_CMYK;
       format = PixelFormat::inverted_cmyk;
@@ -153,20 +219,16 @@ class JpegReader final : public ImageReader {
       info_.out_color_space = JCS_RGB;
       format = PixelFormat::rgb;
     }
-    jpeg_.run([&] { jpeg_start_decompress(&info_); });
+    jpeg_.start();
     region_ = whole();
     if (wanted != region_ && can_decode_part()) narrow_to(wanted);
     return {region_, format};
   }
 
+  // libjpeg estimates missing coefficients from the blocks around, which a crop would change.
   bool can_decode_part() const {
-    if (info_.max_h_samp_factor > 2 || info_.max_v_samp_factor > 2) return false;
-    if (info_.progressive_mode == FALSE) return true;
-    // libjpeg estimates missing coefficients from the blocks around, which a crop would change.
-    return std::all_of(info_.coef_bits, info_.coef_bits + info_.num_components,
-                       [](const auto& bits) {
-                         return std::ranges::all_of(bits, [](int missing) { return missing == 0; });
-                       });
+    return info_.max_h_samp_factor <= 2 && info_.max_v_samp_factor <= 2 &&
+           jpeg_.has_all_coefficients();
   }
 
   void narrow_to(const Region& wanted) {
@@ -174,7 +236,7 @@ class JpegReader final : public ImageReader {
     constexpr std::int64_t margin = 2;
     constexpr std::int64_t thinnest = 8;
     const std::int64_t right =
-        std::min(width(), std::max(wanted.left + wanted.width + margin, thinnest));
+        std::min(whole().width, std::max(wanted.left + wanted.width + margin, thinnest));
     const std::int64_t left =
         std::max<std::int64_t>(0, std::min(wanted.left - margin, right - thinnest));
     auto first = static_cast<JDIMENSION>(left);
@@ -198,9 +260,10 @@ class JpegReader final : public ImageReader {
         y += got;
       }
     });
+    jpeg_.finish_if_at_end();
   }
 
-  std::string_view file_;
+  JpegOutline outline_;
   Decompressor jpeg_;
   jpeg_decompress_struct& info_ = jpeg_.info;
   Region region_;
@@ -208,8 +271,8 @@ class JpegReader final : public ImageReader {
 
 }  // namespace
 
-std::unique_ptr<ImageReader> open_jpeg(std::string_view file) {
-  return std::make_unique<JpegReader>(file);
+std::unique_ptr<ImageReader> open_jpeg(std::string_view file, Strictness strictness) {
+  return std::make_unique<JpegReader>(file, strictness);
 }
 
 }  // namespace einkorn

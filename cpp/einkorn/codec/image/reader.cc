@@ -3,42 +3,43 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <limits>
 
 #include "einkorn/base/buffer.h"
 #include "einkorn/base/error.h"
+#include "einkorn/codec/image/other_formats.h"
 
 namespace einkorn {
 namespace {
 
-using Rgba = std::array<std::uint8_t, 4>;
-
-constexpr std::size_t pixel_bytes(PixelFormat format) {
+constexpr std::size_t values_in(PixelFormat format) {
   return format == PixelFormat::inverted_cmyk ? 4 : static_cast<std::size_t>(format);
 }
 
-template <PixelFormat Format>
-Rgba load_pixel(const std::uint8_t* in) {
-  if constexpr (Format == PixelFormat::grey) return {in[0], in[0], in[0], 255};
+template <PixelFormat Format, typename Value>
+std::array<Value, 4> load_rgba(const Value* in) {
+  constexpr Value full = std::numeric_limits<Value>::max();
+  if constexpr (Format == PixelFormat::grey) return {in[0], in[0], in[0], full};
   if constexpr (Format == PixelFormat::grey_alpha) return {in[0], in[0], in[0], in[1]};
-  if constexpr (Format == PixelFormat::rgb) return {in[0], in[1], in[2], 255};
+  if constexpr (Format == PixelFormat::rgb) return {in[0], in[1], in[2], full};
   if constexpr (Format == PixelFormat::rgba) return {in[0], in[1], in[2], in[3]};
-  const auto darken = [&](int value) {
-    return static_cast<std::uint8_t>((value * in[3] + 127) / 255);
+  const auto darken = [&](std::uint32_t value) {
+    return static_cast<Value>((value * in[3] + full / 2) / full);
   };
-  return {darken(in[0]), darken(in[1]), darken(in[2]), 255};
+  return {darken(in[0]), darken(in[1]), darken(in[2]), full};
 }
 
 // By ITU-R 601, in 16 fractional bits.
-std::uint8_t luma(const Rgba& pixel) {
-  return static_cast<std::uint8_t>(
-      (pixel[0] * 19595 + pixel[1] * 38470 + pixel[2] * 7471 + 0x8000) >> 16);
+template <typename Value>
+Value luma(const std::array<Value, 4>& pixel) {
+  return static_cast<Value>((pixel[0] * 19595U + pixel[1] * 38470U + pixel[2] * 7471U + 0x8000U) >>
+                            16);
 }
 
-template <PixelFormat From>
-void convert_pixels(const std::uint8_t* in, std::size_t count, PixelFormat to, std::uint8_t* out) {
-  const std::size_t channels = pixel_bytes(to);
-  for (std::size_t i = 0; i < count; ++i, in += pixel_bytes(From), out += channels) {
-    const Rgba pixel = load_pixel<From>(in);
+template <PixelFormat From, typename Value>
+void convert_from(const Value* in, std::size_t count, std::size_t channels, Value* out) {
+  for (std::size_t i = 0; i < count; ++i, in += values_in(From), out += channels) {
+    const std::array<Value, 4> pixel = load_rgba<From>(in);
     if (channels < 3) {
       out[0] = luma(pixel);
     } else {
@@ -50,11 +51,28 @@ void convert_pixels(const std::uint8_t* in, std::size_t count, PixelFormat to, s
   }
 }
 
+template <typename Value>
+void convert_pixels(PixelFormat from, const void* in, std::size_t count, std::size_t channels,
+                    void* out) {
+  using enum PixelFormat;
+  constexpr std::array converters{convert_from<grey, Value>, convert_from<grey_alpha, Value>,
+                                  convert_from<rgb, Value>, convert_from<rgba, Value>,
+                                  convert_from<inverted_cmyk, Value>};
+  converters[static_cast<std::size_t>(from) - 1](static_cast<const Value*>(in), count, channels,
+                                                 static_cast<Value*>(out));
+}
+
+// Each byte becomes a uint16 of 257 times its value.
+void deepen_in_place(std::uint8_t* values, std::size_t count) {
+  while (count-- > 0) values[2 * count] = values[2 * count + 1] = values[count];
+}
+
 }  // namespace
 
 ImageReader::~ImageReader() = default;
 
-void ImageReader::set_header(std::int64_t height, std::int64_t width, int channels) {
+void ImageReader::set_header(std::int64_t height, std::int64_t width,
+                             const PixelType& colour_type) {
   if (height <= 0 || width <= 0) throw CorruptDataError("the image has no pixels");
   if (height > max_image_pixels / width) {
     throw LimitExceededError(fmt::format("the image claims {} x {} pixels, and the limit is {}",
@@ -62,36 +80,56 @@ void ImageReader::set_header(std::int64_t height, std::int64_t width, int channe
   }
   height_ = height;
   width_ = width;
-  channels_ = channels;
+  colour_type_ = colour_type;
 }
 
-Region ImageReader::prepare(int channels, const Region& wanted) {
-  wanted_format_ = static_cast<PixelFormat>(channels);
-  decoding_ = start(wanted_format_, wanted);
-  return decoding_.region;
+Region ImageReader::prepare(const PixelType& type, const Region& wanted) {
+  wanted_type_ = type;
+  decoding_ = start(type, orientation_.to_stored(wanted, whole()));
+  return orientation_.to_upright(decoding_.region, whole());
 }
 
 void ImageReader::read(std::uint8_t* pixels) {
-  if (decoding_.format == wanted_format_) {
-    decode(pixels);
+  if (orientation_ == Orientation()) {
+    read_as_stored(pixels);
     return;
   }
-  const auto count = static_cast<std::size_t>(decoding_.region.height * decoding_.region.width);
-  const Buffer decoded = Buffer::allocate(count * pixel_bytes(decoding_.format));
-  decode(decoded.data());
-  using enum PixelFormat;
-  constexpr std::array converters{convert_pixels<grey>, convert_pixels<grey_alpha>,
-                                  convert_pixels<rgb>, convert_pixels<rgba>,
-                                  convert_pixels<inverted_cmyk>};
-  converters[static_cast<std::size_t>(decoding_.format) - 1](decoded.data(), count, wanted_format_,
-                                                             pixels);
+  const Region& region = decoding_.region;
+  const Buffer stored = Buffer::allocate(region.height * region.width * wanted_type_.bytes());
+  read_as_stored(stored.data());
+  orientation_.copy_upright(stored.data(), region.height, region.width, wanted_type_.bytes(),
+                            pixels);
 }
 
-std::unique_ptr<ImageReader> open_image(std::string_view file) {
-  if (file.starts_with("\xff\xd8\xff")) return open_jpeg(file);
-  if (file.starts_with("\x89PNG")) return open_png(file);
+void ImageReader::read_as_stored(std::uint8_t* pixels) {
+  const auto count = static_cast<std::size_t>(decoding_.region.height * decoding_.region.width);
+  const auto channels = static_cast<std::size_t>(wanted_type_.channels);
+  if (decoding_.format == static_cast<PixelFormat>(channels)) {
+    decode(pixels);
+  } else {
+    const Buffer decoded =
+        Buffer::allocate(count * values_in(decoding_.format) * (decoding_.is_deep ? 2 : 1));
+    decode(decoded.data());
+    const auto convert =
+        decoding_.is_deep ? convert_pixels<std::uint16_t> : convert_pixels<std::uint8_t>;
+    convert(decoding_.format, decoded.data(), count, channels, pixels);
+  }
+  if (wanted_type_.dtype == DType::uint16 && !decoding_.is_deep) {
+    deepen_in_place(pixels, count * channels);
+  }
+}
+
+std::unique_ptr<ImageReader> open_image(std::string_view file, Strictness strictness) {
+  if (file.starts_with("\xff\xd8\xff")) return open_jpeg(file, strictness);
+  if (file.starts_with("\x89PNG")) return open_png(file, strictness);
   if (file.size() >= 12 && file.starts_with("RIFF") && file.substr(8, 4) == "WEBP") {
     return open_webp(file);
+  }
+  if (const auto format = find_other_image_format(file)) {
+    throw UnsupportedError(fmt::format(
+        "the file's format is {}, and only JPEG, PNG and WebP are read; convert it to one of "
+        "those, or decode it in a function of your own",
+        *format));
   }
   throw CorruptDataError(fmt::format("the data is not a JPEG, PNG or WebP (it {})",
                                      file.empty() ? "is empty" : "begins " + quote(file, 12)));

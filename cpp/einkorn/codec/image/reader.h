@@ -1,4 +1,4 @@
-// Decodes JPEG, PNG and WebP files to 8-bit pixels, whole or in part.
+// Decodes JPEG, PNG and WebP files, whole or in part.
 //
 // A reader serves one file, once, on one thread: open_image, prepare, read.
 #pragma once
@@ -7,18 +7,27 @@
 #include <memory>
 #include <string_view>
 
+#include "einkorn/base/dtype.h"
+#include "einkorn/codec/image/exif.h"
+
 namespace einkorn {
 
 // A file that claims more is refused when it is opened.
 inline constexpr std::int64_t max_image_pixels = std::int64_t{1} << 28;
 
-struct Region {
-  std::int64_t top = 0;
-  std::int64_t left = 0;
-  std::int64_t height = 0;
-  std::int64_t width = 0;
+// Which damage is an error. A file that is cut before its last pixel always is.
+enum class Strictness : std::uint8_t {
+  lenient,       // Only what the decoder cannot get past.
+  decoded_rows,  // Also what it notices on its way to the end of the wanted region.
+  whole_file,    // All that it can notice, when the file is opened.
+};
 
-  bool operator==(const Region&) const = default;
+struct PixelType {
+  std::size_t bytes() const { return static_cast<std::size_t>(channels) * dtype_size(dtype); }
+
+  int channels = 3;            // Grey, grey and alpha, RGB or RGBA.
+  DType dtype = DType::uint8;  // Colours fill the range of uint8 or of uint16.
+  bool is_stored = false;      // Only in what stored_type() gives.
 };
 
 // Up to rgba, the value is the number of channels.
@@ -30,17 +39,19 @@ class ImageReader {
   ImageReader& operator=(const ImageReader&) = delete;
   virtual ~ImageReader();
 
-  std::int64_t height() const { return height_; }
-  std::int64_t width() const { return width_; }
-  // The fewest that lose nothing. Palettes and CMYK count as RGB.
-  int channels() const { return channels_; }
+  // From now on, sizes, regions and pixels are those of the image as its metadata turns it.
+  void orient() { orientation_ = find_orientation(metadata()); }
 
-  // Reads the whole file, and throws for any damage that shows and that decoding would let pass.
-  virtual void check_strictly() const {}
+  std::int64_t height() const { return orientation_.transposes ? width_ : height_; }
+  std::int64_t width() const { return orientation_.transposes ? height_ : width_; }
+  // The smallest that loses nothing. Palettes and CMYK count as RGB.
+  const PixelType& colour_type() const { return colour_type_; }
+  // The values of the file itself: a palette's indices, and booleans for one bit of grey.
+  virtual PixelType stored_type() const { return colour_type_; }
 
-  // Asks for `wanted` as grey, grey and alpha, RGB or RGBA. Returns the region that read() will
-  // write, which contains it. Neither the wanted pixels nor any error depend on the region.
-  Region prepare(int channels, const Region& wanted);
+  // Returns the region that read() will write, which contains `wanted`. The wanted pixels do not
+  // depend on the region, and errors do only as far as Strictness::decoded_rows says.
+  Region prepare(const PixelType& type, const Region& wanted);
   // Writes the prepared region, row after row without gaps.
   void read(std::uint8_t* pixels);
 
@@ -48,29 +59,36 @@ class ImageReader {
   struct Decoding {
     Region region;
     PixelFormat format = PixelFormat::rgb;
+    bool is_deep = false;  // Its values have 16 bits, which only a request for them allows.
   };
 
   ImageReader() = default;
   // Throws if the size is past the limit.
-  void set_header(std::int64_t height, std::int64_t width, int channels);
+  void set_header(std::int64_t height, std::int64_t width, const PixelType& colour_type);
+  // Subclasses deal only in the pixels as they are stored.
   Region whole() const { return {0, 0, height_, width_}; }
 
  private:
+  virtual ImageMetadata metadata() const = 0;
   // Says what decode() will write: as near to the request as the format allows.
-  virtual Decoding start(PixelFormat format, const Region& wanted) = 0;
+  virtual Decoding start(const PixelType& type, const Region& wanted) = 0;
   virtual void decode(std::uint8_t* pixels) = 0;
+
+  void read_as_stored(std::uint8_t* pixels);
 
   std::int64_t height_ = 0;
   std::int64_t width_ = 0;
-  int channels_ = 0;
-  PixelFormat wanted_format_ = PixelFormat::rgb;
+  PixelType colour_type_;
+  Orientation orientation_;
+  PixelType wanted_type_;
   Decoding decoding_;
 };
 
 // These read the header. `file` must outlive the reader. open_image goes by the first bytes.
-std::unique_ptr<ImageReader> open_image(std::string_view file);
-std::unique_ptr<ImageReader> open_jpeg(std::string_view file);
-std::unique_ptr<ImageReader> open_png(std::string_view file);
+std::unique_ptr<ImageReader> open_image(std::string_view file,
+                                        Strictness strictness = Strictness::decoded_rows);
+std::unique_ptr<ImageReader> open_jpeg(std::string_view file, Strictness strictness);
+std::unique_ptr<ImageReader> open_png(std::string_view file, Strictness strictness);
 std::unique_ptr<ImageReader> open_webp(std::string_view file);
 
 }  // namespace einkorn

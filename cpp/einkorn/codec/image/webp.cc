@@ -2,6 +2,7 @@
 #include <webp/decode.h>
 
 #include "einkorn/base/error.h"
+#include "einkorn/codec/bytes.h"
 #include "einkorn/codec/image/reader.h"
 
 namespace einkorn {
@@ -18,25 +19,45 @@ class WebpReader final : public ImageReader {
     if (WebPGetFeatures(data_, size_, &features) != VP8_STATUS_OK) {
       throw CorruptDataError("the WebP has a damaged header");
     }
-    if (features.has_animation != 0) throw UnsupportedError("the WebP is an animation");
-    set_header(features.height, features.width, features.has_alpha != 0 ? 4 : 3);
+    if (features.has_animation != 0) {
+      throw UnsupportedError("the file is a WebP animation, and only still images are read");
+    }
+    set_header(features.height, features.width, {features.has_alpha != 0 ? 4 : 3});
   }
 
  private:
-  std::size_t claimed_size() const {
-    return data_[4] | data_[5] << 8 | data_[6] << 16 | std::size_t{data_[7]} << 24;
+  // The file, and each chunk in it, begins with a name and the size of the rest.
+  std::size_t claimed_size(std::size_t at = 0) const {
+    return load_little<std::uint32_t>(data_ + at + 4);
   }
 
-  Decoding start(PixelFormat format, const Region& /*wanted*/) override {
-    with_alpha_ = format == PixelFormat::rgba || format == PixelFormat::grey_alpha;
+  // Only the extended format has any, and its first chunk says which.
+  ImageMetadata metadata() const override {
+    constexpr int has_exif = 8;
+    constexpr int has_xmp = 4;
+    const std::string_view file(reinterpret_cast<const char*>(data_), 8 + claimed_size());
+    const int flags = file.size() > 20 && file.substr(12, 4) == "VP8X" ? data_[20] : 0;
+    const auto find_chunk = [&](int flag, std::string_view name) {
+      for (std::size_t at = 12; (flags & flag) != 0 && at + 8 <= file.size();) {
+        const std::size_t size = claimed_size(at);
+        if (file.substr(at, 4) == name) return std::string(file.substr(at + 8, size));
+        at += 8 + size + size % 2;
+      }
+      return std::string();
+    };
+    return {find_chunk(has_exif, "EXIF"), find_chunk(has_xmp, "XMP ")};
+  }
+
+  Decoding start(const PixelType& type, const Region& /*wanted*/) override {
+    with_alpha_ = type.channels % 2 == 0;
     return {whole(), with_alpha_ ? PixelFormat::rgba : PixelFormat::rgb};
   }
 
   void decode(std::uint8_t* pixels) override {
-    const auto stride = static_cast<int>(width() * (with_alpha_ ? 4 : 3));
+    const auto stride = static_cast<int>(whole().width * (with_alpha_ ? 4 : 3));
     const auto decode_into = with_alpha_ ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
-    if (decode_into(data_, size_, pixels, static_cast<std::size_t>(height() * stride), stride) ==
-        nullptr) {
+    if (decode_into(data_, size_, pixels, static_cast<std::size_t>(whole().height * stride),
+                    stride) == nullptr) {
       throw CorruptDataError("the WebP is damaged");
     }
   }

@@ -23,9 +23,13 @@ struct RandomPng {
 
   std::size_t scanline_bytes() const { return pixels.buffer.size() + pixels.shape[0]; }
 
+  bool inflates_to(std::size_t bytes) const {
+    return PngChunks(file, Strictness::decoded_rows).inflated_file(bytes).has_value();
+  }
+
   bool decodes_to_its_pixels() const {
     const auto reader = open_image(file);
-    reader->prepare(static_cast<int>(pixels.shape[2]), {0, 0, reader->height(), reader->width()});
+    reader->prepare({static_cast<int>(pixels.shape[2])}, {0, 0, reader->height(), reader->width()});
     std::string decoded(reader->height() * reader->width() * pixels.shape[2], '\0');
     reader->read(reinterpret_cast<std::uint8_t*>(decoded.data()));
     return decoded == pixels.buffer.view();
@@ -40,32 +44,29 @@ TEST_CASE("a PNG of one stored block or of many is inflated to its pixels") {
     CAPTURE(seed);
     SeededContext draw(seed);
     const RandomPng png(draw, 400);
-    CHECK(inflate_png(png.file, png.scanline_bytes()));
-    CHECK(!inflate_png(png.file, png.scanline_bytes() - 1));
-    CHECK(!inflate_png(png.file, png.scanline_bytes() + 1));
+    CHECK(png.inflates_to(png.scanline_bytes()));
+    CHECK(!png.inflates_to(png.scanline_bytes() - 1));
+    CHECK(!png.inflates_to(png.scanline_bytes() + 1));
     CHECK(png.decodes_to_its_pixels());
   }
 }
 
-TEST_CASE("a PNG with any byte changed is not inflated, and gives no wrong pixels") {
+TEST_CASE("a PNG with any byte changed gives no wrong pixels") {
   SeededContext draw(1);
   RandomPng png(draw, 12);
   std::size_t refused = 0;
   for (std::size_t at = 8; at < png.file.size(); ++at) {
     CAPTURE(at);
     png.file[at] ^= 0x10;
-    CHECK(!inflate_png(png.file, png.scanline_bytes()));
     try {
       const bool is_right = png.decodes_to_its_pixels();
       CHECK(is_right);
     } catch (const CorruptDataError&) {
       ++refused;
-    } catch (const LimitExceededError&) {
-      ++refused;  // The change was to a side's length.
     }
     png.file[at] ^= 0x10;
   }
-  CHECK(refused > png.file.size() / 2);
+  CHECK(refused == png.file.size() - 8 - 12);  // All but the signature and IEND.
 }
 
 }  // namespace
