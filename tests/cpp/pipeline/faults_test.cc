@@ -84,7 +84,8 @@ TEST_CASE("a pipeline loses nothing whichever allocation fails" *
           doctest::skip(!can_cause_shortage())) {
   int pipeline = 0;
   for (const IterDataset& dataset : pipelines_to_fail()) {
-    CAPTURE(pipeline++);
+    ++pipeline;
+    CAPTURE(pipeline);
     RestartingJob job(dataset);
     bool has_failed = true;
     for (long number = 0; has_failed; ++number) {

@@ -90,6 +90,19 @@ def test_an_element_whose_flat_map_fails_is_skipped():
     assert list(stream.ignore_errors()) == [0, -1, 2, 1]
 
 
+def test_a_cache_does_not_keep_an_outage_for_later_epochs():
+    failing, reads = {2}, []
+    numbers = ek.MapDataset.range(4).to_iter_dataset().map(lambda i: reads.append(i) or i)
+    cached = ek.experimental.CacheIterDataset(numbers.map(failing_at(failing, TimeoutError)))
+    iterator = iter(cached.repeat(3))
+    assert [next(iterator), next(iterator)] == [0, 1]
+    with pytest.raises(TimeoutError):
+        next(iterator)
+    failing.clear()
+    assert list(iterator) == [3, *range(4), *range(4)]
+    assert reads == [*range(4), *range(4)]
+
+
 def test_the_rest_of_a_generator_is_not_dropped_with_its_error():
     def numbers():
         yield from (1, 2)

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <deque>
 
+#include "einkorn/base/host_error.h"
+
 namespace einkorn {
 namespace {
 
@@ -87,12 +89,11 @@ class CacheStream final : public ChainedStream {
       return more;
     }
     while (position_ >= std::ssize(cache_)) {
-      Item read;
-      complete_ = complete_ || !parent_->next(read);
-      if (complete_) return false;
-      cache_.push_back(std::move(read));
-      // A native tree is copied for each epoch, so that later stages cannot change the cached one.
-      cache_.back().value.open();
+      if (!read_into_cache()) return false;
+      if (cache_.back().error && blame_for(cache_.back().error) >= Blame::outage) {
+        item = take_passing_error();
+        return true;
+      }
     }
     item = cache_[static_cast<std::size_t>(position_++)].clone();
     return true;
@@ -110,11 +111,46 @@ class CacheStream final : public ChainedStream {
     const bool seeks = !cache_form.flag(state, "cache_filled") && position_ > std::ssize(cache_);
     if (seeks && !past_cache_) after_cache_ = parent_->state();
     const bool was_past = std::exchange(past_cache_, seeks);
-    if (seeks || was_past)
-      parent_->restore(seeks ? cache_form.field(state, "parent") : after_cache_);
+    if (seeks) return parent_->restore(cache_form.field(state, "parent"));
+    if (was_past) parent_->restore(cache_.empty() ? first_state_ : after_cache_);
   }
 
  private:
+  bool read_into_cache() {
+    try {
+      Item read;
+      complete_ = complete_ || !parent_->next(read);
+      if (complete_) return false;
+      cache_.push_back(std::move(read));
+      // A native tree is copied for each epoch, so that later stages cannot change the cached one.
+      cache_.back().value.open();
+      return true;
+    } catch (const std::bad_alloc&) {
+      start_anew();
+      throw;
+    }
+  }
+
+  // An error that is no fault of its element must not come again in every epoch.
+  Item take_passing_error() {
+    Item failed = std::move(cache_.back());
+    const bool is_next = position_ + 1 == std::ssize(cache_);
+    start_anew();
+    if (is_next) {
+      ++position_;
+      return failed;
+    }
+    parent_->restore(first_state_);
+    past_cache_ = false;
+    std::rethrow_exception(failed.error);
+  }
+
+  // The next epoch fills the cache from the start.
+  void start_anew() {
+    cache_.clear();
+    past_cache_ = true;
+  }
+
   std::deque<Item> cache_;
   bool complete_ = false;
   // A restore has moved the parent beyond the cache, to which after_cache_ leads back.
