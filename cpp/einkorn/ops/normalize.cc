@@ -72,7 +72,9 @@ Shape Normalize::result_shape(const Tensor& pixels) const {
   if (layout_ == Layout::chw && rank < 2) {
     throw InvalidArgumentError("the layout CHW needs an image, but the shape is " + shape.text());
   }
-  if (pixels.meaning.has_channels_first && (layout_ == Layout::chw || mean_.size() > 1)) {
+  // Other moments are for the columns, as those of a spectrogram's frequencies are.
+  const bool is_by_plane = mean_.size() > 1 && rank >= 3 && shape[rank - 3] == std::ssize(mean_);
+  if (pixels.meaning.has_channels_first && (layout_ == Layout::chw || is_by_plane)) {
     throw InvalidArgumentError(
         fmt::format("the shape {} has its channels first, and this op needs them last; give the "
                     "layout CHW to the last Normalize alone",

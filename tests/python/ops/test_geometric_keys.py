@@ -99,6 +99,11 @@ def test_so_is_a_normalize_that_goes_by_channels(second):
         run(noise(3, 3, 3), ops.Normalize(0, 255, layout="CHW"), second)
 
 
+def test_planes_may_still_be_normalized_by_their_columns():
+    result = run(noise(4, 2), ops.Normalize(0, 1, layout="CHW"), ops.Normalize([1, 2], 1))
+    assert_array_equal(result, noise(1, 4, 2) - np.float32([1, 2]))
+
+
 @pytest.mark.parametrize("name", RESIZES)
 @pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "uint32", "int64", "uint64"])
 def test_a_wide_integer_beside_an_image_must_be_named(name, dtype):

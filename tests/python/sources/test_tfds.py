@@ -195,6 +195,15 @@ def test_optional_custom_older_and_absent_descriptions(tmp_path):
     assert as_builtins(raw[0]) == {"x": [1], "y": [b"a"]}
 
 
+def test_an_image_is_not_turned_since_its_boxes_are_on_the_stored_pixels(tmp_path):
+    image, exif = Image.fromarray(np.uint8([[1, 2, 3], [4, 5, 6]])), Image.Exif()
+    exif[274] = 6
+    image.save(file := io.BytesIO(), "PNG", exif=exif)
+    grey = one_feature({"image": {"dtype": "uint8", "shape": {"dimensions": [-1, -1, 1]}}})
+    pixels = tiny(tmp_path, grey, [{"x": file.getvalue()}])[0]["x"]
+    np.testing.assert_array_equal(pixels[..., 0], image)
+
+
 def test_an_image_that_cannot_be_decoded_is_not_silently_a_file(tmp_path):
     planes = one_feature({"image": {"dtype": "uint8", "shape": {"dimensions": [2, 2, 9]}}})
     with pytest.raises(ek.errors.UnsupportedError, match=r'"x" .*raw_features'):
