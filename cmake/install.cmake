@@ -9,8 +9,9 @@ set(public_headers
     arrays.h einkorn.h pipeline.h plugin.h version.h
     base/buffer.h base/dtype.h base/element.h base/error.h base/tensor.h base/values.h
     ops/ops.h
-    pipeline/needs.h pipeline/op.h pipeline/parameters.h pipeline/read_options.h pipeline/source.h
-    pipeline/user_op.h
+    definition/parameters.h
+    pipeline/core/needs.h pipeline/core/op.h pipeline/core/read_options.h pipeline/core/source.h
+    pipeline/core/user_op.h
     registry/op_class.h)
 
 file(STRINGS cpp/einkorn/version.h version_line REGEX "\"${PROJECT_VERSION}\"")

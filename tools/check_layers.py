@@ -6,8 +6,8 @@ import sys
 
 LIBRARY = pathlib.Path(__file__).resolve().parents[1] / "cpp" / "einkorn"
 # As in docs/architecture.md. The headers beside the folders belong to the last.
-LAYERS = ["base", "codec", "store", "record", "index", "array"]
-LAYERS += ["pipeline", "ops", "sources", "checkpoint", "registry", "api"]
+LAYERS = ["base", "definition", "codec", "store", "record", "index", "array"]
+LAYERS += ["pipeline", "ops", "sources", "checkpoint", "registry", "saving", "api"]
 # These two say what a plug-in and the library must agree on, and include nothing of a later layer.
 EARLY_HEADERS = {"version.h": "base", "plugin.h": "registry"}
 

@@ -16,8 +16,8 @@
 #include "einkorn/base/error.h"
 #include "einkorn/base/values.h"
 #include "einkorn/ops/ops.h"
-#include "einkorn/pipeline/read_options.h"
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/read_options.h"
+#include "einkorn/pipeline/core/source.h"
 
 namespace einkorn {
 

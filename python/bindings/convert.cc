@@ -203,7 +203,8 @@ std::size_t estimate_bytes(PyObject* object, int depth) {
   } else {
     // A guarded static would deadlock if the import let go of the GIL.
     static PyObject* contents = nullptr;
-    if (contents == nullptr) contents = import_from("einkorn._sizes", "contents").release().ptr();
+    if (contents == nullptr)
+      contents = import_from("einkorn._base.sizes", "contents").release().ptr();
     const nb::object inner = call(contents, {object});
     return PyLong_Check(inner.ptr()) ? nb::cast<std::size_t>(inner)
                                      : estimate_bytes(inner.ptr(), depth - 1);
@@ -267,7 +268,7 @@ struct ToPython {
     nb::list result;
     for (const Element& value : list.values) result.append(to_python(value));
     if (list.kind == List::Kind::column)
-      return import_from("einkorn._batching", "column_array")(result);
+      return import_from("einkorn._elements.batching", "column_array")(result);
     if (list.kind == List::Kind::tuple) return nb::tuple(result);
     return result;
   }

@@ -7,8 +7,8 @@
 
 #include "bindings/convert.h"
 #include "bindings/module.h"
+#include "einkorn/base/blame.h"
 #include "einkorn/base/error.h"
-#include "einkorn/base/host_error.h"
 
 namespace einkorn::python {
 namespace {
@@ -23,7 +23,7 @@ nb::object to_exception(const Error& error) {
   return import_from("einkorn.errors", name.c_str())(to_message(error.what()));
 }
 
-nb::object to_exception(const HostError& error) {
+nb::object to_exception(const InterpreterError& error) {
   nb::object exception = to_python(error.object);
   if (error.note.empty()) return exception;
   const nb::object note = to_message("einkorn: raised by " + error.note);
@@ -41,17 +41,17 @@ void raise_object(const nb::object& exception) {
 }
 
 void translate_exception(const std::exception_ptr& error, void* /*payload*/) {
-  lock_host();
+  lock_interpreter();
   try {
     std::rethrow_exception(error);
   } catch (const Error& own) {
     raise_object(to_exception(own));
-  } catch (const HostError& host) {
-    raise_object(to_exception(host));
+  } catch (const InterpreterError& interpreter) {
+    raise_object(to_exception(interpreter));
   }
 }
 
-// einkorn._blame.blame_for, which is never dropped.
+// einkorn._base.blame.blame_for, which is never dropped.
 PyObject* find_blame = nullptr;
 
 Blame blame_for(nb::handle exception) {
@@ -100,8 +100,8 @@ nb::object to_exception(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const Error& own) {
     return to_exception(own);
-  } catch (const HostError& host) {
-    return to_exception(host);
+  } catch (const InterpreterError& interpreter) {
+    return to_exception(interpreter);
   } catch (const nb::python_error& python) {
     return nb::borrow(python.value());
   } catch (const std::bad_alloc&) {
@@ -113,7 +113,7 @@ nb::object to_exception(const std::exception_ptr& error) {
 
 std::exception_ptr from_exception(nb::handle exception) {
   return std::make_exception_ptr(
-      HostError(*wrap(exception).get<OpaquePtr>(), blame_for(exception)));
+      InterpreterError(*wrap(exception).get<OpaquePtr>(), blame_for(exception)));
 }
 
 }  // namespace einkorn::python

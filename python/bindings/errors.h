@@ -1,4 +1,5 @@
-// Exceptions across the border: Python's travel as HostError, and einkorn's become einkorn.errors.
+// Exceptions across the border: Python's travel as InterpreterError, and einkorn's become
+// einkorn.errors.
 #pragma once
 
 #include <exception>
@@ -7,13 +8,13 @@
 
 namespace einkorn::python {
 
-// Throws the exception that Python has pending as a HostError, which any thread may drop.
+// Throws the exception that Python has pending as a InterpreterError, which any thread may drop.
 [[noreturn]] void throw_pending_error();
 
-// Returns work(), holding the GIL, for the library: nanobind's errors come out as HostError.
+// Returns work(), holding the GIL, for the library: nanobind's errors come out as InterpreterError.
 template <typename Work>
 auto in_python(Work work) {
-  lock_host();
+  lock_interpreter();
   try {
     return work();
   } catch (nb::python_error& error) {

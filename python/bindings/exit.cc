@@ -1,4 +1,5 @@
-// The interpreter's part in the report of failed writes. einkorn._exit says when each is called.
+// The interpreter's part in the report of failed writes. einkorn._base.exit says when each is
+// called.
 #include <nanobind/stl/string.h>
 
 #include "bindings/errors.h"
@@ -10,7 +11,7 @@ namespace {
 
 std::string describe_exception(const std::exception_ptr& error) {
   return in_python([&] {
-    const nb::object describe = import_from("einkorn._exit", "describe");
+    const nb::object describe = import_from("einkorn._base.exit", "describe");
     return nb::cast<std::string>(call(describe, {python::to_exception(error).ptr()}));
   });
 }

@@ -1,8 +1,8 @@
 // The Python-visible holders of the library's immutable objects: _core.Op, _core.Source and so on.
 #pragma once
 
-#include "einkorn/pipeline/op.h"
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/op.h"
+#include "einkorn/pipeline/core/source.h"
 
 namespace einkorn {
 class MapStage;

@@ -76,12 +76,12 @@ struct NativeThreadState {
   NativeThreadState() { stop_if_unwound(PyGILState_Ensure); }
   ~NativeThreadState() {
     if (is_exiting()) return;
-    lock_host();
+    lock_interpreter();
     stop_if_unwound([] { return PyGILState_Release(PyGILState_UNLOCKED), true; });
   }
 };
 
-class PythonHost final : public Host {
+class PythonInterpreter final : public Interpreter {
  public:
   void lock() override {
     if (!holds_gil()) {
@@ -114,15 +114,16 @@ class PythonHost final : public Host {
     return in_python([&] {
       nb::list objects;
       for (const Element* value : values) objects.append(to_python(*value));
-      return wrap(call(import_from("einkorn._batching", "stack_foreign"), {objects.ptr()}));
+      return wrap(
+          call(import_from("einkorn._elements.batching", "stack_foreign"), {objects.ptr()}));
     });
   }
 
   Element unstack(const Element& batch) override {
     return in_python([&] {
       List rows;
-      for (const nb::handle row :
-           call(import_from("einkorn._batching", "foreign_rows"), {to_python(batch).ptr()})) {
+      for (const nb::handle row : call(import_from("einkorn._elements.batching", "foreign_rows"),
+                                       {to_python(batch).ptr()})) {
         rows.values.push_back(wrap(row));
       }
       return rows;
@@ -139,18 +140,18 @@ class PythonHost final : public Host {
 };
 
 const Bindings interpreter_bindings(Layer::base, [](nb::module_&) {
-  auto* host = new PythonHost;
-  host->main_thread =
+  auto* interpreter = new PythonInterpreter;
+  interpreter->main_thread =
       nb::cast<unsigned long>(import_from("threading", "main_thread")().attr("ident"));
-  import_from("os", "register_at_fork")(nb::arg("after_in_child") = nb::cpp_function([host] {
-                                          host->main_thread = PyThread_get_thread_ident();
+  import_from("os", "register_at_fork")(nb::arg("after_in_child") = nb::cpp_function([interpreter] {
+                                          interpreter->main_thread = PyThread_get_thread_ident();
                                         }));
-  set_host(host);
+  set_interpreter(interpreter);
 });
 
 }  // namespace
 
-RetakeGil::~RetakeGil() { lock_host(); }
+RetakeGil::~RetakeGil() { lock_interpreter(); }
 
 void drop_reference(PyObject* object) {
   if (holds_gil()) {

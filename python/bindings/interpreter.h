@@ -1,5 +1,5 @@
-// How native code calls into Python and holds its objects, from any thread. See base/host.h for
-// the lazy way in which the GIL is held.
+// How native code calls into Python and holds its objects, from any thread. See base/interpreter.h
+// for the lazy way in which the GIL is held.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -8,7 +8,7 @@
 #include <memory>
 #include <utility>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn::python {
 
@@ -35,7 +35,7 @@ auto in_library(Work work) {
 template <typename Work>
 auto without_gil(Work work) {
   const RetakeGil retake;
-  unlock_host();
+  unlock_interpreter();
   return work();
 }
 
@@ -47,7 +47,7 @@ void drop_reference(PyObject* object);
 using SharedObject = std::shared_ptr<PyObject>;
 inline SharedObject share(nb::handle object) { return {object.inc_ref().ptr(), drop_reference}; }
 
-// Calls a user's function, holding the GIL. Throws HostError.
+// Calls a user's function, holding the GIL. Throws InterpreterError.
 nb::object call(nb::handle function, std::initializer_list<PyObject*> arguments);
 
 // An attribute of a module, such as one of the package's own. Needs the GIL.

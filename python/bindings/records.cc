@@ -35,7 +35,7 @@ class SharedWriter {
     return in_library([&] {
       std::unique_lock lock(mutex_, std::try_to_lock);
       if (!lock) {
-        unlock_host();
+        unlock_interpreter();
         lock.lock();
       }
       const auto note_end = [](SharedWriter* self) {

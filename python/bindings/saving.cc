@@ -9,9 +9,9 @@
 #include "bindings/module.h"
 #include "bindings/paths.h"
 #include "einkorn/plugin.h"
-#include "einkorn/registry/json_text.h"
-#include "einkorn/registry/saved_arrays.h"
-#include "einkorn/registry/saved_file.h"
+#include "einkorn/saving/json_text.h"
+#include "einkorn/saving/saved_arrays.h"
+#include "einkorn/saving/saved_file.h"
 
 namespace einkorn::python {
 namespace {

@@ -9,7 +9,7 @@
 #include "bindings/module.h"
 #include "bindings/paths.h"
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/stack.h"
+#include "einkorn/pipeline/core/stack.h"
 #include "einkorn/sources/array_source.h"
 
 namespace einkorn::python {
@@ -52,7 +52,7 @@ nb::list read_by_hand(const SourceHandle& handle, const std::vector<std::int64_t
   std::vector<std::exception_ptr> errors(records.size());
   in_library([&] {
     const Source& source = *handle.source;
-    if (source.needs() != Needs::compute) unlock_host();
+    if (source.needs() != Needs::compute) unlock_interpreter();
     std::vector<RecordRead> reads;
     for (std::size_t i = 0; i < records.size(); ++i) {
       if (records[i] < 0 || records[i] >= source.size()) {

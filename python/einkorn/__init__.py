@@ -8,16 +8,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from einkorn import _core, _exit, errors, transforms  # noqa: F401
-from einkorn._config import config
+from einkorn import _core, errors, transforms
+from einkorn._base import exit as _exit  # noqa: F401
+from einkorn._base.config import config
 from einkorn._dataset.map_dataset import MapDataset
 
 # isort: split
 # MapDataset comes first: its module loads the others in the order that they need.
+from einkorn._base.options import MultiprocessingOptions, ReadOptions
+from einkorn._base.record import Record, RecordMetadata
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import DatasetIterator
-from einkorn._options import MultiprocessingOptions, ReadOptions
-from einkorn._record import Record, RecordMetadata
+from einkorn._engine.iterator import DatasetIterator
 
 if TYPE_CHECKING:
     from einkorn import (
@@ -34,10 +35,10 @@ if TYPE_CHECKING:
     )
     from einkorn._dataset.patches import patches
     from einkorn._loader.data_loader import DataLoader, DataLoaderIterator, load
-    from einkorn._plugins import load_plugin
     from einkorn._saving.dumping import dumps
     from einkorn._saving.loading import loads
     from einkorn._saving.registered import register_transform
+    from einkorn.ops._plugins import load_plugin
 
 __version__: str = _core.version
 __version_info__ = tuple(int(part) for part in __version__.split("."))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from einkorn._paths import shown
+from einkorn._base.paths import shown
 
 
 class NativeObject:

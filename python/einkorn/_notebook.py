@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from einkorn._array_facts import array_facts, fact_rows
-from einkorn._dataset.graph import Lowerable
 from einkorn._dataset.map_dataset import MapDataset
+from einkorn._engine.graph import Lowerable
 from einkorn._native_transform import is_native
 
 _MOST_INPUTS = 8

@@ -29,10 +29,10 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from einkorn import _state_files
 from einkorn._checkpoint.manager import Manager
 from einkorn._checkpoint.restoring import ArrayInfo, IteratorInfo, describe, restore
 from einkorn._checkpoint.saving import save
+from einkorn._engine import state_files
 from einkorn.errors import InvalidArgumentError
 
 __all__ = [
@@ -57,12 +57,12 @@ class CheckpointHandler:
 
     def save(self, directory: Any, item: Any = None, args: Any = None) -> None:
         """Writes the iterator's state."""
-        _state_files.write_files(_state_files.take_files(_iterator_in(item, args)), directory)
+        state_files.write_files(state_files.take_files(_iterator_in(item, args)), directory)
 
     def restore(self, directory: Any, item: Any = None, args: Any = None) -> Any:
         """Moves the iterator to the saved state, and returns it."""
         iterator = _iterator_in(item, args)
-        _state_files.restore(iterator, directory)
+        state_files.restore(iterator, directory)
         return iterator
 
     def structure(self, directory: Any) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from einkorn import _blocks
-from einkorn._extras import import_extra
+from einkorn._base.extras import import_extra
 from einkorn._own_target import check_not_read
 from einkorn.arrays import TensorStore
 from einkorn.arrays._numpy_view import NumpyView

@@ -1,6 +1,7 @@
 """The names that Grain keeps in its `experimental` module. Here they are as stable as the rest."""
 
-from einkorn._batching import batch_and_pad
+from einkorn._base.options import DatasetOptions, ExecutionTrackingMode
+from einkorn._base.random import RngPool, index_shuffle
 from einkorn._dataset.devices import device_put
 from einkorn._dataset.elastic import ElasticIterator
 from einkorn._dataset.file_streams import ParquetIterDataset, TFRecordIterDataset
@@ -20,8 +21,6 @@ from einkorn._dataset.prefetch import (
     multithread_prefetch,
 )
 from einkorn._dataset.resume_check import assert_equal_output_after_checkpoint
-from einkorn._dataset.specs import ShapeDtypeStruct, ShapeDtypeStructProtocol, get_element_spec
-from einkorn._dataset.steps import apply_transformations
 from einkorn._dataset.stream_stages import (
     CacheIterDataset,
     FlatMapIterDataset,
@@ -33,9 +32,10 @@ from einkorn._dataset.stream_stages import (
     ZipIterDataset,
 )
 from einkorn._dataset.tuning import PerformanceConfig, pick_performance_config
+from einkorn._elements.batching import batch_and_pad
+from einkorn._elements.specs import ShapeDtypeStruct, ShapeDtypeStructProtocol, get_element_spec
+from einkorn._engine.steps import apply_transformations
 from einkorn._loader.operations import PackAndBatchOperation
-from einkorn._options import DatasetOptions, ExecutionTrackingMode
-from einkorn._random import RngPool, index_shuffle
 from einkorn.transforms import FlatMap as FlatMapTransform
 from einkorn.transforms import MapWithIndex as MapWithIndexTransform
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core, _named_memory
-from einkorn._options import MultiprocessingOptions
+from einkorn._base.options import MultiprocessingOptions
 
 __all__ = ["MultiprocessingOptions", "SharedMemoryArray", "SharedMemoryArrayMetadata"]
 

@@ -7,7 +7,7 @@ import sys
 from typing import Protocol
 
 from einkorn import _core
-from einkorn._record import RecordMetadata
+from einkorn._base.record import RecordMetadata
 from einkorn.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 from einkorn.sharding import NoSharding, ShardOptions
 

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from typing import Any
 
-from einkorn._extras import import_extra
+from einkorn._base.extras import import_extra
 from einkorn.errors import InvalidArgumentError
 
 __all__ = ["NoSharding", "ShardByJaxProcess", "ShardByTorchRank", "ShardOptions"]

@@ -3,7 +3,7 @@
 
 #include "einkorn/arrays.h"
 #include "einkorn/pipeline.h"
-#include "einkorn/registry/saved_file.h"
+#include "einkorn/saving/saved_file.h"
 
 namespace einkorn {
 

@@ -1,6 +1,6 @@
 #include "einkorn/api/access.h"
-#include "einkorn/pipeline/step.h"
-#include "einkorn/pipeline/user_op.h"
+#include "einkorn/pipeline/core/step.h"
+#include "einkorn/pipeline/core/user_op.h"
 #include "einkorn/registry/stage_reader.h"
 
 namespace einkorn {

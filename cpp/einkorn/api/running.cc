@@ -3,10 +3,10 @@
 
 #include "einkorn/api/access.h"
 #include "einkorn/base/fork.h"
-#include "einkorn/base/host.h"
-#include "einkorn/pipeline/iterator.h"
-#include "einkorn/pipeline/step.h"
-#include "einkorn/registry/json_text.h"
+#include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/core/step.h"
+#include "einkorn/pipeline/graph/iterator.h"
+#include "einkorn/saving/json_text.h"
 
 namespace einkorn {
 namespace {
@@ -106,8 +106,8 @@ void DatasetIterator::set_state(std::string_view json, bool check) {
 
 std::vector<StageStats> DatasetIterator::stats() const {
   std::vector<StageStats> stages;
-  const Tally tally = running_->iterator->statistics().snapshot();
-  for (const auto& [name, needs, counts] : tally.rows()) {
+  const LocalStatistics counted = running_->iterator->statistics().snapshot();
+  for (const auto& [name, needs, counts] : counted.rows()) {
     stages.push_back({name, counts.seconds, counts.elements, counts.errors});
   }
   return stages;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn::arrays {
@@ -62,7 +62,7 @@ struct Batch::Waiting {
     for (auto& [driver, group] : taken) {
       post_elastic([reads = std::move(group)] {
         read_as_one(reads);
-        unlock_host();
+        unlock_interpreter();
       });
     }
   }

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "einkorn/array/value_merge.h"
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 
 namespace einkorn::arrays {
 namespace {

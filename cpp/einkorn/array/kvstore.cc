@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "einkorn/array/metadata_edit.h"
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/store/file_lock.h"
 #include "einkorn/store/folder.h"
 

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "einkorn/array/change_order.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn::arrays {
@@ -65,7 +65,7 @@ class WriteQueues {
     while (queue.has_work()) {
       ++queue.busy;
       serve_batch(queue, lock);
-      unlock_host();
+      unlock_interpreter();
       lock.lock();
       --queue.busy;
     }
@@ -95,7 +95,7 @@ class WriteQueues {
     } catch (...) {
       error = capture_error();
     }
-    unlock_host();
+    unlock_interpreter();
     // A callback may write to the same chunks.
     lock.lock();
     queue.running.erase(position);

@@ -1,5 +1,5 @@
 // What flows through a pipeline: a tree of tensors, scalars, bytes and strings, or an object of
-// the host language that the library has not looked into.
+// the interpreter that the library has not looked into.
 //
 // Elements are values. A copy has a tree of its own, and shares the leaves' memory.
 #pragma once
@@ -50,7 +50,8 @@ struct List {
   Kind kind = Kind::list;
 };
 
-// An object of the host language. The methods take the host's lock, and leave it held (host.h).
+// An object of the interpreter. The methods take the interpreter's lock, and leave it held
+// (interpreter.h).
 class Opaque {
  public:
   virtual ~Opaque();

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn {
 namespace {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <deque>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/parallel_loop.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/base/tracked_writes.h"
@@ -21,7 +21,7 @@ class TaskQueue {
       const std::lock_guard lock(queue->mutex_);
       queue->tasks_.push_back(task);
     } catch (const std::bad_alloc&) {
-      const HostPause pause;
+      const InterpreterPause pause;
       if (const std::function<void()> work = claim(*task)) work();
       return;
     }
@@ -55,7 +55,7 @@ class TaskQueue {
       --servers_;
       return;
     }
-    const HostPause pause;
+    const InterpreterPause pause;
     serve();
   }
 
@@ -63,7 +63,7 @@ class TaskQueue {
     TaskQueue* const outer = std::exchange(served, this);
     while (const std::shared_ptr<FutureState> task = next()) {
       if (const std::function<void()> work = claim(*task)) work();
-      unlock_host();
+      unlock_interpreter();
     }
     served = outer;
   }
@@ -145,7 +145,7 @@ bool FutureState::wait(std::optional<double> seconds) {
   if (process_ != fork_generation()) {
     throw CancelledError("the operation belongs to the process that this one was forked from");
   }
-  unlock_host();
+  unlock_interpreter();
   if (std::function<void()> work = TaskQueue::claim(*this)) post_elastic(std::move(work));
   const auto begun = std::chrono::steady_clock::now();
   while (true) {
@@ -220,7 +220,7 @@ void blocking_for(std::size_t count, int threads, const std::function<void(std::
   }
   loop->work();
   // The helpers may need the lock that the body left held.
-  unlock_host();
+  unlock_interpreter();
   loop->wait();
 }
 

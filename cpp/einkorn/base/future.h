@@ -26,7 +26,7 @@ class FutureState {
 
   bool done() const { return done_.load(std::memory_order_acquire); }
   bool cancelled() const { return done() && cancelled_; }
-  // False if `seconds` pass first. Lets go of the host's lock, and lets Ctrl-C through.
+  // False if `seconds` pass first. Lets go of the interpreter's lock, and lets Ctrl-C through.
   bool wait(std::optional<double> seconds = std::nullopt);
   // These need done(). An error that value() throws has been seen (tracked_writes.h).
   const std::exception_ptr& error() const { return error_; }

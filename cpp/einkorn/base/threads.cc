@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "einkorn/base/fork.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/parallel_loop.h"
 
 namespace einkorn {
@@ -108,7 +108,7 @@ class ThreadPool {
     while (std::function<void()> work = take()) {
       work();
       work = nullptr;
-      unlock_host();
+      unlock_interpreter();
     }
   }
 

@@ -8,7 +8,7 @@
 #include <functional>
 #include <new>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn {
 
@@ -16,9 +16,10 @@ namespace einkorn {
 int core_count();
 
 enum class Pool : std::uint8_t {
-  // A thread for each core. Its work must neither block nor take the host's lock.
+  // A thread for each core. Its work must neither block nor take the interpreter's lock.
   compute,
-  // An idle thread, or else a new one, at once. For calls into the host and calls that block. The
+  // An idle thread, or else a new one, at once. For calls into the interpreter and calls that
+  // block. The
   // caller bounds how many it posts at a time.
   elastic,
 };
@@ -47,12 +48,12 @@ void post_elastic(Work work) {
   try {
     function = std::move(work);
   } catch (const std::bad_alloc&) {
-    const HostPause pause;
+    const InterpreterPause pause;
     work();  // NOLINT(bugprone-use-after-move): the allocation comes before the move.
     return;
   }
   if (hand_over(Pool::elastic, function)) return;
-  const HostPause pause;
+  const InterpreterPause pause;
   function();
 }
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <thread>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn {
 namespace {
@@ -26,7 +26,7 @@ struct FailedWrite {
 };
 
 // By the write, whose address the weak pointer keeps from being used again. An error may be the
-// host's, so entries are dropped only after the lock.
+// interpreter's, so entries are dropped only after the lock.
 using FailedWrites = std::map<const FutureState*, FailedWrite>;
 
 struct TrackedWrites {

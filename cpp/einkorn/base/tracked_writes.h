@@ -22,8 +22,8 @@ void forget_failure(const FutureState& write);
 // Lets Ctrl-C through.
 void wait_for_tracked_writes();
 
-// For a host that is about to shut down. `describe` puts the errors into words while it can still
-// run. What other threads begin after this is cut off with them, and does not count.
+// For an interpreter that is about to shut down. `describe` puts the errors into words while it can
+// still run. What other threads begin after this is cut off with them, and does not count.
 void prepare_exit_report(const std::function<std::string(const std::exception_ptr&)>& describe);
 
 // Waits for the writes, and prints the errors that have been neither seen nor printed. Returns

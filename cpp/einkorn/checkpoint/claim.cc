@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
@@ -25,7 +25,7 @@ std::vector<std::string> abandoned_in(const Json& contents) {
 // `change` gets the contents, or null. It is called again if they change meanwhile.
 void change_claim(const KvStore& directory, const std::function<void(Json&)>& change) {
   for (int attempt = 0; attempt < most_claim_attempts; back_off(++attempt)) {
-    give_up_if_asked();
+    throw_if_cancelled();
     Sealed found = read_sealed_version(directory, claim_key);
     change(found.contents);
     try {

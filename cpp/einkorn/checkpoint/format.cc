@@ -7,7 +7,7 @@
 
 #include "einkorn/array/metadata_edit.h"
 #include "einkorn/array/spec.h"
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/codec/checksum.h"
 #include "einkorn/store/atomic_store.h"
 #include "einkorn/store/file_calls.h"
@@ -250,7 +250,7 @@ void Remains::remove_from(const KvStore& folder) const {
     if (!manifest.empty()) folder.write_value(manifest_key, std::nullopt, manifest);
   } catch (const UnknownOutcomeError&) {
     // Either way, that version has gone.
-    give_up_if_asked();
+    throw_if_cancelled();
   }
   for (const std::string& name : data) remove_subfolder(folder, name);
   remove_folder_if_empty(folder);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/checkpoint/patience.h"
 
 namespace einkorn::checkpoint {
@@ -19,7 +19,7 @@ std::string post_question(const KvStore& folder, int host, const Claim* claim) {
     folder.write_value(key, seal(Json::object()), Generation());
   } catch (const UnknownOutcomeError&) {
     // The reply was lost, and host 0 has answered since.
-    give_up_if_asked();
+    throw_if_cancelled();
   }
   return key;
 }

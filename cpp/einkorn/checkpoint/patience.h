@@ -5,7 +5,7 @@
 #include <chrono>
 #include <thread>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/checkpoint/format.h"
 #include "einkorn/store/waiting.h"
 
@@ -20,7 +20,7 @@ class Patience {
 
   // False once the time is up. A wait is overslept by a quarter, and by a second at most.
   bool pause() const {
-    give_up_if_asked();
+    throw_if_cancelled();
     check_interrupt();
     const Seconds waited = Clock::now() - since_;
     std::this_thread::sleep_for(std::clamp(waited / 4, shortest_, Seconds(1)));

@@ -166,7 +166,7 @@ class Attempt {
     }
     try {
       manifest_.hosts == 1 ? write_share() : write_with_others();
-      give_up_if_asked();
+      throw_if_cancelled();
       if (claim_ != nullptr) renew_condition();
     } catch (...) {
       abandon();
@@ -233,7 +233,7 @@ class Attempt {
     post_elastic([this, &stopping, state = own.state()] {
       std::exception_ptr error;
       try {
-        const GiveUpWhen stop([&] { return stopping.load(); });
+        const CancellationScope stop([&] { return stopping.load(); });
         write_share();
       } catch (...) {
         error = capture_error();
@@ -378,7 +378,7 @@ Future<Done> save(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
   post_elastic([attempt = std::move(attempt), state = saved.state()]() mutable {
     std::exception_ptr error;
     try {
-      const GiveUpWhen cancelled([&] { return state->done(); });
+      const CancellationScope cancelled([&] { return state->done(); });
       attempt->run();
     } catch (...) {
       error = capture_error();

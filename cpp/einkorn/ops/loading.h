@@ -1,8 +1,8 @@
 // Each op from the parameters that it saves, which are named as Python's keywords are.
 #pragma once
 
+#include "einkorn/definition/parameters.h"
 #include "einkorn/ops/ops.h"
-#include "einkorn/pipeline/parameters.h"
 
 namespace einkorn::ops {
 

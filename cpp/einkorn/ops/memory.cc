@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn::ops {
 
@@ -19,9 +19,9 @@ std::size_t check_result_size(DType dtype, const Shape& shape) {
   return bytes;
 }
 
-void unlock_host_for(std::size_t bytes) {
+void unlock_interpreter_for(std::size_t bytes) {
   constexpr std::size_t worthwhile = std::size_t{32} << 10;
-  if (bytes >= worthwhile) unlock_host();
+  if (bytes >= worthwhile) unlock_interpreter();
 }
 
 Buffer scratch(Scratch use, std::size_t size) {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "einkorn/pipeline/op.h"
+#include "einkorn/pipeline/core/op.h"
 
 namespace einkorn::ops {
 
@@ -14,9 +14,9 @@ inline constexpr std::size_t max_result_bytes = std::size_t{4} << 30;
 // Returns the size of such a result. Throws if it is past the limit.
 std::size_t check_result_size(DType dtype, const Shape& shape);
 
-// Lets other threads use the host while this one works through `bytes`, if they are enough to repay
-// the wait for getting it back.
-void unlock_host_for(std::size_t bytes);
+// Lets other threads use the interpreter while this one works through `bytes`, if they are enough
+// to repay the wait for getting it back.
+void unlock_interpreter_for(std::size_t bytes);
 
 // Uses that may be alive at the same time.
 enum class Scratch : std::uint8_t { decoded, sums, rendered, planes };

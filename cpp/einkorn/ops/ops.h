@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "einkorn/pipeline/op.h"
+#include "einkorn/pipeline/core/op.h"
 
 namespace einkorn::ops {
 

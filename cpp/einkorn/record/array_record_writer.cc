@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/codec/bytes.h"
 #include "einkorn/record/record_group.h"
@@ -51,7 +51,7 @@ void ArrayRecordWriter::write(std::string_view record) {
   if (pending_sizes_.size() % static_cast<std::size_t>(options_.group_size) != 0) return;
   group_bytes_ = 0;
   if (pending_.size() < writer_batch_bytes && pending_sizes_.size() < writer_batch_records) return;
-  unlock_host();
+  unlock_interpreter();
   try {
     write_pending();
   } catch (...) {
@@ -63,7 +63,7 @@ void ArrayRecordWriter::write(std::string_view record) {
 void ArrayRecordWriter::close() {
   if (closed_) return;
   require_open();
-  unlock_host();
+  unlock_interpreter();
   try {
     write_pending();
     footer_.finish(framer_, packer_, options_.text());

@@ -18,8 +18,8 @@ class ArrayRecordWriter {
  public:
   ArrayRecordWriter(std::string_view url, std::string_view options);
 
-  // Lets go of the host's lock when it has enough records to compress. After a failure to write,
-  // the file is discarded and every call throws.
+  // Lets go of the interpreter's lock when it has enough records to compress. After a failure to
+  // write, the file is discarded and every call throws.
   void write(std::string_view record);
   // Does nothing the second time.
   void close();

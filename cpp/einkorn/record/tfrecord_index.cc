@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/codec/bytes.h"
 #include "einkorn/codec/checksum.h"
 #include "einkorn/record/tfrecord.h"

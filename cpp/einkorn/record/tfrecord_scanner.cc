@@ -9,7 +9,7 @@
 #include <deque>
 #include <new>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/record/tfrecord.h"
 #include "einkorn/store/waiting.h"
 
@@ -97,7 +97,7 @@ class Scanner::Inflater {
 };
 
 Scanner::Scanner(std::shared_ptr<const PinnedFile> file, std::uint64_t offset) : offset_(offset) {
-  unlock_host();
+  unlock_interpreter();
   const ObjectPtr object = file->get();
   file->check_unchanged(*object);
   const std::uint64_t size = object->size();
@@ -130,7 +130,7 @@ std::uint64_t Scanner::take(std::uint8_t* out, std::uint64_t count) {
   std::uint64_t taken = 0;
   while (taken < count) {
     if (used_ == piece_.size()) {
-      unlock_host();
+      unlock_interpreter();
       if (out == nullptr) check_interrupt();
       piece_ = inflater_ ? inflater_->next(*blocks_, offset_) : blocks_->next();
       used_ = 0;

@@ -19,7 +19,7 @@ class Scanner {
   ~Scanner();
 
   // The next record's payload and CRC, for check_payload, or nothing at the end. It lets go of the
-  // host's lock when it has to read. After an exception the scanner is of no further use.
+  // interpreter's lock when it has to read. After an exception the scanner is of no further use.
   std::optional<Buffer> next();
   // Of the next record.
   std::uint64_t offset() const { return offset_; }

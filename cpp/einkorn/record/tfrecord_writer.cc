@@ -5,7 +5,7 @@
 
 #include <new>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/record/tfrecord.h"
 #include "einkorn/store/url.h"
 
@@ -85,7 +85,7 @@ void TFRecordWriter::require_usable() const {
 }
 
 void TFRecordWriter::flush(bool is_last) {
-  unlock_host();
+  unlock_interpreter();
   try {
     deflater_ ? deflater_->append(pending_, is_last, *upload_) : upload_->append(pending_);
     if (is_last) upload_->commit();

@@ -19,8 +19,8 @@ class TFRecordWriter {
   TFRecordWriter& operator=(const TFRecordWriter&) = delete;
   ~TFRecordWriter();
 
-  // Lets go of the host's lock when it has enough to write out. After a failure to write, the file
-  // is discarded and every call throws.
+  // Lets go of the interpreter's lock when it has enough to write out. After a failure to write,
+  // the file is discarded and every call throws.
   void write(std::string_view record);
   // Does nothing the second time.
   void close();

@@ -6,7 +6,7 @@
 
 #include "einkorn/array/array.h"
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/stream/planner.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/registry/stage_reader.h"
 
 namespace einkorn {

@@ -2,10 +2,10 @@
 // Nodes and parts are immutable, and any thread may use one.
 #pragma once
 
-#include "einkorn/pipeline/map/map_stage.h"
-#include "einkorn/pipeline/op.h"
+#include "einkorn/pipeline/core/map_stage.h"
+#include "einkorn/pipeline/core/op.h"
+#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/pipeline/order/seed_walk.h"
-#include "einkorn/pipeline/stream/stream.h"
 
 namespace einkorn {
 

@@ -1,7 +1,7 @@
 // A kind of transform that can be made, and so saved, by its name.
 #pragma once
 
-#include "einkorn/pipeline/user_op.h"
+#include "einkorn/pipeline/core/user_op.h"
 
 namespace einkorn {
 

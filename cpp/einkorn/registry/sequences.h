@@ -1,8 +1,8 @@
 // Ranges, slices and shards, as Python counts them.
 #pragma once
 
+#include "einkorn/definition/parameters.h"
 #include "einkorn/pipeline/order/sampler.h"
-#include "einkorn/pipeline/parameters.h"
 
 namespace einkorn {
 

@@ -6,12 +6,12 @@
 #include <array>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/core/user_op.h"
+#include "einkorn/pipeline/execution/transform_stage.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/map/batch_stage.h"
-#include "einkorn/pipeline/map/transform_stage.h"
 #include "einkorn/pipeline/stream/batch_stream.h"
-#include "einkorn/pipeline/stream/planner.h"
 #include "einkorn/pipeline/stream/unroll_stream.h"
-#include "einkorn/pipeline/user_op.h"
 
 namespace einkorn {
 namespace {
@@ -91,7 +91,7 @@ const Part* StageReader::transform(std::string_view name, Role role, bool is_req
   return found;
 }
 
-void StageReader::settle_seed() {
+void StageReader::resolve_seed() {
   if (!get<Element>("seed", {}).is_none()) return;
   const auto derived = derive_seed<const DatasetNode*>(&node_, NodeGraph());
   if (!derived) {
@@ -101,12 +101,12 @@ void StageReader::settle_seed() {
 }
 
 Seed StageReader::wide_seed() {
-  settle_seed();
+  resolve_seed();
   return given_seed(*this);
 }
 
 std::uint32_t StageReader::narrow_seed() {
-  settle_seed();
+  resolve_seed();
   return get<std::uint32_t>("seed");
 }
 

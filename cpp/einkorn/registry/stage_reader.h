@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "einkorn/pipeline/parameters.h"
-#include "einkorn/pipeline/step.h"
+#include "einkorn/definition/parameters.h"
+#include "einkorn/pipeline/core/step.h"
 #include "einkorn/registry/node.h"
 
 namespace einkorn {
@@ -47,7 +47,7 @@ class StageReader : public Parameters {
  private:
   void keep(MapStagePtr stage) { node_.map = std::move(stage); }
   void keep(StreamStagePtr stage) { node_.stream = std::move(stage); }
-  void settle_seed();
+  void resolve_seed();
 
   DatasetNode& node_;
   Mode mode_;

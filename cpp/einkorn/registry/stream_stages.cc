@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/packing/bin_packing.h"
 #include "einkorn/pipeline/packing/concat_then_split.h"
 #include "einkorn/pipeline/packing/row_layout.h"
@@ -9,7 +10,6 @@
 #include "einkorn/pipeline/stream/combine_streams.h"
 #include "einkorn/pipeline/stream/epoch_streams.h"
 #include "einkorn/pipeline/stream/interleave_stream.h"
-#include "einkorn/pipeline/stream/planner.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 #include "einkorn/pipeline/stream/stride_stream.h"
 #include "einkorn/pipeline/stream/unroll_stream.h"

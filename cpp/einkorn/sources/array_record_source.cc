@@ -8,7 +8,7 @@
 #include <map>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/record/array_record_options.h"
 #include "einkorn/record/array_record_reader.h"

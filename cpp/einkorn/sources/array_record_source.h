@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/source.h"
 
 namespace einkorn {
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/stack.h"
+#include "einkorn/pipeline/core/stack.h"
 
 namespace einkorn {
 namespace {
@@ -53,8 +53,8 @@ class ArraySource final : public Source {
     } catch (const Error& error) {
       throw_error(error.kind(), fmt::format("ArrayDataSource: {}", error.what()));
     }
-    // Rows that are objects of the host must stay off the compute pool.
-    if (!is_native(arrays_)) needs_ = Needs::host;
+    // Rows that are objects of the interpreter must stay off the compute pool.
+    if (!is_native(arrays_)) needs_ = Needs::interpreter;
     cheap_to_copy_ = !holds_column(arrays_);
   }
 

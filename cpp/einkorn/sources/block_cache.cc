@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/pipeline/execution/activity.h"
 #include "einkorn/store/waiting.h"
@@ -85,7 +85,7 @@ BlockCache::Value BlockCache::get(std::int64_t key, const Load& load, const Fore
     if (!waits && !is_settled()) return nullptr;
     wait_interruptibly(contents.settled, lock, [&] {
       if (is_settled()) return true;
-      give_up_if_asked();
+      throw_if_cancelled();
       return false;
     });
     const auto [entry, is_new] = contents.entries.try_emplace(key);
@@ -111,7 +111,7 @@ bool BlockCache::fetch_ahead(std::int64_t key, Load load, int most, Forecast for
         } catch (...) {
           capture_error();
         }
-        unlock_host();
+        unlock_interpreter();
         --contents.fetching;
       });
   if (has_started) return true;

@@ -40,7 +40,7 @@ class BlockCache {
   // Null unless the block is loaded.
   Value find(std::int64_t key, const Forecast* forecast = nullptr) const;
   // Calls `load`, or waits for the thread that is doing so. Throws what `load` throws. Unless
-  // `waits`, it returns null where it would wait. A GiveUpWhen ends the wait.
+  // `waits`, it returns null where it would wait. A CancellationScope ends the wait.
   Value get(std::int64_t key, const Load& load, const Forecast* forecast = nullptr,
             bool waits = true) const;
 

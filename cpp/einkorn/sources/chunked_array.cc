@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn {
 
@@ -39,7 +39,7 @@ void ChunkedArray::read(const Indices& begin, const Tensor& out) const {
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
     box.push_back(arrays::Interval::sized(origin_[axis] + begin[axis], sizes[axis]));
   }
-  unlock_host();
+  unlock_interpreter();
   array_[arrays::IndexTransform::identity(arrays::domain_of_box(box))].read_into(
       {array_.dtype(), sizes, arrays::dense_strides(sizes, array_.dtype().size), out.buffer});
 }

@@ -4,8 +4,8 @@
 
 #include "einkorn/base/future.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/pipeline/core/stack.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
-#include "einkorn/pipeline/stack.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
@@ -14,7 +14,7 @@
 namespace einkorn {
 namespace {
 
-// The host's arrays of strings or objects become columns.
+// The interpreter's arrays of strings or objects become columns.
 void open_columns(Element& form) {
   form.coerce();
   if (auto* dict = form.get<Dict>()) std::ranges::for_each(dict->values, open_columns);
@@ -44,7 +44,9 @@ class ChunkedRowsSource final : public Source, public HasBlocks {
       : spec_(std::move(spec)), cache_(spec_.cache_bytes) {}
 
   std::string name() const override { return "ArrayDataSource"; }
-  Needs needs() const override { return is_native(spec_.form) ? Needs::blocking : Needs::host; }
+  Needs needs() const override {
+    return is_native(spec_.form) ? Needs::blocking : Needs::interpreter;
+  }
   std::int64_t size() const override { return spec_.arrays[0].shape()[0]; }
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
   std::string fingerprint() const override { return fingerprint_of_arrays(spec_.arrays); }

@@ -1,7 +1,7 @@
 // The rows of chunked arrays, alone or beside those of tensors.
 #pragma once
 
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/source.h"
 #include "einkorn/sources/chunked_array.h"
 
 namespace einkorn {

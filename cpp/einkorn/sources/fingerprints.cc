@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <functional>
 
-#include "einkorn/base/host.h"
-#include "einkorn/base/host_error.h"
+#include "einkorn/base/blame.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/codec/digest.h"
-#include "einkorn/pipeline/state.h"
+#include "einkorn/pipeline/core/state.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
 namespace {
 
 std::string digest_unless_unreadable(const std::function<void(Digest&)>& add_sample) {
-  unlock_host();
+  unlock_interpreter();
   Digest digest;
   try {
     add_sample(digest);

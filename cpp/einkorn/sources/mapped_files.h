@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/source.h"
 
 namespace einkorn {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/item.h"
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/item.h"
+#include "einkorn/pipeline/core/source.h"
 
 namespace einkorn {
 

@@ -5,10 +5,10 @@
 #include <functional>
 
 #include "einkorn/base/future.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
-#include "einkorn/pipeline/stream/planner.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/waiting.h"
@@ -18,7 +18,7 @@ namespace {
 
 constexpr int remote_groups_at_once = 8;
 
-// If the host fails for many rows at once, it is asked for each to see whose the error is.
+// If the interpreter fails for many rows at once, it is asked for each to see whose the error is.
 void complete_rows(const Source& source, const Table& table, std::span<const RecordRead> reads,
                    std::span<const std::int64_t> rows) {
   try {
@@ -34,7 +34,7 @@ void complete_rows(const Source& source, const Table& table, std::span<const Rec
 template <typename RowOf>
 void read_rows(const Source& source, const Table& table, std::span<const RecordRead> reads,
                RowOf row_of) {
-  unlock_host();
+  unlock_interpreter();
   arrow::ValueArena arena;
   std::vector<RecordRead> incomplete;
   std::vector<std::int64_t> rows;
@@ -115,7 +115,7 @@ std::optional<Element> stack_across(const std::vector<std::int64_t>& starts, std
 
 std::optional<Element> stack_rows(const Table& table, std::int64_t first, std::int64_t count) {
   if (table.complete) return std::nullopt;
-  unlock_host();
+  unlock_interpreter();
   try {
     return stack_across(table.starts, first, count,
                         [&](std::size_t batch, std::int64_t row, std::int64_t rows) {
@@ -132,7 +132,9 @@ class TableSource final : public Source {
   explicit TableSource(TableSpec spec) : spec_(std::move(spec)) {}
 
   std::string name() const override { return spec_.name; }
-  Needs needs() const override { return spec_.table.complete ? Needs::host : Needs::blocking; }
+  Needs needs() const override {
+    return spec_.table.complete ? Needs::interpreter : Needs::blocking;
+  }
   std::int64_t size() const override {
     return spec_.rows ? spec_.rows->shape.count() : spec_.table.starts.back();
   }
@@ -187,7 +189,7 @@ class RowGroupsSource final : public Source,
   }
 
   void read(std::span<RecordRead> reads) const override {
-    unlock_host();
+    unlock_interpreter();
     // Groups that are cached come first, since loading the others may drop them.
     std::vector<PartReads> missing;
     const std::vector<PartReads> groups =
@@ -209,12 +211,12 @@ class RowGroupsSource final : public Source,
       } catch (...) {
         fail_reads(*this, group.reads);
       }
-      unlock_host();
+      unlock_interpreter();
     });
   }
 
   std::optional<Element> read_stacked(std::int64_t first, std::int64_t count) const override {
-    if (spec_.needs == Needs::host) return std::nullopt;
+    if (spec_.needs == Needs::interpreter) return std::nullopt;
     return stack_across(starts_, first, count,
                         std::bind_front(&RowGroupsSource::stack_in_group, this));
   }
@@ -222,7 +224,7 @@ class RowGroupsSource final : public Source,
  private:
   std::optional<Element> stack_in_group(std::size_t group, std::int64_t row,
                                         std::int64_t count) const {
-    unlock_host();
+    unlock_interpreter();
     fetch_after(group);
     const auto number = static_cast<std::int64_t>(group);
     BlockCache::Value table = cache_.find(number);
@@ -245,7 +247,7 @@ class RowGroupsSource final : public Source,
   BlockCache::Block load(std::size_t group) const {
     const std::size_t file = file_of(group);
     const auto table = std::make_shared<Table>(spec_.load(file, group - first_groups_[file]));
-    unlock_host();
+    unlock_interpreter();
     largest_group_ = std::max(largest_group_.load(), table->bytes);
     return {table, table->bytes};
   }

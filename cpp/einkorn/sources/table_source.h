@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/record/arrow.h"
 #include "einkorn/sources/mapped_files.h"
 
@@ -24,7 +24,8 @@ struct Table {
   std::vector<std::shared_ptr<const arrow::Array>> batches;
   std::vector<std::int64_t> starts{0};
   std::size_t bytes = 0;
-  // If set, it adds what only the host can make to values that have been read from these rows.
+  // If set, it adds what only the interpreter can make to values that have been read from these
+  // rows.
   std::function<void(std::span<const RecordRead> reads, std::span<const std::int64_t> rows)>
       complete;
 };

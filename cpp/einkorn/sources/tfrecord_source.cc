@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/record/tfrecord.h"
 #include "einkorn/record/tfrecord_index.h"
 #include "einkorn/sources/block_cache.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/sources/array_record_source.h"
 
 namespace einkorn {

@@ -25,14 +25,14 @@ class TFRecordStream final : public Stream {
 
   bool next(Item& item) override {
     closed_->throw_if_set();
-    const RunContext context{&tally_};
+    const RunContext context{&counted_};
     const double start = context.start_timing();
     while (offset_ == past_failure || !read(item)) {
       if (file_ + 1 >= std::ssize(*files_)) return false;
       move_to(file_ + 1, 0);
     }
     context.record(tfrecord_stream_name, Needs::blocking, start, {&item, 1}, item.error ? 1 : 0);
-    statistics_->absorb(tally_);
+    statistics_->absorb(counted_);
     return true;
   }
 
@@ -100,7 +100,7 @@ class TFRecordStream final : public Stream {
   std::shared_ptr<const std::vector<Location>> files_;
   std::shared_ptr<Statistics> statistics_;
   std::shared_ptr<CloseFlag> closed_;
-  Tally tally_;
+  LocalStatistics counted_;
   std::int64_t file_ = 0;
   std::int64_t offset_ = 0;
   std::shared_ptr<const PinnedFile> pinned_;  // So that it goes on in the same version.

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <system_error>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/store/file_calls.h"
 

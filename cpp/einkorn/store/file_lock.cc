@@ -11,7 +11,7 @@
 #include <set>
 #include <vector>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
 #include "einkorn/store/file_calls.h"

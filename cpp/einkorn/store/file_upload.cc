@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/store/file_calls.h"
 #include "einkorn/store/file_lock.h"
 #include "einkorn/store/folder.h"

@@ -4,7 +4,7 @@
 #include <deque>
 #include <unordered_map>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
@@ -117,7 +117,7 @@ class RequestWindow::Turns {
     const bool is_quiet =
         arrivals_->changed.wait_for(lock, std::chrono::milliseconds(50)) == std::cv_status::timeout;
     lock.unlock();
-    give_up_if_asked();
+    throw_if_cancelled();
     if (is_quiet || ++waits_ % 64 == 0) check_interrupt();
     lock.lock();
   }
@@ -143,7 +143,7 @@ void RequestWindow::add(std::uint64_t bytes, std::function<Started()> start) {
 
 void RequestWindow::run(std::size_t count, int threads, const FutureState* task,
                         const std::function<void(std::size_t)>& begin) {
-  unlock_host();
+  unlock_interpreter();
   blocking_for(threads, threads, [&](std::size_t) { turns_->work(count, task, begin); });
 }
 

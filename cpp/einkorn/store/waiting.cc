@@ -2,22 +2,22 @@
 
 #include <atomic>
 
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn {
 namespace {
 
-thread_local const GiveUpWhen* innermost_condition = nullptr;
+thread_local const CancellationScope* innermost_condition = nullptr;
 
 }  // namespace
 
-GiveUpWhen::GiveUpWhen(std::function<bool()> condition)
+CancellationScope::CancellationScope(std::function<bool()> condition)
     : condition_(std::move(condition)), outer_(std::exchange(innermost_condition, this)) {}
 
-GiveUpWhen::~GiveUpWhen() { innermost_condition = outer_; }
+CancellationScope::~CancellationScope() { innermost_condition = outer_; }
 
-void give_up_if_asked() {
+void throw_if_cancelled() {
   if (innermost_condition != nullptr && innermost_condition->holds()) {
     throw CancelledError("the operation was cancelled");
   }
@@ -27,7 +27,7 @@ void await_done(FutureState& request) {
   if (request.done()) return;
   try {
     const IdleWait idle;
-    while (!request.wait(0.05)) give_up_if_asked();
+    while (!request.wait(0.05)) throw_if_cancelled();
   } catch (...) {
     request.cancel();
     throw;
@@ -36,14 +36,14 @@ void await_done(FutureState& request) {
 
 void awaiting_for(std::size_t count, int threads, const std::function<void(std::size_t)>& body) {
   if (count <= 1) return blocking_for(count, 1, body);
-  const GiveUpWhen* callers = innermost_condition;
+  const CancellationScope* callers = innermost_condition;
   // The first exception stops the others, and theirs are only its echo.
   FutureState failure;
   const auto guarded = [&](std::size_t i) {
-    const GiveUpWhen stop(
+    const CancellationScope stop(
         [&] { return failure.done() || (callers != nullptr && callers->holds()); });
     try {
-      give_up_if_asked();
+      throw_if_cancelled();
       body(i);
     } catch (...) {
       failure.set_error(capture_error());

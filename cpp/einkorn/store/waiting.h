@@ -10,23 +10,23 @@ namespace einkorn {
 
 // While one lives, this thread's calls of await() throw a CancelledError soon after `condition`
 // holds. Other threads may call the condition too.
-class GiveUpWhen {
+class CancellationScope {
  public:
-  explicit GiveUpWhen(std::function<bool()> condition);
-  GiveUpWhen(const GiveUpWhen&) = delete;
-  GiveUpWhen& operator=(const GiveUpWhen&) = delete;
-  ~GiveUpWhen();
+  explicit CancellationScope(std::function<bool()> condition);
+  CancellationScope(const CancellationScope&) = delete;
+  CancellationScope& operator=(const CancellationScope&) = delete;
+  ~CancellationScope();
 
   // Whether its condition holds, or that of one made before it on its thread.
   bool holds() const { return condition_() || (outer_ != nullptr && outer_->holds()); }
 
  private:
   std::function<bool()> condition_;
-  const GiveUpWhen* outer_;
+  const CancellationScope* outer_;
 };
 
 // Throws a CancelledError if a condition of this thread's holds.
-void give_up_if_asked();
+void throw_if_cancelled();
 
 // Returns once the request is done. If the wait is interrupted or given up, cancels it and throws.
 void await_done(FutureState& request);

@@ -74,7 +74,7 @@ auto chunk_function(const nb::callable& function, Convert convert) {
           call(function.get(), {nb::cast(IndexTransform::identity(domain)).ptr(),
                                 to_ndarray(chunk).ptr(), generation_bytes(generation).ptr()}));
     });
-    unlock_host();
+    unlock_interpreter();
     return result;
   };
 }

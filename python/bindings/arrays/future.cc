@@ -34,7 +34,7 @@ void call_when_done(const FutureHandle& future, nb::callable function, bool is_w
   if (is_write) track_write(called.state());
   future.state->when_done([callback = share(function), called] {
     post_elastic([callback, called] {
-      lock_host();
+      lock_interpreter();
       try {
         call(callback.get(), {});
       } catch (...) {

@@ -18,7 +18,7 @@ void transact_in_python(nb::callable function, int max_attempts) {
     transact(
         [&](const TransactionPtr& transaction) {
           in_python([&] { return call(work.get(), {nb::cast(transaction).ptr()}).is_none(); });
-          unlock_host();
+          unlock_interpreter();
           // It lands before the process ends, even if Ctrl-C ends the wait for it.
           track_write(transaction->commit().state());
         },

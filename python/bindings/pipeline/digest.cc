@@ -7,8 +7,8 @@
 #include "bindings/errors.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/reference.h"
-#include "einkorn/base/host_error.h"
-#include "einkorn/pipeline/state.h"
+#include "einkorn/base/blame.h"
+#include "einkorn/pipeline/core/state.h"
 
 namespace einkorn::python {
 namespace {

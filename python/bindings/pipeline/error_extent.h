@@ -4,7 +4,7 @@
 
 #include <exception>
 
-#include "einkorn/pipeline/item.h"
+#include "einkorn/pipeline/core/item.h"
 
 namespace einkorn::python {
 

@@ -8,7 +8,7 @@
 #include "bindings/errors.h"
 #include "bindings/pipeline/reference.h"
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/op.h"
+#include "einkorn/pipeline/core/op.h"
 
 namespace einkorn::python {
 namespace {
@@ -31,7 +31,7 @@ bitgen_t* bits_of(nb::handle bit_generator) {
 }
 
 LentGenerator::Parts make_generator() {
-  nb::object generator = import_from("einkorn._random", "make_known_generator")();
+  nb::object generator = import_from("einkorn._base.random", "make_known_generator")();
   PyObject* bit_generator = nb::object(generator.attr("bit_generator")).ptr();
   auto* state = static_cast<NumpyPhilox*>(bits_of(bit_generator)->state);
   if (state->buffer_position != 3 || state->buffer != std::array<std::uint64_t, 4>{7, 8, 9, 10} ||
@@ -46,9 +46,9 @@ LentGenerator::Parts make_generator() {
 std::vector<LentGenerator::Parts>& idle_generators = *new std::vector<LentGenerator::Parts>;
 
 // Lets native ops draw from a user's Generator.
-class HostGenerator final : public Random {
+class PythonGenerator final : public Random {
  public:
-  explicit HostGenerator(nb::handle generator)
+  explicit PythonGenerator(nb::handle generator)
       : generator_(share(generator)),
         bits_(nb::hasattr(generator, "bit_generator") ? bits_of(generator.attr("bit_generator"))
                                                       : nullptr) {}
@@ -97,21 +97,21 @@ Philox LentGenerator::state() const {
 
 nb::object generator_of(const RecordMetadata& metadata) {
   if (metadata.philox) return nb::borrow(LentGenerator(*metadata.philox).get());
-  if (!metadata.host_generator) return nb::none();
-  return static_cast<const HostGenerator&>(*metadata.host_generator).get();
+  if (!metadata.users_generator) return nb::none();
+  return static_cast<const PythonGenerator&>(*metadata.users_generator).get();
 }
 
 void set_generator(RecordMetadata& metadata, nb::handle generator) {
   metadata.philox.reset();
-  metadata.host_generator =
-      generator.is_none() ? nullptr : std::make_shared<HostGenerator>(generator);
+  metadata.users_generator =
+      generator.is_none() ? nullptr : std::make_shared<PythonGenerator>(generator);
 }
 
 nb::object metadata_to_python(const RecordMetadata& metadata) {
   const nb::object key =
       metadata.record_key ? nb::int_(*metadata.record_key) : nb::object(nb::none());
-  return import_from("einkorn._record", "RecordMetadata")(metadata.index, key,
-                                                          generator_of(metadata));
+  return import_from("einkorn._base.record", "RecordMetadata")(metadata.index, key,
+                                                               generator_of(metadata));
 }
 
 std::unique_ptr<RecordMetadata> metadata_from_python(nb::handle metadata) {

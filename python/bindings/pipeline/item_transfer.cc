@@ -7,7 +7,7 @@
 #include "bindings/errors.h"
 #include "bindings/pipeline/generators.h"
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/stack.h"
+#include "einkorn/pipeline/core/stack.h"
 
 namespace einkorn::python {
 namespace {
@@ -25,7 +25,7 @@ struct ItemFields {
   bool was_ignored;  // Its error travels in place of the value.
   bool has_record_key;
   bool has_philox;
-  bool has_host_generator;  // It travels in a pair with the value.
+  bool has_users_generator;  // It travels in a pair with the value.
   std::int64_t record_index;
   std::int64_t record_key;
   Philox philox;
@@ -49,7 +49,7 @@ nb::bytes encode_fields(const Item& item, const std::vector<const Source*>& sour
   const RecordMetadata& metadata = *item.metadata;
   fields.has_record_key = metadata.record_key.has_value();
   fields.has_philox = metadata.philox.has_value();
-  fields.has_host_generator = metadata.host_generator != nullptr;
+  fields.has_users_generator = metadata.users_generator != nullptr;
   fields.record_index = metadata.index;
   fields.record_key = metadata.record_key.value_or(0);
   fields.philox = metadata.philox.value_or(Philox());
@@ -88,7 +88,7 @@ void decode_item(const nb::bytes& bytes, nb::object value,
     item.metadata->index = fields.record_index;
     if (fields.has_record_key) item.metadata->record_key = fields.record_key;
     if (fields.has_philox) item.metadata->philox = fields.philox;
-    if (fields.has_host_generator) {
+    if (fields.has_users_generator) {
       set_generator(*item.metadata, value[1]);
       value = nb::object(value[0]);
     }
@@ -116,7 +116,7 @@ nb::object items_to_python(Run items, const std::vector<const Source*>& sources,
     if (with_errors) item.locate_error();
     fields.append(encode_fields(item, sources));
     const nb::object value = encode_value(item, with_errors);
-    values.append(item.metadata && item.metadata->host_generator
+    values.append(item.metadata && item.metadata->users_generator
                       ? nb::make_tuple(value, generator_of(*item.metadata))
                       : value);
   }

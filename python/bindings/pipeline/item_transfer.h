@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bindings/interpreter.h"
-#include "einkorn/pipeline/item.h"
+#include "einkorn/pipeline/core/item.h"
 
 namespace einkorn::python {
 

@@ -1,5 +1,5 @@
 // The running pipeline.
-#include "einkorn/pipeline/iterator.h"
+#include "einkorn/pipeline/graph/iterator.h"
 
 #include <nanobind/stl/optional.h>
 
@@ -24,7 +24,7 @@ void open_iterator(Iterator* self, const StreamHandle& handle, nb::handle keeper
   StreamContext context = outer != nullptr ? *outer : StreamContext();
   if (outer == nullptr) context.filter_limits = {warn_above, fail_above};
   context.closed = std::make_shared<CloseFlag>();
-  context.host_owner = wrap(nb::weakref(keeper));
+  context.interpreter_owner = wrap(nb::weakref(keeper));
   in_library(
       [&] { new (self) Iterator(handle.stage, context, stamps_states && outer == nullptr); });
 }
@@ -35,7 +35,7 @@ std::optional<Item> next_item(Iterator& iterator) {
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::cancelled) throw;
     raise_with_extent(std::current_exception(), ErrorExtent::nothing);
-  } catch (const HostError& error) {
+  } catch (const InterpreterError& error) {
     if (error.blame == Blame::interrupt) throw;
     raise_with_extent(std::current_exception(), ErrorExtent::nothing);
   } catch (const std::bad_alloc&) {
@@ -58,7 +58,7 @@ nb::object next_element(Iterator& iterator) {
   }
   nb::object value = to_python(item->value);
   if (!AsRecord) return value;
-  return import_from("einkorn._record", "Record")(
+  return import_from("einkorn._base.record", "Record")(
       metadata_to_python(item->metadata ? *item->metadata : RecordMetadata()), value);
 }
 
@@ -85,11 +85,11 @@ const Bindings iterator_bindings(Layer::pipeline, [](nb::module_& module) {
           "state"_a.none(), "check"_a)
       .def("start", [](Iterator& self) { in_library([&] { self.start(); }); })
       .def("close", [](Iterator& self) { in_library([&] { self.close(); }); })
-      .def("take_tally",
-           [](const Iterator& self) { return tally_to_python(self.statistics().take()); })
+      .def("take_statistics",
+           [](const Iterator& self) { return statistics_to_python(self.statistics().take()); })
       .def("statistics", [](const Iterator& self) {
-        return nb::make_tuple(tally_to_python(self.statistics().snapshot()), self.seconds_waited(),
-                              self.seconds_running());
+        return nb::make_tuple(statistics_to_python(self.statistics().snapshot()),
+                              self.seconds_waited(), self.seconds_running());
       });
   module.def("wait_for_activity_to_end", [] { in_library(wait_for_activity_to_end); });
 });

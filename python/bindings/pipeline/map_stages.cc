@@ -9,12 +9,12 @@
 #include "bindings/pipeline/reseeding.h"
 #include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_reads.h"
+#include "einkorn/pipeline/execution/transform_stage.h"
 #include "einkorn/pipeline/map/batch_stage.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/map/combine.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/pipeline/map/split_stage.h"
-#include "einkorn/pipeline/map/transform_stage.h"
 
 namespace einkorn::python {
 namespace {

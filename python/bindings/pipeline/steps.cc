@@ -10,9 +10,9 @@
 #include "bindings/module.h"
 #include "bindings/pipeline/generators.h"
 #include "bindings/pipeline/reference.h"
+#include "einkorn/pipeline/core/step.h"
 #include "einkorn/pipeline/order/permutation.h"
 #include "einkorn/pipeline/order/seed_sequence.h"
-#include "einkorn/pipeline/step.h"
 
 namespace einkorn::python {
 namespace {
@@ -25,7 +25,7 @@ class PythonOp final : public Op {
   std::string name() const override { return name_; }
   bool is_random() const override { return role_ == Role::random_map; }
   Role role() const override { return role_; }
-  Needs needs() const override { return Needs::host; }
+  Needs needs() const override { return Needs::interpreter; }
 
   void apply(Element& element, OpContext& context) const override {
     in_python([&] { run(element, static_cast<StepContext&>(context)); });
@@ -87,10 +87,10 @@ class PythonOp final : public Op {
 };
 
 StepHandle make_python_step(const OpHandle* op, const std::optional<std::string>& seed,
-                            bool takes_none, nb::handle recipe) {
+                            bool takes_none, nb::handle for_workers) {
   Step step = make_step(op != nullptr ? op->op : nullptr,
                         seed ? std::optional(Seed::parse(*seed)) : std::nullopt, takes_none);
-  step.recipe = wrap(recipe);
+  step.for_workers = wrap(for_workers);
   return {std::make_shared<Step>(std::move(step))};
 }
 
@@ -99,7 +99,7 @@ struct PythonGraph {
   static std::optional<SeedWords> seed(nb::handle node) {
     const nb::object seed = nb::getattr(node, "_seed_rng_seed", nb::none());
     if (seed.is_none()) return std::nullopt;
-    return nb::cast<SeedWords>(import_from("einkorn._random", "seed_words")(seed));
+    return nb::cast<SeedWords>(import_from("einkorn._base.random", "seed_words")(seed));
   }
   static bool adds_depth(nb::handle node) {
     return !nb::getattr(node, "_adds_depth", nb::none()).is(Py_False);
@@ -129,7 +129,7 @@ const Bindings step_bindings(Layer::pipeline, [](nb::module_& module) {
       },
       "owner"_a, "name"_a, "role"_a);
   module.def("make_step", make_python_step, "op"_a.none(), "seed"_a.none(), "takes_none"_a,
-             "recipe"_a);
+             "for_workers"_a);
   module.def("derive_seed",
              [](nb::object dataset) { return derive_seed(std::move(dataset), PythonGraph()); });
 

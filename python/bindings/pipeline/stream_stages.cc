@@ -11,6 +11,7 @@
 #include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_stream.h"
 #include "bindings/pipeline/workers.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/packing/bin_packing.h"
 #include "einkorn/pipeline/packing/concat_then_split.h"
 #include "einkorn/pipeline/packing/row_layout.h"
@@ -19,7 +20,6 @@
 #include "einkorn/pipeline/stream/epoch_streams.h"
 #include "einkorn/pipeline/stream/interleave_stream.h"
 #include "einkorn/pipeline/stream/placed_stream.h"
-#include "einkorn/pipeline/stream/planner.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 #include "einkorn/pipeline/stream/stride_stream.h"
 #include "einkorn/pipeline/stream/unroll_stream.h"
@@ -53,7 +53,7 @@ StreamPtr open_interleaved(nb::handle input, std::int64_t buffer_size,
   }
   StreamPtr stream = open_interleaved_input(nb::cast<StreamHandle>(input.attr("stage")).stage,
                                             buffer_size, context);
-  lock_host();
+  lock_interpreter();
   return keep_while_open(std::move(stream), input, context);
 }
 
@@ -123,11 +123,12 @@ void bind_prefetching(nb::module_& module) {
 }
 
 const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
-  module.def("iterate_stream", [](const MapHandle& dataset, int threads, std::int64_t buffer_size,
-                                  std::size_t buffer_bytes, bool allow_nones, nb::handle recipe) {
-    return StreamHandle{iterate_stage(dataset.stage, {threads, buffer_size, buffer_bytes},
-                                      allow_nones, wrap(recipe))};
-  });
+  module.def(
+      "iterate_stream", [](const MapHandle& dataset, int threads, std::int64_t buffer_size,
+                           std::size_t buffer_bytes, bool allow_nones, nb::handle for_workers) {
+        return StreamHandle{iterate_stage(dataset.stage, {threads, buffer_size, buffer_bytes},
+                                          allow_nones, wrap(for_workers))};
+      });
   module.def("step_stream", [](const StreamHandle& parent, const StepHandle& step) {
     return StreamHandle{step_stage(parent.stage, *step.step)};
   });

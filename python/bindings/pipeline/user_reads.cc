@@ -82,7 +82,7 @@ class PythonSource final : public Source {
   explicit PythonSource(nb::handle reader) : reader_(reader) {}
 
   std::string name() const override { return reader_.name; }
-  Needs needs() const override { return Needs::host; }
+  Needs needs() const override { return Needs::interpreter; }
   std::int64_t size() const override { return reader_.size; }
   std::string fingerprint() const override { return reader_.fingerprint(); }
   bool wants_long_runs() const override { return reader_.takes_runs; }
@@ -130,7 +130,7 @@ class UserStage final : public MapStage {
   UserStage(const PythonReader& reader, std::vector<MapStagePtr> parents)
       : MapStage(std::move(parents), reader.size, fmt::format("custom(length={})", reader.size)),
         reader_(reader) {
-    traits_ = {.needs = Needs::host,
+    traits_ = {.needs = Needs::interpreter,
                .filters = traits_.filters,
                .same_each_epoch = false,
                .wants_long_runs = reader.takes_runs,
@@ -141,14 +141,14 @@ class UserStage final : public MapStage {
 
  private:
   void read_run(Run run, RunContext& context) const override {
-    lock_host();
+    lock_interpreter();
     const double start = context.start_timing();
     struct Scope {
       ~Scope() { read_under_way = outer; }
       ReadUnderWay outer;
     } const scope{std::exchange(read_under_way, {this, context.reseeding})};
     const std::int64_t errors = read_items(reader_, run, context);
-    context.record(reader_.name, Needs::host, start, run, errors);
+    context.record(reader_.name, Needs::interpreter, start, run, errors);
   }
 
   PythonReader reader_;
@@ -159,7 +159,7 @@ class PythonChooser final : public RecordChooser {
   explicit PythonChooser(nb::handle reader)
       : reader_(reader), text_(nb::cast<std::string>(reader.attr("order"))) {}
 
-  Needs needs() const override { return Needs::host; }
+  Needs needs() const override { return Needs::interpreter; }
   std::string text() const override { return text_; }
 
   void choose(Run run, RunContext& context) const override {

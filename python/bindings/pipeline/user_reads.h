@@ -6,7 +6,7 @@
 
 namespace einkorn::python {
 
-// `reader` is an einkorn._dataset.readers.Reader, which is held weakly.
+// `reader` is an einkorn._engine.readers.Reader, which is held weakly.
 SourcePtr make_python_source(nb::handle reader);
 
 // A user's MapDataset, which gets indices unreduced. The parents only lend it their traits and

@@ -28,7 +28,7 @@ auto in_context(const StreamContext& context, Work work) {
 class Kept {
  public:
   Kept(nb::handle object, const StreamContext& context)
-      : keeper_(context.host_owner), object_(object) {
+      : keeper_(context.interpreter_owner), object_(object) {
     call_method(keeper(), "add", {object.ptr()});
   }
 
@@ -67,8 +67,8 @@ class PythonStream final : public Stream {
 
   bool next(Item& item) override {
     context_.closed->throw_if_set();
-    const RunContext run_context{&tally_};
-    lock_host();
+    const RunContext run_context{&counted_};
+    lock_interpreter();
     const double start = run_context.start_timing() - seconds_in_inner_iterators;
     try {
       if (!in_context(context_, [&] { return read(item); })) return false;
@@ -82,9 +82,9 @@ class PythonStream final : public Stream {
     }
     ++count_;
     if (!is_timed_) return true;
-    run_context.record(name_, Needs::host, start + seconds_in_inner_iterators, {&item, 1},
+    run_context.record(name_, Needs::interpreter, start + seconds_in_inner_iterators, {&item, 1},
                        item.error ? 1 : 0);
-    context_.statistics->absorb(tally_);
+    context_.statistics->absorb(counted_);
     return true;
   }
 
@@ -134,7 +134,7 @@ class PythonStream final : public Stream {
   std::string name_;
   bool gives_records_;
   bool is_timed_;
-  Tally tally_;
+  LocalStatistics counted_;
   std::int64_t count_ = 0;
   std::optional<State> last_state_;  // Once it is closed.
 };
@@ -183,7 +183,7 @@ void refuse_missing_states(const State& state) {
   if (const auto* list = state.get<List>())
     std::ranges::for_each(list->values, refuse_missing_states);
   if (state.get<OpaquePtr>() == nullptr) return;
-  call(import_from("einkorn._dataset.user_stream", "refuse_if_missing"), {to_python(state).ptr()});
+  call(import_from("einkorn._engine.user_stream", "refuse_if_missing"), {to_python(state).ptr()});
 }
 
 }  // namespace einkorn::python

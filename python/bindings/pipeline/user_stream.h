@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/pipeline/reference.h"
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn::python {
 
@@ -14,7 +14,7 @@ const StreamContext* enclosing_context();
 // the time of the user's stage around them.
 extern thread_local double seconds_in_inner_iterators;
 
-// Calls `open`, a Python function that returns an einkorn._dataset.user_stream.UserStream. The
+// Calls `open`, a Python function that returns an einkorn._engine.user_stream.UserStream. The
 // context's owner keeps that until the stream is closed. Needs the GIL.
 StreamPtr open_user_stream(nb::handle open, const StreamContext& context);
 

@@ -12,21 +12,21 @@
 #include "bindings/pipeline/reseeding.h"
 #include "bindings/pipeline/user_stream.h"
 #include "einkorn/pipeline/execution/thread_runner.h"
-#include "einkorn/pipeline/stream/planner.h"
+#include "einkorn/pipeline/graph/planner.h"
 
 namespace einkorn::python {
 namespace {
 
-Tally tally_from_python(nb::handle encoded) {
-  Tally tally;
+LocalStatistics statistics_from_python(nb::handle encoded) {
+  LocalStatistics counted;
   for (const nb::handle row : encoded[0]) {
     const auto count = [&](int column) { return nb::cast<std::int64_t>(row[column]); };
-    tally.row(nb::cast<std::string>(row[0]), static_cast<Needs>(count(1))) = {
+    counted.row(nb::cast<std::string>(row[0]), static_cast<Needs>(count(1))) = {
         nb::cast<double>(row[2]), count(3), count(4), count(5), count(6), count(7)};
   }
-  tally.host_seconds = nb::cast<double>(encoded[1]);
-  tally.host_cpu_seconds = nb::cast<double>(encoded[2]);
-  return tally;
+  counted.interpreter_seconds = nb::cast<double>(encoded[1]);
+  counted.interpreter_cpu_seconds = nb::cast<double>(encoded[2]);
+  return counted;
 }
 
 // `channel` is an einkorn._workers.channels.SegmentChannel.
@@ -43,7 +43,7 @@ class WorkerRunner final : public Runner {
         task_seconds_(nb::cast<double>(channel.attr("task_seconds")[0])),
         longest_task_seconds_(nb::cast<double>(channel.attr("task_seconds")[1])) {}
 
-  Pace pace() override {
+  TaskSizing sizing() override {
     const int width = workers_ * worker_width_;
     // Threads that take turns with the GIL make a task last longer, and do no more in it.
     const double seconds = std::min(task_seconds_ * worker_width_, longest_task_seconds_);
@@ -77,7 +77,7 @@ class WorkerRunner final : public Runner {
   // Dropping a task withdraws it.
   void forget_tasks() override { tasks_.clear(); }
 
-  void settle() override {
+  void drain() override {
     in_python([&] { call_method(channel_.get(), "close"); });
   }
 
@@ -89,8 +89,8 @@ class WorkerRunner final : public Runner {
     task.bytes = nb::cast<std::size_t>(result.attr("bytes"));
     worker_width_ = nb::cast<int>(result.attr("width"));
     for (const nb::handle encoded : result.attr("tallies")) {
-      Tally tally = tally_from_python(encoded);
-      statistics_->absorb(tally);
+      LocalStatistics counted = statistics_from_python(encoded);
+      statistics_->absorb(counted);
     }
   }
 
@@ -135,8 +135,8 @@ class TaskServer {
     in_library([&] { runner_->collect(*task, closed_); });
     tasks_.pop_front();
     return nb::make_tuple(items_to_python(task->items, sources_, true), task->seconds, task->bytes,
-                          runner_->pace().width,
-                          nb::make_tuple(tally_to_python(statistics_->take())));
+                          runner_->sizing().width,
+                          nb::make_tuple(statistics_to_python(statistics_->take())));
   }
 
   void cancel() {
@@ -147,7 +147,7 @@ class TaskServer {
   // After cancel, once nothing else calls it.
   void close() {
     runner_->forget_tasks();
-    in_library([&] { runner_->settle(); });
+    in_library([&] { runner_->drain(); });
     runner_.reset();
   }
 
@@ -170,9 +170,9 @@ const Bindings worker_bindings(Layer::pipeline, [](nb::module_& module) {
       .def("cancel", &TaskServer::cancel)
       .def("close", &TaskServer::close);
   // For a stream that a pipeline is calling, and whose work is done elsewhere.
-  module.def("absorb_tally", [](nb::handle encoded) {
-    Tally tally = tally_from_python(encoded);
-    if (const StreamContext* context = enclosing_context()) context->statistics->absorb(tally);
+  module.def("absorb_statistics", [](nb::handle encoded) {
+    LocalStatistics counted = statistics_from_python(encoded);
+    if (const StreamContext* context = enclosing_context()) context->statistics->absorb(counted);
   });
 });
 
@@ -189,29 +189,29 @@ WorkerExecutor::WorkerExecutor(Reference pool) : pool_(std::move(pool)) {
 std::unique_ptr<Runner> WorkerExecutor::attach(const SegmentPtr& segment,
                                                const ReadOptions& options,
                                                const std::shared_ptr<Statistics>& statistics) {
-  if (segment->needs() != Needs::host && !(takes_native_work_ && segment->has_head())) {
+  if (segment->needs() != Needs::interpreter && !(takes_native_work_ && segment->has_head())) {
     return local_executor().attach(segment, {.buffer_bytes = options.buffer_bytes}, statistics);
   }
   return in_python([&] {
     nb::list steps;
     for (const Step& step : segment->work.chain.steps()) {
-      if (step.in_stream && !step.recipe.is_none()) steps.append(to_python(step.recipe));
+      if (step.in_stream && !step.for_workers.is_none()) steps.append(to_python(step.for_workers));
     }
-    const nb::object recipe = nb::make_tuple(to_python(segment->head_recipe), steps,
-                                             segment->batch_size, options.threads);
-    return std::make_unique<WorkerRunner>(call_method(pool(), "attach", {recipe.ptr()}), segment,
-                                          statistics);
+    const nb::object for_workers = nb::make_tuple(to_python(segment->head_for_workers), steps,
+                                                  segment->batch_size, options.threads);
+    return std::make_unique<WorkerRunner>(call_method(pool(), "attach", {for_workers.ptr()}),
+                                          segment, statistics);
   });
 }
 
-nb::tuple tally_to_python(const Tally& tally) {
+nb::tuple statistics_to_python(const LocalStatistics& counted) {
   nb::list rows;
-  for (const auto& [name, needs, counts] : tally.rows()) {
+  for (const auto& [name, needs, counts] : counted.rows()) {
     rows.append(nb::make_tuple(name, static_cast<int>(needs), counts.seconds, counts.elements,
                                counts.errors, counts.ignored_errors, counts.measured_elements,
                                counts.measured_bytes));
   }
-  return nb::make_tuple(rows, tally.host_seconds, tally.host_cpu_seconds);
+  return nb::make_tuple(rows, counted.interpreter_seconds, counted.interpreter_cpu_seconds);
 }
 
 }  // namespace einkorn::python

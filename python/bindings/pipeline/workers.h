@@ -26,7 +26,8 @@ class WorkerExecutor final : public Executor {
   bool takes_native_work_ = false;
 };
 
-// (rows, host seconds, host CPU seconds), in which a row is the name, the Needs, and the counts.
-nb::tuple tally_to_python(const Tally& tally);
+// (rows, interpreter seconds, interpreter CPU seconds), in which a row is the name, the Needs, and
+// the counts.
+nb::tuple statistics_to_python(const LocalStatistics& counted);
 
 }  // namespace einkorn::python

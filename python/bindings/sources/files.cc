@@ -24,9 +24,9 @@ struct StoredFile {
   template <typename Use>
   auto use(Use function) const {
     return without_gil([&] {
-      const GiveUpWhen stop([this] { return unwanted->load(); });
+      const CancellationScope stop([this] { return unwanted->load(); });
       try {
-        give_up_if_asked();
+        throw_if_cancelled();
         const ObjectPtr object = file->get();
         try {
           auto result = function(object);

@@ -67,7 +67,8 @@ SourceHandle row_groups_source(
     const std::string& name,
     const std::vector<std::pair<nb::bytes, std::vector<std::int64_t>>>& files, nb::handle load,
     std::size_t cache_bytes, bool makes_objects, bool is_remote, const std::string& fingerprint) {
-  RowGroupsSpec spec{name, {}, {}, cache_bytes, makes_objects ? Needs::host : Needs::blocking};
+  RowGroupsSpec spec{
+      name, {}, {}, cache_bytes, makes_objects ? Needs::interpreter : Needs::blocking};
   spec.is_remote = is_remote;
   spec.fingerprint = fingerprint;
   for (const auto& [path, sizes] : files) spec.files.push_back({path_from(path), sizes});

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from einkorn import _state_files
 from einkorn._checkpoint.structure import decode_plain, encode_plain
 from einkorn._dataset.elastic import ElasticIterator
+from einkorn._engine import state_files
 from einkorn.errors import InvalidArgumentError, UnsupportedError
 
 Saved = dict[str, Any]
@@ -22,11 +22,11 @@ def take_state(iterator: Any) -> Saved:
     state = iterator.get_state()
     if isinstance(state, bytes):
         return {"bytes": encode_plain(state)}
-    saved: Saved = {"json": _state_files.to_json(state)}
+    saved: Saved = {"json": state_files.to_json(state)}
     if isinstance(iterator, ElasticIterator):
         saved["shard"] = _shard_of(iterator)
         with contextlib.suppress(UnsupportedError):
-            saved["inputs"] = _state_files.to_json(iterator.get_shard_states())
+            saved["inputs"] = state_files.to_json(iterator.get_shard_states())
     return saved
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import errors
+from einkorn._base.paths import absolute, is_web_url, pin_paths, without_range
 from einkorn._cli import records as kinds
 from einkorn._cli.examples import Encoder
 from einkorn._cli.image_folder import ImageFolder
 from einkorn._cli.record_target import RecordTarget
 from einkorn._cli.terminal import UsageError, progress
-from einkorn._paths import absolute, is_web_url, pin_paths, without_range
 
 
 def _target_pattern(arguments: argparse.Namespace) -> tuple[str, list[str]]:

@@ -10,8 +10,8 @@ import pathlib
 import shutil
 import uuid
 
+from einkorn._base.extras import import_extra
 from einkorn._cli.terminal import UsageError
-from einkorn._extras import import_extra
 
 EXAMPLES = """\
 examples:

@@ -13,10 +13,10 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import _core, errors
+from einkorn._base.paths import check_shards, pin_paths, select_paths, without_range
 from einkorn._cli import records
 from einkorn._cli.image_folder import ImageFolder
 from einkorn._cli.unfinished import MARKER
-from einkorn._paths import check_shards, pin_paths, select_paths, without_range
 
 
 @dataclasses.dataclass

@@ -18,7 +18,7 @@ from typing import Any, ClassVar
 
 import einkorn as ek
 from einkorn import _core, errors, ops
-from einkorn._paths import without_range
+from einkorn._base.paths import without_range
 from einkorn.sources._parquet_paths import read_partitions
 
 _LONGEST_LINE = 256 << 20

@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from einkorn._dataset.graph import Dataset
-from einkorn._dataset.specs import change_shapes
-from einkorn._dataset.steps import Step
+from einkorn._elements.specs import change_shapes
+from einkorn._engine.graph import Dataset
+from einkorn._engine.steps import Step
 from einkorn.errors import InvalidArgumentError
 
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from einkorn import _core
+from einkorn._base.extras import import_extra
 from einkorn._dataset.iter_dataset import IterDataset
 from einkorn._dataset.prefetch import ThreadPrefetchIterDataset
-from einkorn._dataset.steps import Step
 from einkorn._dataset.stream_stages import NativeIterDataset, StepIterDataset
-from einkorn._extras import import_extra
+from einkorn._engine.steps import Step
 
 
 class TorchIterDataset(NativeIterDataset[Any]):
     """It converts on the thread that reads it, so no more than is asked for reaches the device."""
 
     def __init__(self, parent: IterDataset[Any], device: Any, pin_memory: bool) -> None:
-        from einkorn._torch import ToTorch
+        from einkorn._elements.torch import ToTorch
 
         super().__init__(parent)
         torch = import_extra("torch", "torch", "to_torch")

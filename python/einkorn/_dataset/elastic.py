@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core
+from einkorn._base.options import MultiprocessingOptions, ReadOptions
 from einkorn._dataset import prefetch, stream_stages
-from einkorn._dataset.graph import walk
 from einkorn._dataset.interleave import InterleaveIterDataset
-from einkorn._dataset.iterator import DatasetIterator, NativeIterator
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.map_stages import lower_map
 from einkorn._dataset.slicing import sliced
-from einkorn._options import MultiprocessingOptions, ReadOptions
+from einkorn._engine.graph import walk
+from einkorn._engine.iterator import DatasetIterator, NativeIterator
 from einkorn.errors import InvalidArgumentError, UnsupportedError
 from einkorn.sharding import ShardOptions
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from einkorn import transforms
-from einkorn._dataset.graph import Dataset
-from einkorn._dataset.iterator import DatasetIterator
-from einkorn._dataset.steps import Step, apply_transformations
-from einkorn._options import MultiprocessingOptions
+from einkorn._base.options import MultiprocessingOptions
+from einkorn._engine.graph import Dataset
+from einkorn._engine.iterator import DatasetIterator
+from einkorn._engine.steps import Step, apply_transformations
 from einkorn.errors import InvalidArgumentError
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from einkorn import _core
 from einkorn._dataset.hugging_face_stages import has_shuffle_buffer, shards_make_up
 from einkorn._dataset.stream_source import StreamSource
 from einkorn._dataset.stream_stages import lower_user_stream
-from einkorn._dataset.user_stream import UserStream
+from einkorn._engine.user_stream import UserStream
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
 T = TypeVar("T")

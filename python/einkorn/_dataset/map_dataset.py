@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from einkorn import transforms
-from einkorn._dataset.graph import Dataset
-from einkorn._dataset.steps import Step, apply_transformations
-from einkorn._options import ReadOptions
+from einkorn._base.options import ReadOptions
+from einkorn._engine.graph import Dataset
+from einkorn._engine.steps import Step, apply_transformations
 
 if TYPE_CHECKING:
     from einkorn._dataset.iter_dataset import IterDataset
-    from einkorn._dataset.iterator import DatasetIterator
+    from einkorn._engine.iterator import DatasetIterator
     from einkorn.sharding import ShardOptions
 
 T = TypeVar("T")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from einkorn import _core, errors
+from einkorn._base.random import narrow_seed
 from einkorn._dataset.batches import Batches
-from einkorn._dataset.graph import Lowerable
 from einkorn._dataset.map_dataset import MapDataset
-from einkorn._dataset.readers import Reader, check_source, lower_source
-from einkorn._dataset.specs import ShapeDtypeStruct
-from einkorn._dataset.steps import Step, name_of
-from einkorn._random import narrow_seed
+from einkorn._elements.specs import ShapeDtypeStruct
+from einkorn._engine.graph import Lowerable
+from einkorn._engine.readers import Reader, check_source, lower_source
+from einkorn._engine.steps import Step, name_of
 from einkorn.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 
 if TYPE_CHECKING:

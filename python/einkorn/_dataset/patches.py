@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core
+from einkorn._base.random import narrow_seed
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.map_stages import NativeMapDataset
-from einkorn._dataset.specs import ShapeDtypeStruct
-from einkorn._random import narrow_seed
+from einkorn._elements.specs import ShapeDtypeStruct
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.sources._chunked import is_chunked, lower_array
 

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from einkorn import _core
+from einkorn._base.options import MultiprocessingOptions
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import NativeIterator
 from einkorn._dataset.stream_stages import NativeIterDataset, lower_user_stream
-from einkorn._dataset.user_stream import UserStream
-from einkorn._options import MultiprocessingOptions
+from einkorn._engine.iterator import NativeIterator
+from einkorn._engine.user_stream import UserStream
 from einkorn.errors import InvalidArgumentError
 
 if TYPE_CHECKING:

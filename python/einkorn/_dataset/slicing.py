@@ -3,8 +3,8 @@
 import copy
 from typing import Any
 
-from einkorn._dataset.graph import Lowerable
 from einkorn._dataset.map_dataset import MapDataset
+from einkorn._engine.graph import Lowerable
 from einkorn.errors import InvalidArgumentError
 
 

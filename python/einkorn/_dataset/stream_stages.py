@@ -9,17 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from einkorn import _core
+from einkorn._base.options import DatasetOptions, ReadOptions
+from einkorn._base.random import narrow_seed
 from einkorn._dataset import map_stages
 from einkorn._dataset.batches import Batches
-from einkorn._dataset.graph import Dataset, Lowerable
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import DatasetIterator, NativeIterator
 from einkorn._dataset.map_dataset import MapDataset
-from einkorn._dataset.specs import change_shapes
-from einkorn._dataset.steps import Step
-from einkorn._dataset.user_stream import UserStream
-from einkorn._options import DatasetOptions, ReadOptions
-from einkorn._random import narrow_seed
+from einkorn._elements.specs import change_shapes
+from einkorn._engine.graph import Dataset, Lowerable
+from einkorn._engine.iterator import DatasetIterator, NativeIterator
+from einkorn._engine.steps import Step
+from einkorn._engine.user_stream import UserStream
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
 T = TypeVar("T")

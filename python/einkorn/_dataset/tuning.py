@@ -8,9 +8,9 @@ import os
 from typing import Any
 
 from einkorn import _core
-from einkorn._dataset.graph import walk
+from einkorn._base.options import MultiprocessingOptions, ReadOptions
 from einkorn._dataset.stream_stages import PrefetchIterDataset
-from einkorn._options import MultiprocessingOptions, ReadOptions
+from einkorn._engine.graph import walk
 
 _DEFAULT_BUFFER_SIZE = 1000
 

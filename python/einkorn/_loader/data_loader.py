@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from einkorn import _core, transforms
-from einkorn._dataset.iterator import Checkpointable, NativeIterator
-from einkorn._dataset.readers import check_source
+from einkorn._base.options import MultiprocessingOptions, ReadOptions
+from einkorn._engine.iterator import Checkpointable, NativeIterator
+from einkorn._engine.readers import check_source
 from einkorn._loader.operations import (
     BatchOperation,
     MapOperation,
@@ -20,13 +21,12 @@ from einkorn._loader.operations import (
 )
 from einkorn._loader.replay import REPLAYS, ReplayError, without_replays
 from einkorn._loader.sampled import SampledMapDataset
-from einkorn._options import MultiprocessingOptions, ReadOptions
 from einkorn.errors import InvalidArgumentError, UnsupportedError
 from einkorn.samplers import _NO_SHARDING, IndexSampler, Sampler
 from einkorn.sharding import ShardOptions
 
 if TYPE_CHECKING:
-    from einkorn._stats import Stats
+    from einkorn._engine.statistics import Stats
 
 _STATE_VERSION = 2
 _ONE_TO_ONE = (

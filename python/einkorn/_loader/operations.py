@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from einkorn import _core, transforms
+from einkorn._base.record import Record
 from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterator import NativeIterator
 from einkorn._dataset.packing import plain_tree
 from einkorn._dataset.prefetch import GivenIterDataset
-from einkorn._dataset.steps import Step, kind_of
 from einkorn._dataset.stream_stages import (
     NativeIterDataset,
     PrefetchIterDataset,
     StepIterDataset,
     lower_user_stream,
 )
-from einkorn._dataset.user_stream import UserStream
+from einkorn._engine.iterator import NativeIterator
+from einkorn._engine.steps import Step, kind_of
+from einkorn._engine.user_stream import UserStream
 from einkorn._loader.replay import OperationIterator
-from einkorn._record import Record
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
 In = TypeVar("In")

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from einkorn import _core
-from einkorn._blame import blame_for
-from einkorn._dataset.iterator import DatasetIterator, NativeIterator
-from einkorn._dataset.steps import name_of
-from einkorn._record import Record
+from einkorn._base.blame import blame_for
+from einkorn._base.record import Record
+from einkorn._engine.iterator import DatasetIterator, NativeIterator
+from einkorn._engine.steps import name_of
 from einkorn.errors import InvalidArgumentError
 
 # A state is that of the operation's input, and under this key one item for each operation so far.

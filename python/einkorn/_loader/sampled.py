@@ -8,7 +8,7 @@ from typing import Any
 
 from einkorn import _core
 from einkorn._dataset.map_stages import NativeMapDataset
-from einkorn._dataset.readers import Reader, lower_source
+from einkorn._engine.readers import Reader, lower_source
 from einkorn.samplers import _native_shard, _NativeSampler
 from einkorn.sharding import ShardOptions
 

@@ -19,11 +19,11 @@ from einkorn._dataset import (
     stream_source,
     stream_stages,
 )
-from einkorn._dataset.graph import Dataset
 from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.patches import PatchesMapDataset
-from einkorn._dataset.steps import kind_of, name_of
+from einkorn._engine.graph import Dataset
+from einkorn._engine.steps import kind_of, name_of
 from einkorn._loader.data_loader import DataLoader
 from einkorn._loader.operations import BatchOperation
 from einkorn._native_transform import is_native

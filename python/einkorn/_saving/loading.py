@@ -10,17 +10,17 @@ from typing import Any
 from einkorn import _core, errors, ops, samplers, transforms
 from einkorn import experimental as more
 from einkorn import sources as source_classes
+from einkorn._base.options import DatasetOptions, MultiprocessingOptions, ReadOptions
 from einkorn._dataset.devices import DevicePutIterDataset, TorchIterDataset
-from einkorn._dataset.graph import Lowerable
 from einkorn._dataset.iter_dataset import IterDataset
 from einkorn._dataset.iterables import IterableIterDataset
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.map_stages import SplitMapDataset
 from einkorn._dataset.patches import patches
+from einkorn._engine.graph import Lowerable
 from einkorn._loader.data_loader import DataLoader
-from einkorn._options import DatasetOptions, MultiprocessingOptions, ReadOptions
-from einkorn._plugins import plugin_classes
 from einkorn._saving.registered import make_registered
+from einkorn.ops._plugins import plugin_classes
 from einkorn.sharding import NoSharding, ShardOptions
 
 Tree = dict[str, Any]

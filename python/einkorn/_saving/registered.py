@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from einkorn import _core, errors
-from einkorn._batching import batch_and_pad
+from einkorn._elements.batching import batch_and_pad
 
 T = TypeVar("T")
 

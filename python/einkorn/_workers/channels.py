@@ -10,7 +10,12 @@ from typing import Any
 
 from einkorn import _core
 from einkorn._workers import pickling
-from einkorn._workers.supervisor import Definition, Supervisor, TaskKilledWorkerError, Ticket
+from einkorn._workers.supervisor import (
+    Definition,
+    PendingRequest,
+    Supervisor,
+    TaskKilledWorkerError,
+)
 from einkorn.errors import WorkerError
 
 
@@ -22,15 +27,15 @@ def _close_in_workers(supervisors: list[Supervisor], definition: Definition) -> 
 class Channel:
     """Keeps the workers running until it is closed or goes."""
 
-    def __init__(self, crew: Any, definition: Definition) -> None:
-        self._crew = crew
+    def __init__(self, group: Any, definition: Definition) -> None:
+        self._group = group
         self._definition = definition
-        self._close = weakref.finalize(self, _close_in_workers, crew.supervisors, definition)
-        crew.channels.add(self)
+        self._close = weakref.finalize(self, _close_in_workers, group.supervisors, definition)
+        group.channels.add(self)
 
     def close(self) -> None:
         self._close()
-        self._crew.channels.discard(self)
+        self._group.channels.discard(self)
 
 
 @dataclasses.dataclass
@@ -53,29 +58,29 @@ class Task:
         self._supervisor = supervisor
         self._definition = definition
         self._first, self._count, _, self._reseeding, self._inputs = request
-        self._tickets = [self._submit(request, kills_allowed=int(self._count == 1))]
+        self._requests = [self._submit(request, kills_allowed=int(self._count == 1))]
         self._results: list[TaskResult] = []
 
-    def _submit(self, request: Request, **options: Any) -> Ticket:
+    def _submit(self, request: Request, **options: Any) -> PendingRequest:
         parts = pickling.dump_items(request, request[-1] or ([], []), "reach a worker process")
-        ticket = Ticket(self._definition, parts, **options)
-        self._supervisor.submit(ticket)
-        return ticket
+        pending = PendingRequest(self._definition, parts, **options)
+        self._supervisor.submit(pending)
+        return pending
 
     @property
     def done(self) -> bool:
-        return all(ticket.done for ticket in self._tickets)
+        return all(pending.done for pending in self._requests)
 
     def wait(self, seconds: float) -> bool:
         """Returns whether the result is ready. Raises what keeps the workers from running."""
-        while len(self._results) < len(self._tickets):
-            ticket = self._tickets[len(self._results)]
-            if not ticket.wait(seconds):
+        while len(self._results) < len(self._requests):
+            pending = self._requests[len(self._results)]
+            if not pending.wait(seconds):
                 return False
             try:
-                self._results.append(TaskResult(*ticket.result()))
+                self._results.append(TaskResult(*pending.result()))
             except (TaskKilledWorkerError, pickling.UnpicklableError) as error:
-                if len(self._tickets) < self._count:
+                if len(self._requests) < self._count:
                     self._run_one_by_one()
                 else:
                     self._results.append(TaskResult(([None], [self._describe(error)])))
@@ -92,7 +97,7 @@ class Task:
             inputs = self._inputs and tuple(column[i : i + 1] for column in self._inputs)
             return self._first + i, 1, False, self._reseeding, inputs
 
-        self._tickets = [
+        self._requests = [
             self._submit(request(i), kills_allowed=0, is_suspect=True) for i in range(self._count)
         ]
 
@@ -106,7 +111,7 @@ class Task:
             (fields, values),
             sum(part.seconds for part in self._results),
             sum(part.bytes for part in self._results),
-            tallies=tuple(tally for part in self._results for tally in part.tallies),
+            tallies=tuple(counted for part in self._results for counted in part.tallies),
         )
 
 
@@ -115,16 +120,16 @@ class SegmentChannel(Channel):
 
     def __init__(
         self,
-        crew: Any,
+        group: Any,
         definition: Definition,
         buffered_per_worker: int,
         task_seconds: tuple[float, float],
     ) -> None:
-        super().__init__(crew, definition)
+        super().__init__(group, definition)
         self.task_seconds = task_seconds
-        self.workers = len(crew.supervisors)
+        self.workers = len(group.supervisors)
         self.buffered_per_worker = max(buffered_per_worker, 1)
-        self._turns = collections.deque[Supervisor](crew.supervisors)
+        self._turns = collections.deque[Supervisor](group.supervisors)
 
     def submit(self, request: Request) -> Task:
         self._turns.rotate(-1)
@@ -140,12 +145,12 @@ class HostedIterator(Channel):
     _LONGEST_CHUNK = 1024
     _positions = itertools.count()
 
-    def __init__(self, crew: Any, definition: Definition) -> None:
+    def __init__(self, group: Any, definition: Definition) -> None:
         hosted = collections.Counter(
-            getattr(channel, "_supervisor", None) for channel in list(crew.channels)
+            getattr(channel, "_supervisor", None) for channel in list(group.channels)
         )
-        self._supervisor: Supervisor = min(crew.supervisors, key=hosted.__getitem__)
-        super().__init__(crew, definition)
+        self._supervisor: Supervisor = min(group.supervisors, key=hosted.__getitem__)
+        super().__init__(group, definition)
         self._move_to(None)
 
     def _move_to(self, state: tuple[Any] | None) -> None:
@@ -153,23 +158,23 @@ class HostedIterator(Channel):
         self._state = self._chunk_state = state
         self._entries: collections.deque[list[Any]] = collections.deque()
         self._end: tuple[Any] | None = None
-        self._ticket: Ticket | None = None
+        self._pending: PendingRequest | None = None
         # Each request names the position that it leaves, by which the worker knows if it must seek.
         self._position = self._next_position = next(self._positions)
 
     def start_prefetch(self, most: int = _LONGEST_CHUNK) -> None:
-        if self._ticket is None and self._end is None:
+        if self._pending is None and self._end is None:
             self._next_position = next(self._positions)
             request = self._position, self._chunk_state, most, self._next_position
-            self._ticket = Ticket(self._definition, pickling.dumps(request))
-            self._supervisor.submit(self._ticket)
+            self._pending = PendingRequest(self._definition, pickling.dumps(request))
+            self._supervisor.submit(self._pending)
 
     def _receive(self) -> None:
-        assert self._ticket is not None
-        self._ticket.wait()
-        first, entries, self._end, tally = self._ticket.result()
-        _core.absorb_tally(tally)
-        self._ticket, self._position = None, self._next_position
+        assert self._pending is not None
+        self._pending.wait()
+        first, entries, self._end, counted = self._pending.result()
+        _core.absorb_statistics(counted)
+        self._pending, self._position = None, self._next_position
         self._state = self._state or (first,)
         self._chunk_state = (entries[-1][2] if entries else first,)
         self._entries += entries
@@ -181,7 +186,7 @@ class HostedIterator(Channel):
                 self._receive()
             except Exception as error:
                 # A stream cannot be moved past an element that it cannot read, so it ends here.
-                self._ticket, self._end = None, self._state or (None,)
+                self._pending, self._end = None, self._state or (None,)
                 if not isinstance(error, TaskKilledWorkerError):
                     _core.mark_as_gap(error)
                     raise

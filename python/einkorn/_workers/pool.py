@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
-from einkorn._dataset.graph import walk
-from einkorn._dataset.user_stream import UserStream
-from einkorn._options import MultiprocessingOptions
+from einkorn._base.options import MultiprocessingOptions
+from einkorn._engine.graph import walk
+from einkorn._engine.user_stream import UserStream
 from einkorn._workers import pickling
 from einkorn._workers.channels import Channel, HostedIterator, SegmentChannel
 from einkorn._workers.process_link import ProcessLink, worker_environment
@@ -21,7 +21,7 @@ from einkorn._workers.supervisor import Definition, Supervisor
 from einkorn._workers.transport import Payload
 
 
-class _Crew:
+class WorkerGroup:
     """The running workers. They stop when this goes: when the pool and all its channels have."""
 
     def __init__(self, supervisors: list[Supervisor]) -> None:
@@ -68,36 +68,36 @@ class WorkerPool:
         self.process = os.getpid()
         self._options = options
         self._worker_init_fn = worker_init_fn
-        self._crews: MutableMapping[None, _Crew] = {}
+        self._groups: MutableMapping[None, WorkerGroup] = {}
 
     def _start_supervisors(self, count: int, initialiser: Payload) -> list[Supervisor]:
         environment = worker_environment(self._options.allow_accelerators)
         connect = functools.partial(ProcessLink, environment)
         return [Supervisor(i, count, initialiser, connect) for i in range(count)]
 
-    def _crew(self) -> _Crew:
-        if (crew := self._crews.get(None)) is None:
+    def _group(self) -> WorkerGroup:
+        if (group := self._groups.get(None)) is None:
             function, count = self._worker_init_fn, self._options.num_workers
             initialiser = Payload(
                 pickling.dump_definition(function, [("worker_init_fn", function)])
             )
-            crew = _Crew(self._start_supervisors(count, initialiser))
-            # If two threads get here, one crew is dropped and stops.
-            crew = self._crews.setdefault(None, crew)
-        return crew
+            group = WorkerGroup(self._start_supervisors(count, initialiser))
+            # If two threads get here, one group is dropped and stops.
+            group = self._groups.setdefault(None, group)
+        return group
 
     def prepare(self) -> object:
         """Called for each iterator, which keeps the result while it is open."""
         # An init function must run even if no task needs a worker.
         if self._worker_init_fn is not None:
-            self._crew()
+            self._group()
         return None
 
-    def attach(self, recipe: tuple[Any, list[Any], int, int]) -> SegmentChannel:
+    def attach(self, for_workers: tuple[Any, list[Any], int, int]) -> SegmentChannel:
         """Sends a segment to the workers, pickled anew: what it refers to may have changed."""
-        head, step_references, batch_size, threads = recipe
+        head, step_references, batch_size, threads = for_workers
         # The processes start while the pickling goes on.
-        crew = self._crew()
+        group = self._group()
         first = None if head is None else (head()._parent, head()._allow_nones)
         steps = [reference() for reference in step_references]
         service = functools.partial(SegmentService, first, steps, batch_size, threads)
@@ -106,7 +106,7 @@ class WorkerPool:
             *((step.name, step) for step in steps),
         ]
         return SegmentChannel(
-            crew,
+            group,
             Definition(pickling.dump_definition(service, parts)),
             self._options.per_worker_buffer_size,
             self.task_seconds,
@@ -121,14 +121,14 @@ class WorkerPool:
                 _named_parts(dataset),
             )
         )
-        return lambda: UserStream(HostedIterator(self._crew(), definition), is_timed=False)
+        return lambda: UserStream(HostedIterator(self._group(), definition), is_timed=False)
 
     def stop_if_unused(self) -> None:
-        crew = self._crews.get(None)
-        if crew is not None and not crew.channels and self.process == os.getpid():
-            self._crews.clear()
-            crew.stop()
-            _join(crew.supervisors)
+        group = self._groups.get(None)
+        if group is not None and not group.channels and self.process == os.getpid():
+            self._groups.clear()
+            group.stop()
+            _join(group.supervisors)
 
 
 def _named_parts(dataset: Any) -> Iterator[tuple[str, Any]]:

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 import einkorn
-from einkorn._extras import import_extra
-from einkorn._options import MultiprocessingOptions
+from einkorn._base.extras import import_extra
+from einkorn._base.options import MultiprocessingOptions
 from einkorn._workers import transport
 from einkorn._workers.pool import WorkerPool
-from einkorn._workers.supervisor import Link, Supervisor, Ticket
+from einkorn._workers.supervisor import Link, PendingRequest, Supervisor
 from einkorn._workers.transport import Parts, Payload
 from einkorn.errors import CancelledError, InvalidArgumentError, WorkerError
 
@@ -135,20 +135,20 @@ class _ActorLink:
 
 
 class _ActorSupervisor(Supervisor):
-    """While it has no actor, those of its crew take its requests: the cluster may have no room."""
+    """While it has no actor, those of its group take its requests: the cluster may have no room."""
 
     _MOST_LOST_STARTS = 4
 
     def __init__(
         self,
-        crew: list[_ActorSupervisor],
+        group: list[_ActorSupervisor],
         count: int,
         initialiser: Payload,
         actor_class: Any,
         wanted: str,
         start_timeout: float,
     ) -> None:
-        self._crew, self._index = crew, len(crew)
+        self._group, self._index = group, len(group)
         self._actor_class, self._wanted, self._start_timeout = actor_class, wanted, start_timeout
         super().__init__(self._index, count, initialiser, self._start_actor)
 
@@ -156,13 +156,13 @@ class _ActorSupervisor(Supervisor):
     def load(self) -> int:
         return super().load + (0 if self._link is not None else 1 << 30)
 
-    def submit(self, ticket: Ticket) -> None:
-        Supervisor.submit(self._stand_in() or self, ticket)
+    def submit(self, pending: PendingRequest) -> None:
+        Supervisor.submit(self._stand_in() or self, pending)
 
     def _stand_in(self) -> _ActorSupervisor | None:
         """The first from here on that has an actor. An actor that failed to start is an error."""
-        crew = self._crew[self._index :] + self._crew[: self._index]
-        return next((each for each in crew if each._link or each._failure), None)
+        group = self._group[self._index :] + self._group[: self._index]
+        return next((each for each in group if each._link or each._failure), None)
 
     def _start_actor(self) -> Link:
         for _ in range(self._MOST_LOST_STARTS):
@@ -192,7 +192,7 @@ class _ActorSupervisor(Supervisor):
                 raise CancelledError("the actors were stopped")
             _require_cluster()
             self._hand_over()
-            if not self._tickets:
+            if not self._requests:
                 unserved_since = time.monotonic()
             elif time.monotonic() - unserved_since > self._start_timeout:
                 raise WorkerError(
@@ -203,10 +203,10 @@ class _ActorSupervisor(Supervisor):
     def _hand_over(self) -> None:
         if (other := self._stand_in()) is None:
             return
-        for number in list(self._tickets):
-            if (ticket := self._find(number)) is not None:
-                self._tickets.pop(number, None)
-                Supervisor.submit(other, ticket)
+        for number in list(self._requests):
+            if (pending := self._find(number)) is not None:
+                self._requests.pop(number, None)
+                Supervisor.submit(other, pending)
 
 
 class RayPool(WorkerPool):
@@ -226,12 +226,12 @@ class RayPool(WorkerPool):
         super().__init__(options, worker_init_fn)
         if refused := sorted(_REFUSED_OPTIONS & set(actor_options)):
             raise InvalidArgumentError(f"ray_prefetch: it sets the actors' {refused} itself")
-        self._crews = weakref.WeakValueDictionary()
+        self._groups = weakref.WeakValueDictionary()
         self._start_timeout = start_timeout
         self._actor_options = _DEFAULT_OPTIONS | actor_options
 
     def prepare(self) -> object:
-        return self._crew()
+        return self._group()
 
     def _start_supervisors(self, count: int, initialiser: Payload) -> list[Supervisor]:
         try:
@@ -240,10 +240,12 @@ class RayPool(WorkerPool):
             raise InvalidArgumentError(f"ray_prefetch: {error}") from None
         # A runtime environment may hold secrets.
         wanted = str({k: v for k, v in self._actor_options.items() if k != "runtime_env"})
-        crew: list[_ActorSupervisor] = []
+        group: list[_ActorSupervisor] = []
         _require_cluster()
         for _ in range(count):
-            crew.append(
-                _ActorSupervisor(crew, count, initialiser, actor_class, wanted, self._start_timeout)
+            group.append(
+                _ActorSupervisor(
+                    group, count, initialiser, actor_class, wanted, self._start_timeout
+                )
             )
-        return list(crew)
+        return list(group)

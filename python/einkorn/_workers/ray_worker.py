@@ -40,8 +40,8 @@ class ActorWorker:
         self._fetched = len(replies)
         return replies
 
-    def _reply(self, ticket: int, outcome: str, parts: Parts) -> None:
-        self._replies.put((ticket, outcome, *transport.join(parts)))
+    def _reply(self, pending: int, outcome: str, parts: Parts) -> None:
+        self._replies.put((pending, outcome, *transport.join(parts)))
         # The parent must know which task was running, in case that kills this process.
         if outcome == "started":
             self._replies.join()

@@ -6,10 +6,10 @@ import time
 from typing import Any, Protocol
 
 from einkorn import _core
-from einkorn._dataset.iterator import NativeIterator
-from einkorn._dataset.steps import Step
 from einkorn._dataset.stream_stages import NativeIterDataset, PrefetchIterDataset, lower_user_stream
-from einkorn._dataset.user_stream import UserStream, state_or_missing
+from einkorn._engine.iterator import NativeIterator
+from einkorn._engine.steps import Step
+from einkorn._engine.user_stream import UserStream, state_or_missing
 from einkorn._workers import pickling
 from einkorn._workers.transport import Parts
 
@@ -84,7 +84,7 @@ class StreamService:
         return request
 
     def finish(self, begun: tuple[object, Any, int, object]) -> Parts:
-        """Returns the first state, each (failed, value, state), any end state, and the tally."""
+        """Returns the first state, each (failed, value, state), any end state, and the counted."""
         position, state, most, next_position = begun
         if self._iterator is None:
             self._iterator = NativeIterator(self._dataset, stamps_states=False)
@@ -109,7 +109,7 @@ class StreamService:
         def fail(i: int, error: Exception) -> None:
             entries[i][:2] = True, error
 
-        result = first, entries, end, self._iterator._native.take_tally()
+        result = first, entries, end, self._iterator._native.take_statistics()
         values = [entry[1] for entry in entries]
         return pickling.dump_elements(result, values, fail, "leave its worker process")
 

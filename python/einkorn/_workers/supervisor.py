@@ -28,7 +28,7 @@ class Link(Protocol):
         """It may raise OSError once the worker has gone."""
 
     def receive(self) -> tuple[int, str, Parts]:
-        """A ticket's number, its outcome and its result. Raises EOFError at the end."""
+        """A pending's number, its outcome and its result. Raises EOFError at the end."""
 
     def shut_down(self) -> None:
         """Ends the calls that are waiting. Any thread may call it, and so may a finalizer."""
@@ -49,7 +49,7 @@ class TaskKilledWorkerError(WorkerError):
     """The request ended its worker while nothing else ran there."""
 
 
-class Ticket:
+class PendingRequest:
     """One request. Whoever made it holds the only strong reference, so dropping it withdraws it."""
 
     def __init__(
@@ -99,7 +99,7 @@ class Supervisor:
         self._initialiser = initialiser
         self._connect = connect
         self._inbox: queue.SimpleQueue[tuple[str, int]] = queue.SimpleQueue()
-        self._tickets: dict[int, weakref.ref[Ticket]] = {}
+        self._requests: dict[int, weakref.ref[PendingRequest]] = {}
         self._link: Link | None = None
         self._stopping = False
         self._failure: BaseException | None = None
@@ -111,14 +111,14 @@ class Supervisor:
 
     @property
     def load(self) -> int:
-        return len(self._tickets)
+        return len(self._requests)
 
-    def submit(self, ticket: Ticket) -> None:
-        number, tickets = ticket.number, self._tickets
-        tickets[number] = weakref.ref(ticket, lambda _: tickets.pop(number, None))
+    def submit(self, pending: PendingRequest) -> None:
+        number, requests = pending.number, self._requests
+        requests[number] = weakref.ref(pending, lambda _: requests.pop(number, None))
         self._inbox.put(("request", number))
         if self._failure is not None:
-            ticket.finish(self._failure)
+            pending.finish(self._failure)
 
     def close_channel(self, definition: Definition) -> None:
         self._inbox.put(("close", definition.number))
@@ -129,21 +129,21 @@ class Supervisor:
         if (link := self._link) is not None:
             link.shut_down()
 
-    def _find(self, number: int) -> Ticket | None:
-        reference = self._tickets.get(number)
+    def _find(self, number: int) -> PendingRequest | None:
+        reference = self._requests.get(number)
         return None if reference is None else reference()
 
     def _finish(self, number: int, outcome: Parts | BaseException, failed: bool = False) -> None:
-        if (ticket := self._find(number)) is not None:
-            self._tickets.pop(number, None)
-            ticket.finish(outcome, failed=failed)
+        if (pending := self._find(number)) is not None:
+            self._requests.pop(number, None)
+            pending.finish(outcome, failed=failed)
 
     def _supervise(self) -> None:
         failure: BaseException = CancelledError("the worker processes were stopped")
         try:
             again: list[int] = []
             while not self._stopping:
-                again = _Life(self, self._connect()).run(again)
+                again = WorkerInstance(self, self._connect()).run(again)
         except Exception as error:
             failure = (
                 error
@@ -151,24 +151,24 @@ class Supervisor:
                 else WorkerError(f"a worker process could not be run: {error!r}")
             )
         self._failure = failure
-        for number in list(self._tickets):
+        for number in list(self._requests):
             self._finish(number, failure)
 
 
-class _Life:
+class WorkerInstance:
     """One worker, from its start to its end."""
 
     def __init__(self, owner: Supervisor, link: Link) -> None:
         self._owner = owner
         self._link = link
         self._open_channels: set[int] = set()
-        self._under_way: dict[int, int] = {}  # From a ticket's number to its channel's.
+        self._under_way: dict[int, int] = {}  # From a pending's number to its channel's.
         self._running_alone: int | None = None
         self._ended = False
         self._replied = threading.Event()
 
     def run(self, again: list[int]) -> list[int]:
-        """Sends `again` and then new requests. Returns the tickets for the next worker."""
+        """Sends `again` and then new requests. Returns the requests for the next worker."""
         self._owner._link = self._link
         reader = threading.Thread(target=self._read_replies, name="einkorn-replies", daemon=True)
         reader.start()
@@ -195,25 +195,25 @@ class _Life:
                 waiting.append(number)
             elif kind == "close" and number in self._open_channels:
                 self._open_channels.remove(number)
-                for ticket in [
+                for pending in [
                     t for t, channel in list(self._under_way.items()) if channel == number
                 ]:
-                    self._under_way.pop(ticket, None)
+                    self._under_way.pop(pending, None)
                 self._link.send(_NOTHING, "close", number)
 
     def _send(self, number: int) -> None:
-        # A ticket that was handed to another worker and back may be in the queue twice.
-        if number in self._under_way or (ticket := self._owner._find(number)) is None:
+        # A pending that was handed to another worker and back may be in the queue twice.
+        if number in self._under_way or (pending := self._owner._find(number)) is None:
             return
-        channel, is_alone = ticket.definition.number, ticket.is_suspect
+        channel, is_alone = pending.definition.number, pending.is_suspect
         if is_alone:
             self._wait_until_idle()
         if channel not in self._open_channels:
             self._open_channels.add(channel)
-            self._link.send(ticket.definition.payload, "open", channel)
+            self._link.send(pending.definition.payload, "open", channel)
         self._under_way[number] = channel
-        self._link.send(ticket.payload, "request", channel, number, is_alone)
-        del ticket
+        self._link.send(pending.payload, "request", channel, number, is_alone)
+        del pending
         if is_alone:
             self._wait_until_idle()
 
@@ -243,12 +243,12 @@ class _Life:
     def _assign_blame(self, how: str) -> None:
         owner = self._owner
         for number in self._under_way:
-            if (ticket := owner._find(number)) is None:
+            if (pending := owner._find(number)) is None:
                 continue
-            ticket.is_suspect = True
+            pending.is_suspect = True
             if number == self._running_alone:
-                ticket.kills_allowed -= 1
-                if ticket.kills_allowed < 0:
+                pending.kills_allowed -= 1
+                if pending.kills_allowed < 0:
                     owner._finish(number, TaskKilledWorkerError(how))
         owner._failed_starts += 1
         if owner._failed_starts >= _MOST_FAILED_STARTS:

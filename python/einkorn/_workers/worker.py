@@ -15,12 +15,12 @@ from typing import Any, NoReturn
 
 from einkorn import _core
 from einkorn._dataset.prefetch import ProcessPrefetchIterDataset
-from einkorn._dataset.readers import Reader
+from einkorn._engine.readers import Reader
 from einkorn._workers import pickling
 from einkorn._workers.services import Service
 from einkorn._workers.transport import Connection, Parts, Payload, ResultBlocks
 
-# Takes a ticket's number, its outcome and its result. Any thread may call it.
+# Takes a pending's number, its outcome and its result. Any thread may call it.
 Reply = Callable[[int, str, Parts], None]
 
 
@@ -31,9 +31,9 @@ class _Replies:
         self._lock = threading.Lock()
         self.give_back = self._blocks.give_back
 
-    def send(self, ticket: int, outcome: str, parts: Parts) -> None:
+    def send(self, pending: int, outcome: str, parts: Parts) -> None:
         with self._lock:
-            self._blocks.send(self._connection, parts, ticket, outcome)
+            self._blocks.send(self._connection, parts, pending, outcome)
 
 
 class _Channel:
@@ -56,17 +56,17 @@ class _Channel:
         self.thread = threading.Thread(target=self._answer_all, daemon=True)
         self.thread.start()
 
-    def request(self, ticket: int, parts: Parts) -> None:
+    def request(self, pending: int, parts: Parts) -> None:
         try:
             self._pending.put(
                 (
-                    ticket,
+                    pending,
                     self._service and self._service.begin(pickling.loads(parts)),
                     self._failure,
                 )
             )
         except BaseException as error:
-            self._pending.put((ticket, None, error))
+            self._pending.put((pending, None, error))
 
     def close(self) -> None:
         self._closing = True
@@ -86,7 +86,7 @@ class _Channel:
         if self._service is not None:
             self._service.close()
 
-    def _answer(self, ticket: int, begun: Any, failure: BaseException | None) -> None:
+    def _answer(self, pending: int, begun: Any, failure: BaseException | None) -> None:
         try:
             if failure is not None or self._service is None:
                 raise failure or AssertionError
@@ -94,7 +94,7 @@ class _Channel:
         except BaseException as error:
             outcome, parts = "failed", pickling.dumps(error)
         if not self._closing:
-            self._reply(ticket, outcome, parts)
+            self._reply(pending, outcome, parts)
 
 
 class Worker:
@@ -115,10 +115,10 @@ class Worker:
         elif kind == "close":
             self._close_channel(fields[0])
         else:
-            channel, ticket, is_alone = fields
+            channel, pending, is_alone = fields
             if is_alone:
-                self._reply(ticket, "started", [b""])
-            self._channels[channel].request(ticket, parts)
+                self._reply(pending, "started", [b""])
+            self._channels[channel].request(pending, parts)
 
     def _close_channel(self, number: int) -> None:
         self._closed = [channel for channel in self._closed if channel.thread.is_alive()]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol, Self
 
 from einkorn import _core, errors
-from einkorn._paths import absolute, pin_paths, shown, without_range
+from einkorn._base.paths import absolute, pin_paths, shown, without_range
 from einkorn.sources._native import NativeSource
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core
-from einkorn._extras import import_extra
+from einkorn._base.extras import import_extra
 from einkorn._fingerprints import fingerprint_of
 from einkorn.errors import WrongTypeError
 from einkorn.sources._arrow import ArrowRows, is_native

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from einkorn import _core, errors
-from einkorn._paths import shown
+from einkorn._base.paths import shown
 
 _WIDEST_GAP = 1 << 20
 _VALUES_AT_ONCE = 1 << 18

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from einkorn import _core, errors
-from einkorn._paths import (
+from einkorn._base.paths import (
     absolute,
     check_shards,
     folder_of_pattern,

@@ -3,7 +3,7 @@
 import os
 
 from einkorn import _core
-from einkorn._paths import Path, absolute
+from einkorn._base.paths import Path, absolute
 from einkorn.sources._native import NativeSource
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from einkorn import _core
-from einkorn._paths import Path, list_paths, pin_paths
+from einkorn._base.paths import Path, list_paths, pin_paths
 from einkorn.sources._native import NativeSource
 
 

@@ -1,5 +1,5 @@
 #include "einkorn/einkorn.h"
-#include "einkorn/registry/saved_file.h"
+#include "einkorn/saving/saved_file.h"
 #include "fuzz/targets.h"
 
 namespace einkorn::fuzz {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string>
 
-#include "einkorn/pipeline/op.h"
+#include "einkorn/pipeline/core/op.h"
 
 namespace einkorn::testing {
 

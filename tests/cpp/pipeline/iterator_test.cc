@@ -1,5 +1,5 @@
 // Whole pipelines with no Python.
-#include "einkorn/pipeline/iterator.h"
+#include "einkorn/pipeline/graph/iterator.h"
 
 #include <doctest/doctest.h>
 
@@ -7,11 +7,11 @@
 #include <set>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/map/batch_stage.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/pipeline/map/source_stage.h"
 #include "einkorn/pipeline/stream/batch_stream.h"
-#include "einkorn/pipeline/stream/planner.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 
 namespace einkorn {

@@ -7,7 +7,7 @@
 
 #include "einkorn/array/chunks.h"
 #include "einkorn/array/views/views.h"
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/store/memory_store.h"
 

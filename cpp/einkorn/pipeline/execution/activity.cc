@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "einkorn/base/fork.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 
 namespace einkorn {
 namespace {
@@ -20,7 +20,7 @@ Activity::~Activity() { --active_threads.get(); }
 
 void wait_for_activity_to_end() {
   constexpr int most_tenths_of_a_second = 30;
-  unlock_host();
+  unlock_interpreter();
   for (int tenth = 0; tenth < most_tenths_of_a_second; ++tenth) {
     const std::clock_t cpu_before = std::clock();
     for (int poll = 0; poll < 50; ++poll) {

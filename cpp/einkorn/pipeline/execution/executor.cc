@@ -13,28 +13,28 @@ class InlineRunner final : public Runner {
   InlineRunner(SegmentPtr segment, std::shared_ptr<Statistics> statistics)
       : segment_(std::move(segment)),
         statistics_(std::move(statistics)),
-        calls_host_(segment_->needs() == Needs::host),
+        calls_interpreter_(segment_->needs() == Needs::interpreter),
         entered_(segment_->enter_sources()) {}
 
   // Reading ahead would show to a user's function, and not to a native op.
-  Pace pace() override { return {0, calls_host_ ? 0 : 200e-6, 0}; }
+  TaskSizing sizing() override { return {0, calls_interpreter_ ? 0 : 200e-6, 0}; }
   void submit(const TaskPtr& /*task*/) override {}
   void forget_tasks() override {}
 
   void collect(Task& task, const CloseFlag& /*closed*/) override {
-    RunContext context{&tally_};
+    RunContext context{&counted_};
     const double start = now_in_seconds();
     segment_->run(task, context);
     task.seconds = now_in_seconds() - start;
-    statistics_->absorb(tally_);
+    statistics_->absorb(counted_);
   }
 
  private:
   SegmentPtr segment_;
   std::shared_ptr<Statistics> statistics_;
-  bool calls_host_;
+  bool calls_interpreter_;
   std::vector<std::shared_ptr<const void>> entered_;
-  Tally tally_;
+  LocalStatistics counted_;
 };
 
 class LocalExecutor final : public Executor {

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <memory>
 
+#include "einkorn/pipeline/core/read_options.h"
+#include "einkorn/pipeline/core/statistics.h"
 #include "einkorn/pipeline/execution/segment.h"
-#include "einkorn/pipeline/read_options.h"
-#include "einkorn/pipeline/statistics.h"
 
 namespace einkorn {
 
@@ -23,7 +23,7 @@ class CloseFlag {
 };
 
 // How to cut a segment's inputs into tasks.
-struct Pace {
+struct TaskSizing {
   int width;            // How many tasks run at once. At 0, a task runs only when it is awaited.
   double task_seconds;  // How long a task should take, so that its overhead is small.
   // If positive, this many tasks may be ahead of the consumer even if that passes buffer_size.
@@ -36,7 +36,7 @@ struct Pace {
 class Runner {
  public:
   virtual ~Runner() = default;
-  virtual Pace pace() = 0;
+  virtual TaskSizing sizing() = 0;
   virtual void submit(const TaskPtr& task) = 0;
   virtual bool is_done(Task& task) { return task.done; }
   // Returns once the oldest task is done, and forgets it. After an exception, call it again.
@@ -44,7 +44,7 @@ class Runner {
   // Forgets all tasks, which the caller has marked as abandoned.
   virtual void forget_tasks() = 0;
   // After forget_tasks: gives the tasks that are running a moment to end.
-  virtual void settle() {}
+  virtual void drain() {}
 };
 
 class Executor {

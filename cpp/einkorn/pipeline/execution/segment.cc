@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/batching.h"
+#include "einkorn/pipeline/core/batching.h"
 
 namespace einkorn {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "einkorn/pipeline/map/transform_stage.h"
+#include "einkorn/pipeline/execution/transform_stage.h"
 
 namespace einkorn {
 
@@ -47,7 +47,7 @@ struct Segment {
   // With a base, the head, the inputs are its elements. Without, they come from a stream.
   StagedSteps work;
   std::int64_t batch_size = 0;  // If positive, a batch of this size follows.
-  Element head_recipe;          // As a Step's, for the head together with its own steps.
+  Element head_for_workers;     // As a Step's, for the head together with its own steps.
   // The thread count that suited the last iterator, if one has found out.
   std::shared_ptr<std::atomic<int>> proven_width = std::make_shared<std::atomic<int>>(0);
 };

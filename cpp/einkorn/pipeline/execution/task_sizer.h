@@ -15,11 +15,11 @@ class TaskSizer {
 
   // The size of a batch, or 1. Tasks hold a whole number of these.
   std::int64_t unit() const { return unit_; }
-  std::int64_t task_size(const Pace& pace) const;
+  std::int64_t task_size(const TaskSizing& sizing) const;
   // The most inputs to have submitted and not yet handed out.
-  std::int64_t capacity(const Pace& pace, std::int64_t task_size) const;
+  std::int64_t capacity(const TaskSizing& sizing, std::int64_t task_size) const;
   // How many tasks to submit while nothing is known.
-  std::size_t first_tasks(const Pace& pace) const;
+  std::size_t first_tasks(const TaskSizing& sizing) const;
 
  private:
   double inputs_within_bytes() const;

@@ -8,7 +8,7 @@
 #include <system_error>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/pipeline/execution/activity.h"
 #include "einkorn/pipeline/execution/width_tuner.h"
@@ -25,7 +25,7 @@ double thread_cpu_seconds() {
 WidthTuner make_tuner(const Segment& segment, int threads) {
   const Needs needs = segment.needs();
   const int cores = core_count();
-  if (needs == Needs::host) return {1, threads, threads, cores};
+  if (needs == Needs::interpreter) return {1, threads, threads, cores};
   const int width = threads < ReadOptions::default_threads ? std::min(threads, cores) : cores;
   const int widest = needs == Needs::blocking ? std::max(width, threads) : width;
   const bool is_remote = std::ranges::any_of(segment.sources(), &Source::is_remote);
@@ -34,22 +34,24 @@ WidthTuner make_tuner(const Segment& segment, int threads) {
 
 // The threads that work for one runner. They share it with the consumer, and may outlive the
 // runner.
-class Crew final : public std::enable_shared_from_this<Crew> {
+class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
  public:
-  Crew(SegmentPtr segment, const ReadOptions& options, std::shared_ptr<Statistics> statistics)
+  ThreadGroup(SegmentPtr segment, const ReadOptions& options,
+              std::shared_ptr<Statistics> statistics)
       : segment_(std::move(segment)),
         statistics_(std::move(statistics)),
         needs_(segment_->needs()),
-        // Each turn with the host's lock may have to wait for it.
-        task_seconds_(needs_ == Needs::host ? 2e-3 : 5e-4),
+        // Each turn with the interpreter's lock may have to wait for it.
+        task_seconds_(needs_ == Needs::interpreter ? 2e-3 : 5e-4),
         buffer_bytes_(options.buffer_bytes),
         tuner_(make_tuner(*segment_, options.threads)) {
     if (const int width = *segment_->proven_width; width > 0) tuner_.resume_at(width);
   }
 
-  Pace pace() {
+  TaskSizing sizing() {
     const std::lock_guard lock(mutex_);
-    return {tuner_.width(), task_seconds_, needs_ == Needs::host ? 0 : 2 * tuner_.width() + 1,
+    return {tuner_.width(), task_seconds_,
+            needs_ == Needs::interpreter ? 0 : 2 * tuner_.width() + 1,
             !segment_->wants_long_runs()};
   }
 
@@ -82,8 +84,8 @@ class Crew final : public std::enable_shared_from_this<Crew> {
   }
 
   // A source may be blocked for good, so this does not wait long.
-  void settle() {
-    unlock_host();
+  void drain() {
+    unlock_interpreter();
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, std::chrono::milliseconds(200), [&] { return running_tasks_ == 0; });
   }
@@ -108,33 +110,33 @@ class Crew final : public std::enable_shared_from_this<Crew> {
   // One thread's turn of work.
   class Worker final : public Splitter {
    public:
-    explicit Worker(Crew& crew) : crew_(crew) {}
+    explicit Worker(ThreadGroup& group) : group_(group) {}
 
     void run_task(Task& task, Lock& lock) {
-      RunContext context{&tally_, this, &task.abandoned, false};
+      RunContext context{&counted_, this, &task.abandoned, false};
       task_ = &task;
-      unshared_records_ = static_cast<double>(task.count) * crew_.segment_->records_per_input();
-      ++crew_.running_tasks_;
+      unshared_records_ = static_cast<double>(task.count) * group_.segment_->records_per_input();
+      ++group_.running_tasks_;
       begin_span(lock);
       try {
-        if (const auto entered = crew_.entered_.lock()) crew_.segment_->run(task, context);
+        if (const auto entered = group_.entered_.lock()) group_.segment_->run(task, context);
       } catch (...) {
         task.failure = capture_error();
       }
       end_span(task, std::max(unshared_records_, 0.0), lock);
-      if (!task.abandoned) crew_.held_bytes_ += task.bytes;
-      crew_.last_task_bytes_ = task.bytes;
+      if (!task.abandoned) group_.held_bytes_ += task.bytes;
+      group_.last_task_bytes_ = task.bytes;
       task.done = true;
-      if (--crew_.running_tasks_ == 0 || crew_.awaited_ == &task) crew_.changed_.notify_all();
+      if (--group_.running_tasks_ == 0 || group_.awaited_ == &task) group_.changed_.notify_all();
     }
 
     void run_piece(SharedRun& shared, Lock& lock) {
-      const Run piece = shared.rest.first(std::min(shared.rest.size(), crew_.piece_size()));
+      const Run piece = shared.rest.first(std::min(shared.rest.size(), group_.piece_size()));
       shared.rest = shared.rest.subspan(piece.size());
-      if (shared.rest.empty()) std::erase(crew_.shared_runs_, &shared);
+      if (shared.rest.empty()) std::erase(group_.shared_runs_, &shared);
       ++shared.pieces_running;
-      crew_.recruit();
-      RunContext context{&tally_, nullptr, &shared.task->abandoned, false, shared.reseeding};
+      group_.recruit();
+      RunContext context{&counted_, nullptr, &shared.task->abandoned, false, shared.reseeding};
       std::exception_ptr error;
       begin_span(lock);
       try {
@@ -142,71 +144,71 @@ class Crew final : public std::enable_shared_from_this<Crew> {
       } catch (...) {
         error = capture_error();
       }
-      crew_.learn_cost(piece.size(),
-                       end_span(*shared.task, static_cast<double>(piece.size()), lock));
+      group_.learn_cost(piece.size(),
+                        end_span(*shared.task, static_cast<double>(piece.size()), lock));
       if (error && !shared.error) shared.error = std::move(error);
       if (--shared.pieces_running == 0) shared.finished.notify_one();
     }
 
     void split(Run run, RunContext& context, const RunFunction& function) override {
-      Lock lock(crew_.mutex_);
-      if (run.size() < 2 * crew_.piece_size() || crew_.segment_->wants_long_runs()) {
+      Lock lock(group_.mutex_);
+      if (run.size() < 2 * group_.piece_size() || group_.segment_->wants_long_runs()) {
         lock.unlock();
         const double start = now_in_seconds();
         RunContext whole = context;
         whole.splitter = nullptr;
         function(run, whole);
         lock.lock();
-        return crew_.learn_cost(run.size(), now_in_seconds() - start);
+        return group_.learn_cost(run.size(), now_in_seconds() - start);
       }
       lock.unlock();
       end_span(*task_, 0, lock);
       unshared_records_ = 0;
       SharedRun shared{run, &function, task_, context.reseeding};
-      crew_.shared_runs_.push_back(&shared);
-      // When the crew has been narrowed, this thread leaves the pieces to those that remain.
-      while (!shared.rest.empty() && crew_.working_ <= crew_.tuner_.width())
+      group_.shared_runs_.push_back(&shared);
+      // When the group has been narrowed, this thread leaves the pieces to those that remain.
+      while (!shared.rest.empty() && group_.working_ <= group_.tuner_.width())
         run_piece(shared, lock);
       while (!shared.rest.empty() || shared.pieces_running > 0) {
-        crew_.add_working(-1);
-        crew_.recruit();
+        group_.add_working(-1);
+        group_.recruit();
         shared.finished.wait(lock);
-        crew_.add_working(1);
+        group_.add_working(1);
       }
       begin_span(lock);
       if (shared.error) std::rethrow_exception(shared.error);
     }
 
    private:
-    // A span is work without the crew's lock, which the tuner learns from.
+    // A span is work without the group's lock, which the tuner learns from.
     void begin_span(Lock& lock) {
-      trial_ = crew_.tuner_.trial();
+      trial_ = group_.tuner_.trial();
       lock.unlock();
       wall_start_ = now_in_seconds();
-      if (crew_.needs_ != Needs::compute) cpu_start_ = thread_cpu_seconds();
+      if (group_.needs_ != Needs::compute) cpu_start_ = thread_cpu_seconds();
     }
 
     double end_span(Task& task, double records, Lock& lock) {
-      unlock_host();
+      unlock_interpreter();
       const double now = now_in_seconds();
       const double wall = now - wall_start_;
-      const double cpu = crew_.needs_ != Needs::compute ? thread_cpu_seconds() - cpu_start_ : wall;
-      if (crew_.needs_ == Needs::host) {
-        tally_.host_seconds += wall;
-        tally_.host_cpu_seconds += cpu;
+      const double cpu = group_.needs_ != Needs::compute ? thread_cpu_seconds() - cpu_start_ : wall;
+      if (group_.needs_ == Needs::interpreter) {
+        counted_.interpreter_seconds += wall;
+        counted_.interpreter_cpu_seconds += cpu;
       }
-      crew_.statistics_->absorb(tally_);
+      group_.statistics_->absorb(counted_);
       lock.lock();
       task.seconds += wall;
-      crew_.add_working(0);
-      crew_.tuner_.count_work(trial_, records, cpu);
-      if (const int width = crew_.tuner_.proven_width(); width > 0)
-        *crew_.segment_->proven_width = width;
+      group_.add_working(0);
+      group_.tuner_.count_work(trial_, records, cpu);
+      if (const int width = group_.tuner_.proven_width(); width > 0)
+        *group_.segment_->proven_width = width;
       return wall;
     }
 
-    Crew& crew_;
-    Tally tally_;
+    ThreadGroup& group_;
+    LocalStatistics counted_;
     Task* task_ = nullptr;
     double unshared_records_ = 0;
     std::uint64_t trial_ = 0;
@@ -244,7 +246,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
     if (starting_ > 0 || working_ >= tuner_.width() || (!can_start_task() && shared_runs_.empty()))
       return;
     const bool starts = try_post(needs_ == Needs::compute ? Pool::compute : Pool::elastic,
-                                 [crew = shared_from_this()] { crew->work(); });
+                                 [group = shared_from_this()] { group->work(); });
     starting_ += starts ? 1 : 0;
     cannot_start_ = starts ? nullptr : no_thread_error();
   }
@@ -261,7 +263,7 @@ class Crew final : public std::enable_shared_from_this<Crew> {
            (needs_ != Needs::compute || now_in_seconds() < deadline)) {
       // Sharing a run costs its owner a wait at the end, which idles a core if the work is native.
       // So there a new task comes first, unless the run's owner has stepped back.
-      if (!shared_runs_.empty() && (!can_start_task() || needs_ == Needs::host ||
+      if (!shared_runs_.empty() && (!can_start_task() || needs_ == Needs::interpreter ||
                                     shared_runs_.front()->pieces_running == 0)) {
         worker.run_piece(
             *std::ranges::min(shared_runs_, {}, [](SharedRun* run) { return run->task->first; }),
@@ -307,20 +309,20 @@ class ThreadRunner final : public Runner {
  public:
   ThreadRunner(const SegmentPtr& segment, const ReadOptions& options,
                const std::shared_ptr<Statistics>& statistics)
-      : crew_(std::make_shared<Crew>(segment, options, statistics)),
+      : group_(std::make_shared<ThreadGroup>(segment, options, statistics)),
         entered_(
             std::make_shared<std::vector<std::shared_ptr<const void>>>(segment->enter_sources())) {
-    crew_->set_entered(entered_);
+    group_->set_entered(entered_);
   }
 
-  Pace pace() override { return crew_->pace(); }
-  void submit(const TaskPtr& task) override { crew_->submit(task); }
-  void collect(Task& task, const CloseFlag& closed) override { crew_->collect(task, closed); }
-  void forget_tasks() override { crew_->forget_tasks(); }
-  void settle() override { crew_->settle(); }
+  TaskSizing sizing() override { return group_->sizing(); }
+  void submit(const TaskPtr& task) override { group_->submit(task); }
+  void collect(Task& task, const CloseFlag& closed) override { group_->collect(task, closed); }
+  void forget_tasks() override { group_->forget_tasks(); }
+  void drain() override { group_->drain(); }
 
  private:
-  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<ThreadGroup> group_;
   std::shared_ptr<const void> entered_;
 };
 

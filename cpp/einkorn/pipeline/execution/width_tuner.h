@@ -1,4 +1,4 @@
-// Chooses how many threads run a segment that may block or hold the host's lock.
+// Chooses how many threads run a segment that may block or hold the interpreter's lock.
 //
 // Work that sleeps wants every thread it may have. Work that holds the lock wants one, since
 // threads that trade the lock slow each other down. Work that lets go of it wants one for each

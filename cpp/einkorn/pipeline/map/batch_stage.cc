@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/batching.h"
+#include "einkorn/pipeline/core/batching.h"
 
 namespace einkorn {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/pipeline/core/map_stage.h"
 
 namespace einkorn {
 

@@ -148,8 +148,8 @@ MapStagePtr concatenate_stage(std::vector<MapStagePtr> parents) {
 MapStagePtr select_stage(std::vector<MapStagePtr> parents, std::int64_t size,
                          std::function<Selection(Index)> select) {
   return std::make_shared<SelectStage>(
-      std::move(parents), Selector{size, fmt::format("select(length={})", size), Needs::host, false,
-                                   std::move(select)});
+      std::move(parents), Selector{size, fmt::format("select(length={})", size), Needs::interpreter,
+                                   false, std::move(select)});
 }
 
 MapStagePtr zip_stage(std::vector<MapStagePtr> parents) {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/pipeline/core/map_stage.h"
 #include "einkorn/pipeline/order/mix_schedule.h"
 
 namespace einkorn {
@@ -13,7 +13,7 @@ namespace einkorn {
 MapStagePtr mix_stage(std::vector<MapStagePtr> parents, std::span<const double> weights);
 MapStagePtr concatenate_stage(std::vector<MapStagePtr> parents);
 
-// `select` is a function of the host. What it throws fails the element.
+// `select` is a function of the interpreter. What it throws fails the element.
 MapStagePtr select_stage(std::vector<MapStagePtr> parents, std::int64_t size,
                          std::function<Selection(Index)> select);
 

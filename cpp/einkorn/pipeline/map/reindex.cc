@@ -6,10 +6,10 @@
 #include <array>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/core/state.h"
+#include "einkorn/pipeline/execution/transform_stage.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
-#include "einkorn/pipeline/map/transform_stage.h"
 #include "einkorn/pipeline/order/permutation.h"
-#include "einkorn/pipeline/state.h"
 
 namespace einkorn {
 namespace {
@@ -107,7 +107,7 @@ Reindexing taking_part(Reindexing rule, const MapStage& parent, bool passes_epoc
 MapStagePtr under_native_steps(const MapStagePtr& parent,
                                const std::function<MapStagePtr(const MapStagePtr&)>& make) {
   const StagedSteps before = peel_steps(parent);
-  if (before.chain.needs() == Needs::host ||
+  if (before.chain.needs() == Needs::interpreter ||
       std::ranges::any_of(before.chain.steps(), &Step::depends_on_index)) {
     return make(parent);
   }

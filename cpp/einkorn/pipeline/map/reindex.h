@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/pipeline/core/map_stage.h"
 
 namespace einkorn {
 

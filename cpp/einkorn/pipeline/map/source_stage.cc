@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/store/waiting.h"
 
@@ -74,8 +74,8 @@ class SourceStage : public MapStage, public HasBlocks {
   void read_records(Run run, const RunContext& context) const {
     context.check_wanted();
     const Needs needs = source_->needs();
-    if (needs == Needs::host) lock_host();
-    if (needs == Needs::blocking) unlock_host();
+    if (needs == Needs::interpreter) lock_interpreter();
+    if (needs == Needs::blocking) unlock_interpreter();
     const double start = context.start_timing();
     std::vector<RecordRead> reads;
     reads.reserve(run.size());
@@ -85,15 +85,16 @@ class SourceStage : public MapStage, public HasBlocks {
       reads.push_back({item.origin.record, &item.value, &item.error});
     }
     // A native source's wait for a server ends with the task.
-    const GiveUpWhen stop([abandoned = needs == Needs::host ? nullptr : context.abandoned] {
-      return abandoned != nullptr && *abandoned;
-    });
+    const CancellationScope stop(
+        [abandoned = needs == Needs::interpreter ? nullptr : context.abandoned] {
+          return abandoned != nullptr && *abandoned;
+        });
     source_->read_until(reads, context.abandoned);
     std::int64_t errors = 0;
     for (Item& item : run) {
       if (!item.error || item.origin.source == nullptr) continue;
       // A native source names the record itself.
-      if (needs == Needs::host) context.fail(item, item.error, name_);
+      if (needs == Needs::interpreter) context.fail(item, item.error, name_);
       item.origin = {};
       ++errors;
     }

@@ -1,7 +1,7 @@
 // The stages that a pipeline begins with.
 #pragma once
 
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/pipeline/core/map_stage.h"
 #include "einkorn/pipeline/order/sampler.h"
 
 namespace einkorn {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/pipeline/core/map_stage.h"
 
 namespace einkorn {
 

@@ -9,9 +9,9 @@
 #include <set>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
-#include "einkorn/pipeline/batching.h"
-#include "einkorn/pipeline/casting.h"
+#include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/core/batching.h"
+#include "einkorn/pipeline/core/casting.h"
 #include "einkorn/pipeline/order/pcg_permutation.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
@@ -134,7 +134,7 @@ class BinPackingStream final : public Stream {
       }
       std::cmp_less(next_row_, group_.used_bins()) ? choose_order() : begin_next_group();
     }
-    const RunContext context{&tally_};
+    const RunContext context{&counted_};
     const double start = context.start_timing();
     try {
       item.value = packing_.as_batches
@@ -255,7 +255,7 @@ class BinPackingStream final : public Stream {
   }
 
   void begin_next_group() {
-    statistics_->absorb(tally_);
+    statistics_->absorb(counted_);
     group_.clear();
     order_.clear();
     next_row_ = 0;
@@ -276,7 +276,7 @@ class BinPackingStream final : public Stream {
   std::vector<std::uint32_t> order_;  // Of the bins. Empty while the group is filling.
   std::int64_t next_row_ = 0;
   std::int64_t rows_given_ = 0;
-  Tally tally_;
+  LocalStatistics counted_;
 };
 
 }  // namespace

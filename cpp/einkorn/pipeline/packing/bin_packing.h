@@ -2,8 +2,8 @@
 // then the bins come out as rows, and that document begins the next group.
 #pragma once
 
+#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/pipeline/packing/row_builder.h"
-#include "einkorn/pipeline/stream/stream.h"
 
 namespace einkorn {
 

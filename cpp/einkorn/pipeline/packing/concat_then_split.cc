@@ -218,7 +218,7 @@ class ConcatStream final : public Stream {
 
   Item build_row(std::span<const Piece> pieces, const Document& model) {
     Item row;
-    const RunContext context{.tally = &tally_, .on_calling_thread = false};
+    const RunContext context{.counted = &counted_, .on_calling_thread = false};
     const double start = context.start_timing();
     try {
       row.value = builder_.build(pieces, {}, model);
@@ -226,7 +226,7 @@ class ConcatStream final : public Stream {
       context.fail(row, "packing");
     }
     context.record("packing", Needs::compute, start, {&row, 1}, row.error ? 1 : 0);
-    statistics_->absorb(tally_);
+    statistics_->absorb(counted_);
     return row;
   }
 
@@ -242,7 +242,7 @@ class ConcatStream final : public Stream {
   const std::vector<PackedFeature>& features_;
   bool splits_full_length_;
   Keys names_;
-  Tally tally_;
+  LocalStatistics counted_;
 
   std::vector<Span> round_spans_;  // Of the rest that the round began with, if any.
   std::int64_t rows_given_ = 0;

@@ -1,8 +1,8 @@
 // Packs documents end to end, and cuts the one that overflows a row. Its rest begins the next row.
 #pragma once
 
+#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/pipeline/packing/row_builder.h"
-#include "einkorn/pipeline/stream/stream.h"
 
 namespace einkorn {
 

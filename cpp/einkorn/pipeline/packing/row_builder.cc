@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
-#include "einkorn/pipeline/casting.h"
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/core/casting.h"
+#include "einkorn/pipeline/core/map_stage.h"
 
 namespace einkorn {
 namespace {

@@ -1,7 +1,7 @@
 #include "einkorn/pipeline/stream/batch_stream.h"
 
-#include "einkorn/pipeline/batching.h"
-#include "einkorn/pipeline/stream/planner.h"
+#include "einkorn/pipeline/core/batching.h"
+#include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
 namespace einkorn {
@@ -37,9 +37,9 @@ class BatchStream final : public Stream {
     const bool gives_batch =
         std::ssize(members_) == size_ || (!members_.empty() && !drop_remainder_);
     if (gives_batch) {
-      item = make_batch(members_, nullptr, as_list_, RunContext{&tally_});
+      item = make_batch(members_, nullptr, as_list_, RunContext{&counted_});
       item.locate_error();
-      statistics_->absorb(tally_);
+      statistics_->absorb(counted_);
     }
     members_.clear();
     parent_.release();
@@ -63,7 +63,7 @@ class BatchStream final : public Stream {
   bool drop_remainder_;
   bool as_list_;
   std::vector<Item> members_;
-  Tally tally_;
+  LocalStatistics counted_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn {
 

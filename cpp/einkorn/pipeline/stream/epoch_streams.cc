@@ -3,7 +3,7 @@
 #include <atomic>
 #include <deque>
 
-#include "einkorn/base/host_error.h"
+#include "einkorn/base/blame.h"
 
 namespace einkorn {
 namespace {

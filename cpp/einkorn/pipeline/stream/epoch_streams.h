@@ -1,7 +1,7 @@
 // Stages that change how much of a stream is read, and how often.
 #pragma once
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn {
 

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 #include "einkorn/store/waiting.h"
 
@@ -216,10 +216,10 @@ void list_spread_fingerprints(const std::vector<StreamStagePtr>& inputs,
                               std::vector<std::string>& fingerprints) {
   constexpr int most = 32;
   std::vector<std::vector<std::string>> found(std::min<std::size_t>(inputs.size(), most));
-  unlock_host();
+  unlock_interpreter();
   awaiting_for(found.size(), most, [&](std::size_t i) {
     inputs[i * inputs.size() / found.size()]->list_fingerprints(found[i]);
-    unlock_host();
+    unlock_interpreter();
   });
   for (const auto& own : found) fingerprints.insert(fingerprints.end(), own.begin(), own.end());
 }

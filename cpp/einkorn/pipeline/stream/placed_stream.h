@@ -2,7 +2,7 @@
 // interleave are the same however its inputs are shared among hosts.
 #pragma once
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn {
 

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/pipeline/execution/activity.h"
 
@@ -42,7 +42,7 @@ struct PrefetchQueue {
 
   void fill(std::unique_lock<std::mutex>& lock) {
     for (bool more = true; more;) {
-      if (!has_room()) unlock_host();
+      if (!has_room()) unlock_interpreter();
       room.wait(lock, [&] { return stopping || has_room(); });
       if (stopping) break;
       lock.unlock();
@@ -174,7 +174,7 @@ class PrefetchStream final : public Stream {
 
   void close() override {
     parent_closed_->set();
-    unlock_host();
+    unlock_interpreter();
     std::deque<PrefetchQueue::Entry> dropped;
     std::unique_lock lock(queue_->mutex);
     ask_to_stop();

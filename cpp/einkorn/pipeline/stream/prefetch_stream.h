@@ -1,7 +1,7 @@
 // Runs a whole stream, stateful stages and all, on a thread of its own.
 #pragma once
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn {
 

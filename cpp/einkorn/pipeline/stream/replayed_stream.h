@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/pipeline/order/sampler.h"
-#include "einkorn/pipeline/stream/stream.h"
 
 namespace einkorn {
 

@@ -1,8 +1,8 @@
 #include "einkorn/pipeline/stream/unroll_stream.h"
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/stack.h"
-#include "einkorn/pipeline/stream/planner.h"
+#include "einkorn/pipeline/core/stack.h"
+#include "einkorn/pipeline/graph/planner.h"
 
 namespace einkorn {
 namespace {

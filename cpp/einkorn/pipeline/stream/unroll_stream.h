@@ -1,7 +1,7 @@
 // Stages that turn each element into several.
 #pragma once
 
-#include "einkorn/pipeline/stream/stream.h"
+#include "einkorn/pipeline/graph/stream.h"
 
 namespace einkorn {
 

@@ -7,9 +7,9 @@
 #include <tuple>
 #include <utility>
 
-#include "einkorn/pipeline/op.h"
+#include "einkorn/pipeline/core/op.h"
+#include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/order/philox.h"
-#include "einkorn/pipeline/state.h"
 
 namespace einkorn {
 namespace {

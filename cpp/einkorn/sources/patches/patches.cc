@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "einkorn/base/host.h"
-#include "einkorn/pipeline/batch_slots.h"
+#include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/core/batch_slots.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/patches/order.h"
@@ -349,13 +349,14 @@ class PatchesStage final : public MapStage {
 
  private:
   void read_run(Run run, RunContext& context) const override {
-    unlock_host();
+    unlock_interpreter();
     // A salt picks the epoch to count from.
     const auto epochs =
         static_cast<std::uint64_t>(std::max<std::int64_t>(infinite_size / 4 / size(), 1));
     for (Item& item : run) item.index += Index{context.reseeding.order % epochs} * size();
     const double start = context.start_timing();
-    const GiveUpWhen stop([&] { return context.abandoned != nullptr && *context.abandoned; });
+    const CancellationScope stop(
+        [&] { return context.abandoned != nullptr && *context.abandoned; });
     const std::int64_t errors = sampler_->read_run(run, context);
     context.record("patches", Needs::blocking, start, run, errors);
   }

@@ -1,7 +1,7 @@
 // Random patches of aligned arrays, in an order that lets a small cache serve them.
 #pragma once
 
-#include "einkorn/pipeline/map/map_stage.h"
+#include "einkorn/pipeline/core/map_stage.h"
 #include "einkorn/sources/chunked_array.h"
 
 namespace einkorn {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "einkorn/codec/codec.h"
-#include "einkorn/pipeline/casting.h"
-#include "einkorn/pipeline/stack.h"
+#include "einkorn/pipeline/core/casting.h"
+#include "einkorn/pipeline/core/stack.h"
 #include "einkorn/sources/tfds/images.h"
 
 namespace einkorn::tfds {

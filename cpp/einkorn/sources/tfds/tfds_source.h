@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "einkorn/pipeline/source.h"
+#include "einkorn/pipeline/core/source.h"
 
 namespace einkorn {
 

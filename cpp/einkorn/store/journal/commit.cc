@@ -10,7 +10,7 @@
 #include <map>
 #include <set>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/base/future.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/store/file_calls.h"

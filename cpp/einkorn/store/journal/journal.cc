@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/store/file_object.h"
 #include "einkorn/store/folder.h"
 

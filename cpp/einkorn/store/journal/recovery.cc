@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/store/file_calls.h"
 #include "einkorn/store/folder.h"
 #include "einkorn/store/journal/disputes.h"

@@ -1,7 +1,7 @@
 // The one thread that moves every request, on a libcurl multi handle whose connections all stores
 // share. It starts on first use, and again after a fork.
 //
-// Work on it must be quick, and must not throw, block or take the host's lock.
+// Work on it must be quick, and must not throw, block or take the interpreter's lock.
 #pragma once
 
 #include <cstdint>

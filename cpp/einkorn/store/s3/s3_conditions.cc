@@ -85,7 +85,7 @@ S3Conditions learn_s3_conditions(const S3Service& service, const Request& put) {
       }
     });
   }
-  while (!trial.state()->wait(0.05)) give_up_if_asked();
+  while (!trial.state()->wait(0.05)) throw_if_cancelled();
   return trial.get();
 }
 

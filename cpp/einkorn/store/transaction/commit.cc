@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "einkorn/base/chance.h"
+#include "einkorn/base/entropy.h"
 #include "einkorn/base/future.h"
 #include "einkorn/store/folder.h"
 

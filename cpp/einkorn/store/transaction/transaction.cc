@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "einkorn/base/chance.h"
-#include "einkorn/base/host.h"
-#include "einkorn/base/host_error.h"
+#include "einkorn/base/blame.h"
+#include "einkorn/base/entropy.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/store/transaction/commit.h"
 
@@ -150,7 +150,7 @@ void Transaction::run_commit() {
       continue;
     }
   }
-  unlock_host();
+  unlock_interpreter();
   if (error) future_.state()->set_error(error);
   future_.state()->set_value(Done());
 }
@@ -161,7 +161,7 @@ std::optional<std::string> Transaction::attempt(
     function(shared_from_this());
   } catch (...) {
     const std::exception_ptr error = capture_error();
-    unlock_host();
+    unlock_interpreter();
     const std::vector<Condition> read = changes_.conditions(true);
     const bool was_open = is_open();
     abort();

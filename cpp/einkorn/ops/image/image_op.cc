@@ -1,0 +1,148 @@
+#include "einkorn/ops/image/image_op.h"
+
+#include <algorithm>
+
+#include "einkorn/ops/memory.h"
+#include "einkorn/ops/values/normalize.h"
+
+namespace einkorn::ops {
+namespace {
+
+Tensor render_result(PendingImage& image, OpContext& context) {
+  if (const Tensor* pixels = image.finished()) return *pixels;
+  Tensor result = context.allocate(image.dtype(), image.shape());
+  result.meaning = image.meaning();
+  image.render(result.buffer.data());
+  return result;
+}
+
+Tensor render_to_scratch(PendingImage& image) {
+  if (const Tensor* pixels = image.finished()) return *pixels;
+  const Shape shape = image.shape();
+  Tensor pixels{scratch(Scratch::rendered, checked_bytes(image.dtype(), shape)), shape,
+                image.dtype()};
+  pixels.meaning = image.meaning();
+  image.render(pixels.buffer.data());
+  return pixels;
+}
+
+// Image ops, and then Normalize ops that each take some of their results.
+class FusedImageOps final : public Op {
+ public:
+  // Takes as much of the chain as it can.
+  explicit FusedImageOps(std::span<const OpPtr> chain) {
+    for (const OpPtr& op : chain) {
+      if (!take(dynamic_cast<const ImageOp*>(op.get())) &&
+          !take(dynamic_cast<const Normalize*>(op.get()))) {
+        break;
+      }
+      members_.push_back(op);
+    }
+  }
+
+  std::size_t count() const { return members_.size(); }
+  std::vector<std::string> replaced_keys() const override { return keys_; }
+  bool is_random() const override { return std::ranges::any_of(members_, &Op::is_random); }
+
+  std::string name() const override {
+    std::string names;
+    for (const OpPtr& op : members_) names += (names.empty() ? "" : " + ") + op->name();
+    return names;
+  }
+
+  void apply(Element& element, OpContext& context) const override {
+    try {
+      apply_together(element, context);
+    } catch (const Error&) {
+      // The members themselves know best which of them fails first, and in what words.
+      for (std::size_t i = 0; i < members_.size(); ++i) {
+        IntermediateContext alone(context, i);
+        members_[i]->apply(element, alone);
+      }
+      throw;
+    }
+  }
+
+ private:
+  bool take(const ImageOp* op) {
+    if (op == nullptr || !normalizers_.empty()) return false;
+    for (const std::string& key : op->keys()) {
+      // Both of these fail at run time, and are left to the lone ops.
+      if (!keys_.empty() && key.empty() != keys_[0].empty()) return false;
+      if (op->decodes() && has_key(keys_, key)) return false;
+    }
+    for (const std::string& key : op->keys()) {
+      if (!has_key(keys_, key)) keys_.push_back(key);
+    }
+    steps_.push_back(op);
+    return true;
+  }
+
+  bool take(const Normalize* op) {
+    if (op == nullptr) return false;
+    for (const std::string& key : op->keys()) {
+      if (!has_key(keys_, key) || normalizer_of(key) != nullptr) return false;
+    }
+    normalizers_.push_back(op);
+    return true;
+  }
+
+  const Normalize* normalizer_of(const std::string& key) const {
+    for (const Normalize* op : normalizers_) {
+      if (has_key(op->keys(), key)) return op;
+    }
+    return nullptr;
+  }
+
+  // Leaves the element as it was if it throws.
+  void apply_together(Element& element, OpContext& context) const {
+    PendingImages images(element);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      steps_[i]->plan(images, steps_[i]->is_random() ? &context.random(i) : nullptr);
+    }
+    std::vector<Tensor> results;
+    for (auto& [key, image] : images.entries()) {
+      const Normalize* normalizer = normalizer_of(*key);
+      results.push_back(normalizer != nullptr ? normalizer->run(render_to_scratch(image), context)
+                                              : render_result(image, context));
+    }
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      value_at(element, *images.entries()[i].key) = std::move(results[i]);
+    }
+  }
+
+  std::vector<OpPtr> members_;
+  std::vector<const ImageOp*> steps_;
+  std::vector<const Normalize*> normalizers_;
+  KeyList keys_;
+};
+
+}  // namespace
+
+PendingImage& PendingImages::at(const std::string& key) {
+  for (Entry& entry : entries_) {
+    if (*entry.key == key) return entry.image;
+  }
+  add(key, PendingImage(value_at(element_, key).as_tensor()));
+  return entries_.back().image;
+}
+
+void PendingImages::add(const std::string& key, PendingImage image) {
+  entries_.push_back({&key, std::move(image)});
+}
+
+void ImageOp::apply(Element& element, OpContext& context) const {
+  PendingImages images(element);
+  plan(images, is_random() ? &context.random(0) : nullptr);
+  for_each_key([&](const std::string& key) {
+    Tensor result = render_result(images.at(key), context);
+    value_at(element, key) = std::move(result);
+  });
+}
+
+Fusion ImageOp::fuse(std::span<const OpPtr> chain) const {
+  const auto fused = std::make_shared<FusedImageOps>(chain);
+  return fused->count() > 1 ? Fusion{fused, fused->count()} : Fusion{};
+}
+
+}  // namespace einkorn::ops

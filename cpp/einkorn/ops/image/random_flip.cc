@@ -1,0 +1,164 @@
+#include <fmt/core.h>
+
+#include <bitset>
+#include <cstring>
+
+#include "einkorn/ops/image/geometric_op.h"
+#include "einkorn/ops/kernels/values.h"
+#include "einkorn/ops/memory.h"
+
+namespace einkorn::ops {
+namespace {
+
+using AxisSet = std::bitset<Shape::max_rank>;
+
+double checked_probability(double probability) {
+  if (probability >= 0 && probability <= 1) return probability;
+  throw InvalidArgumentError(
+      fmt::format("RandomFlip: the probability must be from 0 to 1, not {}", probability));
+}
+
+// Copies the `bytes` that lie along `axis` and the axes after it. Bit 0 of `flips` is for `axis`.
+void copy_flipped(const std::uint8_t* in, std::size_t bytes, const Shape& shape, std::size_t axis,
+                  AxisSet flips, std::uint8_t* out) {
+  const auto count = static_cast<std::size_t>(shape[axis]);
+  const std::size_t part = bytes / count;
+  if (flips == 1) {
+    kernels::reverse_items(in, count, part, out);
+    return;
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    copy_flipped(in + (flips[0] ? count - 1 - i : i) * part, part, shape, axis + 1, flips >> 1,
+                 out + i * part);
+  }
+}
+
+class RandomMirror final : public GeometricOp {
+ public:
+  RandomMirror(double probability, KeyList keys, bool check_shapes)
+      : GeometricOp("RandomFlip", std::move(keys), check_shapes),
+        probability_(checked_probability(probability)) {}
+
+  bool is_random() const override { return true; }
+
+  void plan(PendingImages& images, Random* random) const override {
+    largest_size(images);
+    const bool flips = random->uniform() < probability_;
+    for_each_key([&](const std::string& key) {
+      PendingImage& image = images.at(key);
+      if (flips) image.mirror();
+    });
+  }
+
+  std::optional<Dict> parameters() const override {
+    return with_key_rules({{"probability", probability_}});
+  }
+
+ private:
+  double probability_;
+};
+
+class RandomFlipAxes final : public KeyedOp {
+ public:
+  RandomFlipAxes(std::vector<int> axes, double probability, KeyList keys, bool check_shapes)
+      : KeyedOp("RandomFlip", std::move(keys)),
+        axes_(std::move(axes)),
+        probability_(checked_probability(probability)),
+        check_shapes_(check_shapes) {
+    if (axes_.size() > Shape::max_rank)
+      refuse(fmt::format("there are over {} axes", Shape::max_rank));
+  }
+
+  bool is_random() const override { return true; }
+
+  void apply(Element& element, OpContext& context) const override {
+    if (check_shapes_ && keys().size() > 1) check_axes_in_proportion(element);
+    Random& random = context.random(0);
+    AxisSet draws;
+    for (std::size_t i = 0; i < axes_.size(); ++i) draws[i] = random.uniform() < probability_;
+    for_each_key([&](const std::string& key) {
+      Tensor& array = value_at(element, key).as_tensor();
+      const AxisSet flips = flips_of(array.shape, draws);
+      if (flips.none() || array.buffer.empty()) return;
+      Tensor result = context.allocate(array.dtype, array.shape);
+      result.meaning = array.meaning;
+      unlock_interpreter_for(array.buffer.size());
+      copy_flipped(array.buffer.data(), array.buffer.size(), array.shape, 0, flips,
+                   result.buffer.data());
+      array = std::move(result);
+    });
+  }
+
+  std::optional<Dict> parameters() const override {
+    Dict saved = with_keys({{"axes", axes_}, {"probability", probability_}});
+    if (!check_shapes_) set_field(saved, "check_shapes", false);
+    return saved;
+  }
+
+ private:
+  // Where the axis that is `place` in the list lies in such a shape.
+  std::size_t axis_in(const Shape& shape, std::size_t place) const {
+    const auto rank = static_cast<int>(shape.rank());
+    const int axis = axes_[place] < 0 ? axes_[place] + rank : axes_[place];
+    if (axis < 0 || axis >= rank) {
+      throw InvalidArgumentError(
+          fmt::format("the shape {} has no axis {}", shape.text(), axes_[place]));
+    }
+    return static_cast<std::size_t>(axis);
+  }
+
+  // Each is compared together with the next, between each key and the one that is longest there.
+  void check_axes_in_proportion(Element& element) const {
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const auto extent_of = [&](const std::string& key) {
+        const Shape& shape = value_at(element, key).as_tensor().shape;
+        const std::size_t next = (i + 1) % axes_.size();
+        return KeyExtent{&key, shape, {shape[axis_in(shape, i)], shape[axis_in(shape, next)]}};
+      };
+      KeyExtent longest{};
+      for_each_key([&](const std::string& key) {
+        const KeyExtent extent = extent_of(key);
+        if (longest.key == nullptr || extent.size.width > longest.size.width) longest = extent;
+      });
+      for_each_key([&](const std::string& key) { check_proportions(extent_of(key), longest); });
+    }
+  }
+
+  AxisSet flips_of(const Shape& shape, AxisSet draws) const {
+    AxisSet named;
+    AxisSet flips;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const std::size_t axis = axis_in(shape, i);
+      if (named[axis]) throw InvalidArgumentError(fmt::format("axis {} is named twice", axis));
+      named[axis] = true;
+      flips[axis] = draws[i];
+    }
+    return flips;
+  }
+
+  std::vector<int> axes_;
+  double probability_;
+  bool check_shapes_;
+};
+
+}  // namespace
+
+OpPtr random_flip(double probability, KeyList keys, bool check_shapes) {
+  return std::make_shared<RandomMirror>(probability, std::move(keys), check_shapes);
+}
+
+OpPtr random_flip_axes(std::vector<int> axes, double probability, KeyList keys, bool check_shapes) {
+  return std::make_shared<RandomFlipAxes>(std::move(axes), probability, std::move(keys),
+                                          check_shapes);
+}
+
+OpPtr load_random_flip(Parameters& parameters) {
+  const auto axes = parameters.get<std::optional<std::vector<int>>>("axes", {});
+  const auto probability = parameters.get<double>("probability", 0.5);
+  KeyList keys = load_keys(parameters);
+  const bool check_shapes = load_check_shapes(parameters);
+  if (!axes) return random_flip(probability, std::move(keys), check_shapes);
+  return random_flip_axes(*axes, probability, std::move(keys), check_shapes);
+}
+
+}  // namespace einkorn::ops

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace einkorn {
+
+// How far a pipeline reads ahead, and on how many threads. It never changes the data.
+struct ReadOptions {
+  static constexpr int default_threads = 16;
+  static ReadOptions inline_reads() { return {0, 0}; }
+  bool uses_threads() const { return threads > 0 && buffer_size > 0; }
+
+  // The most calls into the interpreter at once. Native work takes every core, unless this is
+  // lowered.
+  int threads = default_threads;
+  std::int64_t buffer_size = 500;  // In elements.
+  std::size_t buffer_bytes = std::size_t{256} << 20;
+};
+
+}  // namespace einkorn

@@ -1,0 +1,26 @@
+// Element-wise steps on a random-access dataset.
+#pragma once
+
+#include "einkorn/pipeline/core/map_stage.h"
+#include "einkorn/pipeline/core/step.h"
+
+namespace einkorn {
+
+// A stage as the steps that it ends with, which may be none, and what comes before them.
+struct StagedSteps {
+  // Leaves each item's index as it was.
+  void read(Run run, RunContext& context) const;
+
+  MapStagePtr base;
+  StepChain chain;
+};
+StagedSteps peel_steps(const MapStagePtr& stage);
+
+// Adjacent steps join one chain, so that they can fuse.
+MapStagePtr transform_stage(const MapStagePtr& parent, Step step);
+
+// The op of `step` gives a List of at most `fan_out` elements. Each gets an index, and so does each
+// that is missing, which is None.
+MapStagePtr flat_map_stage(const MapStagePtr& parent, Step step, std::int64_t fan_out);
+
+}  // namespace einkorn

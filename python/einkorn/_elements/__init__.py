@@ -1,0 +1,1 @@
+"""Elements as Python sees them: stacking, shapes, and PyTorch's tensors."""

@@ -1,0 +1,1 @@
+"""What runs a dataset: its graph, its steps, its native stages and its iterator."""
