@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from einkorn import _core, _named_memory
+from einkorn import _core
+from einkorn._base import named_memory
 from einkorn._base.options import MultiprocessingOptions
 
 __all__ = ["MultiprocessingOptions", "SharedMemoryArray", "SharedMemoryArrayMetadata"]
@@ -22,7 +23,7 @@ __all__ = ["MultiprocessingOptions", "SharedMemoryArray", "SharedMemoryArrayMeta
 
 def _unlink(name: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        _named_memory.unlink(name)
+        named_memory.unlink(name)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ class SharedMemoryArray(np.ndarray):
 
     def __new__(cls, shape: Any, dtype: Any = float) -> SharedMemoryArray:
         size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
-        memory = _named_memory.note_made(SharedMemory(create=True, size=max(size, 1)))
+        memory = named_memory.note_made(SharedMemory(create=True, size=max(size, 1)))
         return cls.from_shared_memory(memory, shape, dtype)
 
     @classmethod
@@ -68,7 +69,7 @@ class SharedMemoryArray(np.ndarray):
     @classmethod
     def from_metadata(cls, metadata: SharedMemoryArrayMetadata) -> SharedMemoryArray:
         """Opens an array that another process made."""
-        memory = _named_memory.note_opened(SharedMemory(metadata.name))
+        memory = named_memory.note_opened(SharedMemory(metadata.name))
         return cls.from_shared_memory(memory, metadata.shape, metadata.dtype)
 
     @property

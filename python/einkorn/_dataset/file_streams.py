@@ -8,12 +8,12 @@ from typing import Any
 
 from einkorn import _core, errors
 from einkorn._base.extras import import_extra
+from einkorn._base.fingerprints import joined
 from einkorn._base.paths import Path, list_paths, pin_paths
 from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.stream_source import StreamSource
 from einkorn._dataset.stream_stages import lower_stream
-from einkorn._fingerprints import joined
 from einkorn.sources._parquet import ParquetDataSource
 from einkorn.sources._parquet_paths import Found, find_parquet, one_for_each_file, open_found
 

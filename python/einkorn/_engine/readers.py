@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from einkorn import _core
-from einkorn._fingerprints import fingerprint_of, require_same
+from einkorn._base.fingerprints import fingerprint_of, require_same
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.sources._native import NativeSource
 

@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from einkorn._fingerprints import fingerprint_of, require_same
+from einkorn._base.fingerprints import fingerprint_of, require_same
 from einkorn._workers.exceptions import reduce_exception
 from einkorn._workers.transport import SMALLEST_SHARED, Parts
 from einkorn.errors import InvalidArgumentError, WorkerError

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core
-from einkorn._fingerprints import fingerprint_of, joined
+from einkorn._base.fingerprints import fingerprint_of, joined
 from einkorn.errors import InvalidArgumentError
 from einkorn.sources._chunked import is_chunked, lower_array
 from einkorn.sources._native import NativeSource

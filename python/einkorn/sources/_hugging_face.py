@@ -8,7 +8,7 @@ import numpy as np
 
 from einkorn import _core
 from einkorn._base.extras import import_extra
-from einkorn._fingerprints import fingerprint_of
+from einkorn._base.fingerprints import fingerprint_of
 from einkorn.errors import WrongTypeError
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._native import NativeSource

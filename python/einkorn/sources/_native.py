@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core
-from einkorn._fingerprints import require_same
+from einkorn._base.fingerprints import require_same
 from einkorn._native_object import NativeObject
 from einkorn.errors import ConflictError
 

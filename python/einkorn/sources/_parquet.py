@@ -9,8 +9,8 @@ from typing import Any
 
 from einkorn import _core, errors
 from einkorn._base.extras import import_extra
+from einkorn._base.fingerprints import joined
 from einkorn._base.paths import Path, list_paths
-from einkorn._fingerprints import joined
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._native import NativeSource
 from einkorn.sources._parquet_file import ParquetFile

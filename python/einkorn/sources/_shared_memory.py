@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from multiprocessing.shared_memory import ShareableList
 from typing import Any
 
-from einkorn import _named_memory
+from einkorn._base import named_memory
 from einkorn.errors import InvalidArgumentError
 
 
@@ -23,7 +23,7 @@ class SharedMemoryDataSource(ShareableList):  # type: ignore[type-arg]
         if elements is None and name is None:
             raise InvalidArgumentError("Elements or name must be provided.")
         super().__init__(elements, name=name)
-        note = _named_memory.note_opened if elements is None else _named_memory.note_made
+        note = named_memory.note_opened if elements is None else named_memory.note_made
         note(self.shm)
 
     def close(self) -> None:
@@ -32,7 +32,7 @@ class SharedMemoryDataSource(ShareableList):  # type: ignore[type-arg]
 
     def unlink(self) -> None:
         """Frees the memory once no process has it open."""
-        _named_memory.unlink(self.shm.name)
+        named_memory.unlink(self.shm.name)
 
     def __str__(self) -> str:
         return f"InMemoryDataSource(name={self.shm.name}, len={len(self)})"
