@@ -45,7 +45,8 @@ struct ShardName {
 };
 
 std::optional<std::string> find_gap(const std::vector<ShardName>& shards,
-                                    const std::function<bool(const std::string&)>& is_wanted) {
+                                    const std::function<bool(const std::string&)>& is_wanted,
+                                    const std::function<bool(const std::string&)>& exists) {
   std::set<std::uint64_t> numbers;
   std::size_t digits = shards.front().digits;
   for (const ShardName& shard : shards) {
@@ -63,14 +64,17 @@ std::optional<std::string> find_gap(const std::vector<ShardName>& shards,
     if (is_missing(number)) return any.folder + name_of(number);
   }
   // Whichever way it counts, the set has one of these.
-  if (is_missing(0) && is_missing(any.count)) return any.folder + name_of(0);
+  if (!is_missing(0) || numbers.contains(any.count)) return std::nullopt;
+  const std::string last = name_of(any.count);
+  if (is_wanted(last) || (exists && !exists(any.folder + last))) return any.folder + name_of(0);
   return std::nullopt;
 }
 
 }  // namespace
 
 std::optional<std::string> find_missing_shard(
-    std::span<const std::string> paths, const std::function<bool(const std::string&)>& is_wanted) {
+    std::span<const std::string> paths, const std::function<bool(const std::string&)>& is_wanted,
+    const std::function<bool(const std::string&)>& exists) {
   std::map<std::tuple<std::string, std::uint64_t, std::string>, std::vector<ShardName>> sets;
   for (const std::string& path : paths) {
     if (std::optional<ShardName> shard = ShardName::parse(path)) {
@@ -86,7 +90,7 @@ std::optional<std::string> find_missing_shard(
       by_folder[numbers.size() < shards.size() ? shard.folder : ""].push_back(shard);
     }
     for (const auto& [folder, set] : by_folder) {
-      if (std::optional<std::string> gap = find_gap(set, is_wanted)) return gap;
+      if (std::optional<std::string> gap = find_gap(set, is_wanted, exists)) return gap;
     }
   }
   return std::nullopt;

@@ -167,6 +167,16 @@ std::vector<std::string> shard_names(const std::string& key) {
   return names;
 }
 
+void refuse_missing_shard(std::span<const std::string> paths, std::string_view pattern,
+                          const std::function<bool(const std::string&)>& is_there) {
+  const std::string last(pattern.substr(pattern.rfind('/') + 1));
+  const auto is_wanted = [&](const std::string& name) { return fits_name(last, name, false); };
+  if (const std::optional<std::string> missing = find_missing_shard(paths, is_wanted, is_there)) {
+    throw NotFoundError(
+        fmt::format("the shard {} is missing; to read the others without it, list them", *missing));
+  }
+}
+
 }  // namespace
 
 std::vector<Location> expand_pattern(std::string_view pattern) {
@@ -188,7 +198,10 @@ std::vector<Location> expand_pattern(std::string_view pattern) {
   if (locations.empty()) throw NotFoundError(fmt::format("no file matches {}", whole.describe()));
   std::vector<std::string> names;
   for (const Location& location : locations) names.push_back(location.describe());
-  check_shards(names, written);
+  const std::size_t root = names[0].size() - locations[0].key.size();
+  refuse_missing_shard(names, written, [&](const std::string& name) {
+    return exists(*whole.store, name.substr(root));
+  });
   return locations;
 }
 
@@ -209,12 +222,7 @@ std::vector<std::string> select_paths(std::vector<std::string> paths, const std:
 }
 
 void check_shards(std::span<const std::string> paths, std::string_view pattern) {
-  const std::string last(pattern.substr(pattern.rfind('/') + 1));
-  const auto is_wanted = [&](const std::string& name) { return fits_name(last, name, false); };
-  if (const std::optional<std::string> missing = find_missing_shard(paths, is_wanted)) {
-    throw NotFoundError(
-        fmt::format("the shard {} is missing; to read the others without it, list them", *missing));
-  }
+  refuse_missing_shard(paths, pattern, {});
 }
 
 }  // namespace einkorn

@@ -96,6 +96,11 @@ const Bindings table_bindings(Layer::sources, [](nb::module_& module) {
              nb::arg("indices").none(), nb::arg("files"), nb::arg("fingerprint"));
   module.def("row_groups_source", row_groups_source);
   module.def("fingerprinted_stream", fingerprinted_stream);
+  module.def("list_fingerprints", [](const StreamHandle& stream) {
+    std::vector<std::string> found;
+    in_library([&] { stream.stage->list_fingerprints(found); });
+    return found;
+  });
   module.def("row_groups_stream",
              [](const StreamHandle& rows, const std::vector<std::int64_t>& sizes) {
                return StreamHandle{row_groups_stream_stage(rows.stage, sizes)};

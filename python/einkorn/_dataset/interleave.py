@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from einkorn import _core
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.map_stages import lower_map
 from einkorn._dataset.stream_stages import NativeIterDataset, lower_stream
+from einkorn._fingerprints import joined
 from einkorn.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -25,6 +27,15 @@ class InterleavedInput:
     @property
     def stage(self) -> _core.StreamStage:
         return lower_stream(self.dataset, self._kept)
+
+
+def _fingerprint_of_first(datasets: MapDataset[Any]) -> str:
+    """An input that cannot be made fails at its turn, and not when a state is taken."""
+    try:
+        first = InterleavedInput(datasets[0])
+        return joined(_core.list_fingerprints(first.stage))
+    except Exception:
+        return ""
 
 
 class InterleaveIterDataset(NativeIterDataset[T]):
@@ -82,7 +93,7 @@ class InterleaveIterDataset(NativeIterDataset[T]):
         else:
             described = [datasets] if hasattr(datasets, "to_iter_dataset") else []
             may_have_seeds = getattr(datasets, "may_have_seeds", True)
-        return _core.interleave_stream(
+        stage = _core.interleave_stream(
             self,
             len(datasets),
             self._cycle_length,
@@ -92,6 +103,10 @@ class InterleaveIterDataset(NativeIterDataset[T]):
             may_have_seeds,
             self._placed_shard,
         )
+        if not isinstance(datasets, MapDataset):
+            return stage
+        kept.append(fingerprint := functools.partial(_fingerprint_of_first, datasets))
+        return _core.fingerprinted_stream(stage, fingerprint)
 
     def _arguments(self) -> str:
         return f"datasets={len(self._datasets)}, cycle_length={self._cycle_length}"

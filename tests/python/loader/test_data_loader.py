@@ -129,7 +129,7 @@ def test_a_source_is_entered_once_and_stays_open():
     with iter(loader) as iterator:
         next(iterator)
         assert events == ["enter"]
-    assert len(list(loader)) == 10 and events == ["enter"]
+    assert len(list(loader)) == 20 and events == ["enter"]
 
 
 @pytest.mark.parametrize("own_operation", [False, True])

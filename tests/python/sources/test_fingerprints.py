@@ -70,6 +70,9 @@ STREAMS = {
     "interleave": lambda f: x.InterleaveIterDataset(
         [x.TFRecordIterDataset(path) for path in sorted(f.glob("tf-*"))], cycle_length=2
     ),
+    "interleave of paths": lambda f: x.InterleaveIterDataset(
+        ek.MapDataset.source(sorted(f.glob("tf-*"))).map(x.TFRecordIterDataset), cycle_length=2
+    ),
     "patches": lambda f: ek.patches(
         {"n": zarr.open(f / "n.zarr")}, shape=[2], count=9, seed=0, cache_bytes=999
     ),
@@ -159,6 +162,16 @@ def test_a_worker_refuses_a_file_that_has_replaced_the_parents(kind, folders, tm
     workers = stream.mp_prefetch(ek.MultiprocessingOptions(1))
     with pytest.raises(errors.ConflictError, match="has changed"), iter(workers) as iterator:
         next(iterator)
+
+
+def test_a_stream_that_is_moved_back_stays_in_the_file_that_it_has_open(folders, tmp_path):
+    folder = shutil.copytree(folders[0], tmp_path / "data")
+    iterator = iter(x.TFRecordIterDataset(folder / "tf-00000-of-00003"))
+    next(iterator)
+    state, rest = iterator.get_state(), list(iterator)
+    replace_folder(folder, folders[2])
+    iterator.set_state(state)
+    assert list(iterator) == rest
 
 
 def test_a_closed_source_opens_only_its_own_data_again(folders, tmp_path):

@@ -100,6 +100,16 @@ def test_a_subset_that_a_glob_or_a_list_chooses_is_whole(tmp_path):
             TFRecordDataSource(tmp_path / pattern)
 
 
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_subset_lacks_shard_0_unless_its_set_counts_from_1(tmp_path, in_memory):
+    folder = "memory://subsets" if in_memory else tmp_path
+    write_records(folder, [f"d-{i}-of-4" for i in (1, 2, 3)])
+    with pytest.raises(errors.NotFoundError, match="d-0-of-4 is missing"):
+        TFRecordDataSource(f"{folder}/d-[0-2]-*")
+    write_records(folder, ["d-4-of-4"])
+    assert len(TFRecordDataSource(f"{folder}/d-[0-2]-*")) == 2
+
+
 @pytest.mark.parametrize("filesystem", FILESYSTEMS)
 def test_a_parquet_shard_that_is_missing_or_has_no_bytes_is_refused(tmp_path, filesystem):
     write_tables(tmp_path, [f"d-0000{i}-of-00003.parquet" for i in (0, 2)])
