@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from einkorn import _core
+from einkorn._base.fingerprints import joined
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._dataset.map_stages import lower_map
 from einkorn._dataset.stream_stages import NativeIterDataset, lower_stream
-from einkorn._fingerprints import joined
 from einkorn.errors import InvalidArgumentError
 
 T = TypeVar("T")
