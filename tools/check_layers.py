@@ -6,14 +6,23 @@ import sys
 
 LIBRARY = pathlib.Path(__file__).resolve().parents[1] / "cpp" / "einkorn"
 # As in docs/architecture.md. The headers beside the folders belong to the last.
-LAYERS = ["base", "definition", "codec", "store", "record", "index", "array"]
-LAYERS += ["pipeline", "ops", "sources", "checkpoint", "registry", "saving", "api"]
+# A subfolder that is not listed belongs to its parent.
+LAYERS = """
+    base definition codec codec/image index
+    store store/posix store/journal store/transaction store/network store/open
+    store/drivers store/gcs store/s3
+    record record/array_record record/tfrecord
+    kvstore array/data array/core array/chunks array/formats array/views array/open
+    pipeline ops sources checkpoint registry saving api
+""".split()  # noqa: SIM905
 # These two say what a plug-in and the library must agree on, and include nothing of a later layer.
 EARLY_HEADERS = {"version.h": "base", "plugin.h": "registry"}
 
 
 def layer_of(path: str) -> int:
-    folder = path.split("/")[0] if "/" in path else EARLY_HEADERS.get(path, "api")
+    folder = path.rpartition("/")[0] or EARLY_HEADERS.get(path, "api")
+    if folder not in LAYERS:
+        folder = folder.split("/")[0]
     if folder not in LAYERS:
         sys.exit(f"cpp/einkorn/{folder} has no place in tools/check_layers.py")
     return LAYERS.index(folder)

@@ -5,7 +5,7 @@
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/context.h"
 #include "bindings/paths.h"
-#include "einkorn/array/kvstore_spec.h"
+#include "einkorn/kvstore/kvstore_spec.h"
 #include "einkorn/store/network/secrets.h"
 
 namespace einkorn::python {

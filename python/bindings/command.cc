@@ -8,13 +8,13 @@
 
 #include "bindings/convert.h"
 #include "bindings/module.h"
-#include "einkorn/array/array_copy.h"
-#include "einkorn/array/chunk_store.h"
-#include "einkorn/array/consolidated.h"
-#include "einkorn/array/selection.h"
+#include "einkorn/array/chunks/chunk_store.h"
+#include "einkorn/array/core/array_copy.h"
+#include "einkorn/array/data/selection.h"
+#include "einkorn/array/open/consolidated.h"
 #include "einkorn/base/values.h"
 #include "einkorn/codec/image/png_writer.h"
-#include "einkorn/store/folder.h"
+#include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::python {

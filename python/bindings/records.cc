@@ -10,10 +10,10 @@
 #include "bindings/module.h"
 #include "bindings/paths.h"
 #include "einkorn/base/tracked_writes.h"
-#include "einkorn/record/array_record_writer.h"
-#include "einkorn/record/tfrecord_writer.h"
+#include "einkorn/record/array_record/writer.h"
+#include "einkorn/record/tfrecord/writer.h"
 #include "einkorn/sources/array_record_groups.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/open/url.h"
 
 namespace einkorn::python {
 namespace {

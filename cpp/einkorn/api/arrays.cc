@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "einkorn/api/access.h"
-#include "einkorn/array/group.h"
-#include "einkorn/array/text_conversion.h"
+#include "einkorn/array/data/text_conversion.h"
+#include "einkorn/array/open/group.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/base/tracked_writes.h"
 #include "einkorn/index/dim_expression.h"
@@ -248,7 +248,7 @@ Array Array::resize(const std::vector<std::int64_t>& shape) const {
   const auto resize = [view = view_, ends](const FutureState&) {
     return std::any(view->resize(decltype(ends)(ends.size()), ends, {}));
   };
-  const Future<arrays::Array> resized(arrays::Turn(view_->resize_claims()).start(resize));
+  const Future<arrays::Array> resized(arrays::OrderedChange(view_->resize_claims()).start(resize));
   track_write(resized.state());
   return Array(resized.get());
 }

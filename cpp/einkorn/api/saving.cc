@@ -1,5 +1,5 @@
 #include "einkorn/api/access.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/open/url.h"
 
 namespace einkorn {
 namespace {

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "einkorn/array/metadata_edit.h"
-#include "einkorn/array/spec.h"
+#include "einkorn/array/open/spec.h"
 #include "einkorn/base/entropy.h"
 #include "einkorn/codec/checksum.h"
+#include "einkorn/kvstore/metadata_edit.h"
 #include "einkorn/store/atomic_store.h"
-#include "einkorn/store/file_calls.h"
-#include "einkorn/store/file_lock.h"
-#include "einkorn/store/folder.h"
+#include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/file_lock.h"
+#include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {

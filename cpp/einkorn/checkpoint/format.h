@@ -18,8 +18,8 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/array/data_type.h"
-#include "einkorn/array/kvstore.h"
+#include "einkorn/array/data/data_type.h"
+#include "einkorn/kvstore/kvstore.h"
 
 namespace einkorn::checkpoint {
 

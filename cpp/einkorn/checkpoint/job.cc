@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "einkorn/checkpoint/patience.h"
+#include "einkorn/checkpoint/poll_deadline.h"
 #include "einkorn/checkpoint/steps.h"
 
 namespace einkorn::checkpoint {
@@ -89,10 +89,10 @@ void Job::rollback(Index step, int host, double timeout_seconds) {
     }
     return remove_steps(higher, [](Index) { return true; });
   }
-  for (const Patience patience(directory(), timeout_seconds);;) {
+  for (const PollDeadline deadline(directory(), timeout_seconds);;) {
     claim_->check();
     if (StepFolders(directory()).highest() <= step) return;
-    if (patience.pause()) continue;
+    if (deadline.pause()) continue;
     throw TimeoutError(
         fmt::format("host 0 did not roll {} back within {} s; every host must call "
                     "rollback",

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/entropy.h"
-#include "einkorn/checkpoint/patience.h"
+#include "einkorn/checkpoint/poll_deadline.h"
 
 namespace einkorn::checkpoint {
 namespace {
@@ -34,10 +34,10 @@ bool is_of_job(std::string_view key, const Claim* claim) {
 
 Json ask_host_0(const KvStore& folder, int host, const Claim* claim, double seconds) {
   std::string key;
-  for (const Patience patience(folder, seconds);;) {
+  for (const PollDeadline deadline(folder, seconds);;) {
     if (claim != nullptr) claim->check();
     if (key.empty()) key = post_question(folder, host, claim);
-    if (!patience.pause()) return nullptr;
+    if (!deadline.pause()) return nullptr;
     Json answer = read_sealed(folder, key);
     if (!answer.empty()) return answer;
     // Another job has cleared the question away with its own.

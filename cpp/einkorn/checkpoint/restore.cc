@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "einkorn/array/strided_copy.h"
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/checkpoint/differences.h"
 #include "einkorn/checkpoint/division.h"

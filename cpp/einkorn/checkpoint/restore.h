@@ -2,7 +2,7 @@
 // what they read, or wait for each other.
 #pragma once
 
-#include "einkorn/array/nd_array.h"
+#include "einkorn/array/data/nd_array.h"
 #include "einkorn/checkpoint/format.h"
 
 namespace einkorn::checkpoint {

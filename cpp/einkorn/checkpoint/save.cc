@@ -8,7 +8,7 @@
 #include "einkorn/base/tracked_writes.h"
 #include "einkorn/checkpoint/differences.h"
 #include "einkorn/checkpoint/joining.h"
-#include "einkorn/checkpoint/patience.h"
+#include "einkorn/checkpoint/poll_deadline.h"
 #include "einkorn/codec/digest.h"
 
 namespace einkorn::checkpoint {
@@ -221,8 +221,8 @@ class Attempt {
 
   void turn_others_away(const Json& report) const {
     Reception reception(folder_, claim_, report);
-    const Patience patience(folder_, options_.timeout_seconds);
-    while (std::cmp_less(reception.hosts_answered() + 1, manifest_.hosts) && patience.pause()) {
+    const PollDeadline deadline(folder_, options_.timeout_seconds);
+    while (std::cmp_less(reception.hosts_answered() + 1, manifest_.hosts) && deadline.pause()) {
       reception.answer_new_questions();
     }
   }
@@ -260,7 +260,7 @@ class Attempt {
                          {"hosts", manifest_.hosts},
                          {"token", claim_ != nullptr ? claim_->token() : ""}});
     std::size_t news = 0;
-    for (Patience patience(folder_, options_.timeout_seconds);;) {
+    for (PollDeadline deadline(folder_, options_.timeout_seconds);;) {
       const bool is_idle = own.done();
       const std::vector<std::string> received = data().list_prefix("hosts/", Listing::deep);
       const std::vector<int> missing = hosts_not_in(received);
@@ -273,8 +273,8 @@ class Attempt {
         claim_->check();
       }
       const std::size_t known = reception.hosts_answered() + received.size() + (is_idle ? 1 : 0);
-      if (std::exchange(news, known) != known) patience.renew();
-      if (patience.pause() || !is_idle) continue;
+      if (std::exchange(news, known) != known) deadline.renew();
+      if (deadline.pause() || !is_idle) continue;
       if (own.error()) return;
       throw TimeoutError(fmt::format(
           "host {}{} did not finish within {} s; every one of the {} hosts must call save",
@@ -340,14 +340,14 @@ class Attempt {
       throw;
     }
     // Host 0 is the first to give up, so that its account is the one that all of them give.
-    for (const Patience patience(folder_, 2 * options_.timeout_seconds); !is_committed();) {
+    for (const PollDeadline deadline(folder_, 2 * options_.timeout_seconds); !is_committed();) {
       throw_if_failure(read_sealed(data(), failure_key));
       check_claim();
       // Its next save clears the report away too.
       if (!data().open_value(receipt_key(snapshot_->host()))) {
         throw IoError("host 0 has given it up");
       }
-      if (!patience.pause()) {
+      if (!deadline.pause()) {
         throw TimeoutError(
             fmt::format("host 0 did not complete it within {} s", 2 * options_.timeout_seconds));
       }

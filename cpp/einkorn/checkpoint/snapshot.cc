@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "einkorn/array/strided_copy.h"
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/base/text.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/codec/checksum.h"

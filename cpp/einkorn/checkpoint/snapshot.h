@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "einkorn/array/nd_array.h"
+#include "einkorn/array/data/nd_array.h"
 #include "einkorn/checkpoint/division.h"
 
 namespace einkorn::checkpoint {

@@ -5,7 +5,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/codec/codec.h"
-#include "einkorn/codec/encoder_turn.h"
+#include "einkorn/codec/encoder_permit.h"
 
 namespace einkorn {
 namespace {
@@ -17,7 +17,7 @@ class Bzip2 final : public Codec {
   std::size_t encoded_bound(std::size_t size) const override { return size + size / 100 + 600; }
 
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
-    const EncoderTurn turn;
+    const EncoderPermit permit;
     auto size = static_cast<unsigned>(out.size());
     char nothing = 0;
     if (out.size() > UINT_MAX ||

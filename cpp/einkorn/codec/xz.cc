@@ -4,7 +4,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/codec/codec.h"
-#include "einkorn/codec/encoder_turn.h"
+#include "einkorn/codec/encoder_permit.h"
 
 namespace einkorn {
 namespace {
@@ -21,7 +21,7 @@ class Xz final : public Codec {
   }
 
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
-    const EncoderTurn turn;
+    const EncoderPermit permit;
     std::size_t size = 0;
     if (lzma_easy_buffer_encode(preset_, LZMA_CHECK_CRC64, nullptr,
                                 reinterpret_cast<const std::uint8_t*>(plain.data()), plain.size(),

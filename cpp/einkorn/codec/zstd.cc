@@ -6,7 +6,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/codec/codec.h"
-#include "einkorn/codec/encoder_turn.h"
+#include "einkorn/codec/encoder_permit.h"
 
 namespace einkorn {
 namespace {
@@ -34,8 +34,8 @@ class Zstd final : public Codec {
     // A context grows with its input, so those for large ones are shared.
     constexpr std::size_t largest_for_own_context = 64 << 10;
     if (plain.size() <= largest_for_own_context) return compress(zstd_contexts.encoder, plain, out);
-    EncoderTurn turn;
-    return compress(turn.zstd_context(), plain, out);
+    EncoderPermit permit;
+    return compress(permit.zstd_context(), plain, out);
   }
 
   std::size_t compress(std::shared_ptr<void>& kept, std::string_view plain,

@@ -236,6 +236,8 @@ OutputMap output_from_json(const Json& json) {
 
 }  // namespace
 
+SharedJson share_json(Json json) { return std::make_shared<const Json>(std::move(json)); }
+
 Json parse_json(std::string_view text) {
   try {
     Json json = Json::parse(quote_bare_numbers(text));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
@@ -13,6 +14,10 @@
 namespace einkorn::arrays {
 
 using Json = nlohmann::json;
+
+// Null stands for a value that is not known.
+using SharedJson = std::shared_ptr<const Json>;
+SharedJson share_json(Json json);
 
 inline constexpr int max_json_depth = 200;
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "einkorn/base/error.h"
-#include "einkorn/record/tfrecord.h"
+#include "einkorn/record/tfrecord_framing.h"
 
 namespace einkorn {
 

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "einkorn/codec/digest.h"
-#include "einkorn/store/file_object.h"
+#include "einkorn/store/posix/file_object.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "einkorn/array/array.h"
+#include "einkorn/array/core/array.h"
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/registry/stage_reader.h"

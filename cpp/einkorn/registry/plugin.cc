@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "einkorn/base/fork.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/open/url.h"
 
 #ifdef __ELF__
 #include <elf.h>

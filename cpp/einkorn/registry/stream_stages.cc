@@ -17,7 +17,7 @@
 #include "einkorn/registry/sequences.h"
 #include "einkorn/registry/stage_reader.h"
 #include "einkorn/sources/tfrecord_source.h"
-#include "einkorn/store/pattern.h"
+#include "einkorn/store/open/pattern.h"
 
 namespace einkorn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "einkorn/store/network/message.h"
 #include "einkorn/store/network/secrets.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/open/url.h"
 
 namespace einkorn {
 namespace {

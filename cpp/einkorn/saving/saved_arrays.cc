@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "einkorn/array/open.h"
+#include "einkorn/array/open/open.h"
 #include "einkorn/definition/parameters.h"
 #include "einkorn/saving/json_text.h"
 

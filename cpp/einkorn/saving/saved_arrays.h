@@ -2,7 +2,7 @@
 // that a file can say, so it can name no credentials and cannot have an array created or deleted.
 #pragma once
 
-#include "einkorn/array/array.h"
+#include "einkorn/array/core/array.h"
 #include "einkorn/base/element.h"
 
 namespace einkorn {

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "einkorn/pipeline/map/block_shuffle.h"
-#include "einkorn/record/array_record_index.h"
+#include "einkorn/record/array_record/index.h"
 #include "einkorn/record/pinned_file.h"
-#include "einkorn/store/pattern.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/open/pattern.h"
+#include "einkorn/store/open/url.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

@@ -10,13 +10,13 @@
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/record/array_record_options.h"
-#include "einkorn/record/array_record_reader.h"
+#include "einkorn/record/array_record/options.h"
+#include "einkorn/record/array_record/reader.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/network/secrets.h"
-#include "einkorn/store/pattern.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/open/pattern.h"
+#include "einkorn/store/open/url.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

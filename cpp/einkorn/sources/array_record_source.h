@@ -17,7 +17,7 @@ struct RecordFiles {
     std::int64_t end;
   };
 
-  // A path, URL or pattern (store/pattern.h), or "path[begin:end]".
+  // A path, URL or pattern (store/open/pattern.h), or "path[begin:end]".
   std::string path;
   // Only these records of the one file at `path`.
   std::optional<Range> range;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "einkorn/array/array.h"
+#include "einkorn/array/core/array.h"
 #include "einkorn/base/tensor.h"
 
 namespace einkorn {

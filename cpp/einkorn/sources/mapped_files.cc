@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "einkorn/sources/runs.h"
-#include "einkorn/store/file_object.h"
+#include "einkorn/store/posix/file_object.h"
 
 namespace einkorn {
 

@@ -5,15 +5,15 @@
 #include <map>
 
 #include "einkorn/base/interpreter.h"
-#include "einkorn/record/tfrecord.h"
-#include "einkorn/record/tfrecord_index.h"
+#include "einkorn/record/tfrecord/index.h"
+#include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/network/secrets.h"
-#include "einkorn/store/pattern.h"
+#include "einkorn/store/open/pattern.h"
+#include "einkorn/store/open/url.h"
 #include "einkorn/store/read_plan.h"
-#include "einkorn/store/url.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

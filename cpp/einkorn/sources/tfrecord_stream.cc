@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include "einkorn/record/tfrecord.h"
-#include "einkorn/record/tfrecord_scanner.h"
+#include "einkorn/record/tfrecord/scanner.h"
+#include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/tfrecord_source.h"
-#include "einkorn/store/pattern.h"
+#include "einkorn/store/open/pattern.h"
 
 namespace einkorn {
 namespace {

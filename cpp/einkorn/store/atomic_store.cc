@@ -82,7 +82,7 @@ std::vector<std::shared_ptr<void>> hold_all(std::span<const ScopePtr> scopes) {
   for (const auto& [rank, scope] : ranked) {
     holds.push_back(scope->hold());
     // The commit that is under way here may need the next scope to finish.
-    scope->settle();
+    scope->committed_view();
   }
   return holds;
 }
@@ -94,14 +94,14 @@ ScopePtr scope_of(const StorePtr& store, const std::string& folder) {
   return atomic != nullptr ? atomic->scope(folder) : nullptr;
 }
 
-StorePtr settled(const Location& location) {
+StorePtr committed_view(const Location& location) {
   auto* atomic = dynamic_cast<AtomicStore*>(location.store.get());
-  return atomic != nullptr ? atomic->settled(location.key) : location.store;
+  return atomic != nullptr ? atomic->committed_view(location.key) : location.store;
 }
 
-std::vector<std::string> list_settled(const Location& prefix, Listing listing) {
+std::vector<std::string> list_committed(const Location& prefix, Listing listing) {
   auto* atomic = dynamic_cast<AtomicStore*>(prefix.store.get());
-  return atomic != nullptr ? atomic->list_settled(prefix.key, listing)
+  return atomic != nullptr ? atomic->list_committed(prefix.key, listing)
                            : prefix.store->list(prefix.key, listing);
 }
 
@@ -109,7 +109,7 @@ void read_isolated(std::span<const ScopePtr> scopes, const std::function<void()>
   for (int attempt = 0;; ++attempt) {
     std::vector<std::shared_ptr<void>> holds;
     if (attempt >= unhindered_reads) holds = hold_all(scopes);
-    for (const ScopePtr& scope : scopes) scope->settle();
+    for (const ScopePtr& scope : scopes) scope->committed_view();
     const std::string before = joint_stamp(scopes);
     try {
       read();

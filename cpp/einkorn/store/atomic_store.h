@@ -59,8 +59,8 @@ class Scope {
 
   // Waits for a commit that is under way, or finishes one that was cut short. Returns the store to
   // read keys from, or null if that is the store itself.
-  virtual StorePtr settle() const = 0;
-  // If a stamp from before settle() equals one from after a read, no commit came between.
+  virtual StorePtr committed_view() const = 0;
+  // If a stamp from before committed_view() equals one from after a read, no commit came between.
   virtual std::string stamp() const = 0;
   // Keeps new commits out, as far as it can, while the result lives.
   virtual std::shared_ptr<void> hold() const = 0;
@@ -74,22 +74,22 @@ using ScopePtr = std::shared_ptr<const Scope>;
 class AtomicStore : public Store {
  public:
   virtual ScopePtr scope(const std::string& folder) = 0;
-  // Like Scope::settle, for every folder above the key, but never null.
-  virtual StorePtr settled(const std::string& key) = 0;
-  virtual std::vector<std::string> list_settled(const std::string& prefix, Listing listing) = 0;
+  // Like Scope::committed_view, for every folder above the key, but never null.
+  virtual StorePtr committed_view(const std::string& key) = 0;
+  virtual std::vector<std::string> list_committed(const std::string& prefix, Listing listing) = 0;
 
   // Makes all of the changes, or none. They and the conditions are in stores of this scheme. Throws
   // a StaleReadError if a condition fails, and an UnknownOutcomeError if the changes may land.
   virtual void commit(std::span<const Change> changes, std::span<const Condition> conditions) = 0;
 };
 
-// These take any store. One that is not atomic has no scopes, and is always settled.
+// These take any store. One that is not atomic has no scopes, and is its own committed view.
 ScopePtr scope_of(const StorePtr& store, const std::string& folder);
-StorePtr settled(const Location& location);
-std::vector<std::string> list_settled(const Location& prefix, Listing listing);
+StorePtr committed_view(const Location& location);
+std::vector<std::string> list_committed(const Location& prefix, Listing listing);
 
-// Calls `read`, which settles what it reads, until no commit to any of the scopes has come during a
-// call. After two tries it keeps commits out, so it does not starve.
+// Calls `read`, which reads through committed views, until no commit to any of the scopes has come
+// during a call. After two tries it keeps commits out, so it does not starve.
 void read_isolated(std::span<const ScopePtr> scopes, const std::function<void()>& read);
 
 // A store that can only be read, and is `base` in all but its values. `list` may be empty.

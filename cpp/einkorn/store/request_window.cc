@@ -23,12 +23,12 @@ struct Arrivals {
 
 }  // namespace
 
-class RequestWindow::Turns {
+class RequestWindow::Requests {
  public:
-  Turns() = default;
-  Turns(const Turns&) = delete;
-  Turns& operator=(const Turns&) = delete;
-  ~Turns() {
+  Requests() = default;
+  Requests(const Requests&) = delete;
+  Requests& operator=(const Requests&) = delete;
+  ~Requests() {
     for (const auto& [id, entry] : started_) entry.second.request->cancel();
   }
 
@@ -134,17 +134,17 @@ class RequestWindow::Turns {
   std::atomic<unsigned> waits_{0};
 };
 
-RequestWindow::RequestWindow() : turns_(std::make_unique<Turns>()) {}
+RequestWindow::RequestWindow() : requests_(std::make_unique<Requests>()) {}
 RequestWindow::~RequestWindow() = default;
 
 void RequestWindow::add(std::uint64_t bytes, std::function<Started()> start) {
-  turns_->add(bytes, std::move(start));
+  requests_->add(bytes, std::move(start));
 }
 
 void RequestWindow::run(std::size_t count, int threads, const FutureState* task,
                         const std::function<void(std::size_t)>& begin) {
   unlock_interpreter();
-  blocking_for(threads, threads, [&](std::size_t) { turns_->work(count, task, begin); });
+  blocking_for(threads, threads, [&](std::size_t) { requests_->work(count, task, begin); });
 }
 
 }  // namespace einkorn

@@ -37,11 +37,11 @@ class RequestWindow {
     std::shared_ptr<FutureState> request;
     std::function<void()> handle;
   };
-  class Turns;
+  class Requests;
 
   void add(std::uint64_t bytes, std::function<Started()> start);
 
-  std::unique_ptr<Turns> turns_;
+  std::unique_ptr<Requests> requests_;
 };
 
 }  // namespace einkorn

@@ -7,10 +7,10 @@
 #include "bindings/arrays/transaction.h"
 #include "bindings/errors.h"
 #include "bindings/numpy.h"
-#include "einkorn/array/array_copy.h"
-#include "einkorn/array/batch.h"
-#include "einkorn/array/group.h"
-#include "einkorn/array/text_conversion.h"
+#include "einkorn/array/core/array_copy.h"
+#include "einkorn/array/core/batch.h"
+#include "einkorn/array/data/text_conversion.h"
+#include "einkorn/array/open/group.h"
 #include "einkorn/array/views/views.h"
 
 namespace einkorn::python {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "einkorn/array/context.h"
+#include "einkorn/kvstore/context.h"
 
 namespace einkorn::python {
 

@@ -6,9 +6,9 @@
 
 #include "bindings/errors.h"
 #include "bindings/module.h"
-#include "einkorn/array/change_order.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/base/tracked_writes.h"
+#include "einkorn/kvstore/change_order.h"
 
 namespace einkorn::python {
 namespace {
@@ -24,7 +24,7 @@ FutureHandle run_in_background(nb::callable function, const std::vector<arrays::
   auto work = [function = share(function)](const FutureState&) {
     return in_python([&] { return std::any(share(call(function.get(), {}))); });
   };
-  return {claims.empty() ? FutureState::start(work) : arrays::Turn(claims).start(work)};
+  return {claims.empty() ? FutureState::start(work) : arrays::OrderedChange(claims).start(work)};
 }
 
 // The callback gets a thread of its own, since it may wait for the work of the one that finished.

@@ -2,7 +2,7 @@
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/context.h"
 #include "bindings/arrays/transaction.h"
-#include "einkorn/array/group.h"
+#include "einkorn/array/open/group.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::python {

@@ -11,9 +11,9 @@
 #include "einkorn/record/pinned_file.h"
 #include "einkorn/sources/tfds/tfds_source.h"
 #include "einkorn/sources/tfrecord_source.h"
-#include "einkorn/store/pattern.h"
+#include "einkorn/store/open/pattern.h"
+#include "einkorn/store/open/url.h"
 #include "einkorn/store/read_plan.h"
-#include "einkorn/store/url.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::python {

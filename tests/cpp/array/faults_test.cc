@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/shortage.h"
-#include "einkorn/array/batch.h"
-#include "einkorn/array/open.h"
+#include "einkorn/array/core/batch.h"
+#include "einkorn/array/open/open.h"
 #include "store/journal/model_disk.h"
 
 namespace einkorn::arrays {

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "einkorn/array/open.h"
+#include "einkorn/array/open/open.h"
 #include "fuzz/targets.h"
 
 namespace einkorn::fuzz {

@@ -1,11 +1,11 @@
 #include "einkorn/codec/bytes.h"
-#include "einkorn/record/array_record_reader.h"
-#include "einkorn/record/array_record_writer.h"
+#include "einkorn/record/array_record/reader.h"
+#include "einkorn/record/array_record/writer.h"
 #include "einkorn/record/example.h"
-#include "einkorn/record/tfrecord.h"
-#include "einkorn/record/tfrecord_scanner.h"
-#include "einkorn/record/tfrecord_writer.h"
-#include "einkorn/store/url.h"
+#include "einkorn/record/tfrecord/scanner.h"
+#include "einkorn/record/tfrecord/writer.h"
+#include "einkorn/record/tfrecord_framing.h"
+#include "einkorn/store/open/url.h"
 #include "fuzz/targets.h"
 
 namespace einkorn::fuzz {

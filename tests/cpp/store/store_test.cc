@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "einkorn/base/error.h"
-#include "einkorn/store/file_store.h"
-#include "einkorn/store/memory_store.h"
-#include "einkorn/store/url.h"
+#include "einkorn/store/drivers/file_store.h"
+#include "einkorn/store/drivers/memory_store.h"
+#include "einkorn/store/open/url.h"
 
 namespace einkorn {
 namespace {

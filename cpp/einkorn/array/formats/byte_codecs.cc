@@ -5,8 +5,8 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/element_filters.h"
-#include "einkorn/array/strided_copy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"
 #include "einkorn/codec/checksum.h"
@@ -55,19 +55,19 @@ class ByteShuffle final : public Codec {
   Index element_size_;
 };
 
-int settle_integer(Json& parameters, const char* name, Index fallback, Index least, Index most) {
+int fill_in_integer(Json& parameters, const char* name, Index fallback, Index least, Index most) {
   const Index value = integer_member(parameters, name, fallback, least, most);
   parameters[name] = value;
   return static_cast<int>(value);
 }
 
 CodecPtr make_compressor(const std::string& id, Json& parameters, std::size_t element_size) {
-  if (id == "zlib") return make_zlib(settle_integer(parameters, "level", 1, -1, 9));
-  if (id == "gzip") return make_gzip(settle_integer(parameters, "level", 1, -1, 9));
-  if (id == "bz2") return make_bzip2(settle_integer(parameters, "level", 1, 1, 9));
-  if (id == "lz4") return make_sized_lz4(settle_integer(parameters, "acceleration", 1, 0, 65537));
+  if (id == "zlib") return make_zlib(fill_in_integer(parameters, "level", 1, -1, 9));
+  if (id == "gzip") return make_gzip(fill_in_integer(parameters, "level", 1, -1, 9));
+  if (id == "bz2") return make_bzip2(fill_in_integer(parameters, "level", 1, 1, 9));
+  if (id == "lz4") return make_sized_lz4(fill_in_integer(parameters, "acceleration", 1, 0, 65537));
   if (id == "zstd") {
-    return make_zstd(settle_integer(parameters, "level", 1, -131072, 22), 0,
+    return make_zstd(fill_in_integer(parameters, "level", 1, -131072, 22), 0,
                      bool_member(parameters, "checksum", false));
   }
   if (id == "lzma") {
@@ -79,9 +79,9 @@ CodecPtr make_compressor(const std::string& id, Json& parameters, std::size_t el
   if (id == "blosc") {
     parameters["cname"] = string_member(parameters, "cname", "lz4");
     return make_blosc(
-        {parameters["cname"].get<std::string>(), settle_integer(parameters, "clevel", 5, 0, 9),
-         settle_integer(parameters, "shuffle", -1, -1, 2), element_size,
-         static_cast<std::size_t>(settle_integer(parameters, "blocksize", 0, 0, INT32_MAX))});
+        {parameters["cname"].get<std::string>(), fill_in_integer(parameters, "clevel", 5, 0, 9),
+         fill_in_integer(parameters, "shuffle", -1, -1, 2), element_size,
+         static_cast<std::size_t>(fill_in_integer(parameters, "blocksize", 0, 0, INT32_MAX))});
   }
   if (id == "fletcher32") return make_checksum(Checksum::fletcher32, true);
   if (id == "crc32c" || id == "crc32" || id == "adler32") {
@@ -100,7 +100,7 @@ CodecPtr make_numcodec(const std::string& id, Json& parameters, std::size_t& ele
   // netCDF puts its checksum before its shuffle, for which 0 stands for the size of an element.
   const std::size_t given = id == "fletcher32" ? element_size : std::exchange(element_size, 1);
   if (id == "shuffle") {
-    const int stated = settle_integer(parameters, "elementsize", 4, 0, INT32_MAX);
+    const int stated = fill_in_integer(parameters, "elementsize", 4, 0, INT32_MAX);
     return std::make_shared<ByteShuffle>(stated > 0 ? stated : static_cast<Index>(given));
   }
   return make_compressor(id, parameters, given);

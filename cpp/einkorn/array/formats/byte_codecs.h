@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "einkorn/array/data_type.h"
+#include "einkorn/array/data/data_type.h"
 #include "einkorn/codec/codec.h"
 
 namespace einkorn::arrays {

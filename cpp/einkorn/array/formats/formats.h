@@ -1,7 +1,7 @@
 // The built-in formats. Each lives as long as the process.
 #pragma once
 
-#include "einkorn/array/format.h"
+#include "einkorn/array/core/format.h"
 
 namespace einkorn::arrays {
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/byte_codecs.h"
 #include "einkorn/array/formats/formats.h"
-#include "einkorn/array/strided_copy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
@@ -108,7 +108,7 @@ class N5Codec final : public ChunkCodec {
 // Also fills the defaults in.
 ByteChain n5_chain(Json& compression, std::size_t element_size) {
   const std::string type = as_string(member(compression, "type"), "the compression's type");
-  const auto settle = [&](const char* name, Index fallback, Index least, Index most) {
+  const auto fill_in = [&](const char* name, Index fallback, Index least, Index most) {
     compression[name] = integer_member(compression, name, fallback, least, most);
     return compression[name].get<int>();
   };
@@ -116,15 +116,15 @@ ByteChain n5_chain(Json& compression, std::size_t element_size) {
   if (type == "gzip") {
     const bool zlib = bool_member(compression, "useZlib", false);
     compression["useZlib"] = zlib;
-    return {{(zlib ? make_zlib : make_gzip)(settle("level", -1, -1, 9))}};
+    return {{(zlib ? make_zlib : make_gzip)(fill_in("level", -1, -1, 9))}};
   }
-  if (type == "bzip2") return {{make_bzip2(settle("blockSize", 9, 1, 9))}};
-  if (type == "xz") return {{make_xz(settle("preset", 6, 0, 9))}};
-  if (type == "zstd") return {{make_zstd(settle("level", 0, -131072, 22))}};
-  if (type == "lz4") return {{make_java_lz4(settle("blockSize", 65536, 64, 1 << 25))}};
+  if (type == "bzip2") return {{make_bzip2(fill_in("blockSize", 9, 1, 9))}};
+  if (type == "xz") return {{make_xz(fill_in("preset", 6, 0, 9))}};
+  if (type == "zstd") return {{make_zstd(fill_in("level", 0, -131072, 22))}};
+  if (type == "lz4") return {{make_java_lz4(fill_in("blockSize", 65536, 64, 1 << 25))}};
   if (type != "blosc")
     throw UnsupportedError(fmt::format("the compression {} is not supported", quote(type)));
-  settle("shuffle", element_size == 1 ? 2 : 1, -1, 2);
+  fill_in("shuffle", element_size == 1 ? 2 : 1, -1, 2);
   return {{make_numcodec(type, compression, element_size)}};
 }
 

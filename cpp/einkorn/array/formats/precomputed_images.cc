@@ -8,9 +8,9 @@
 // This needs <cstdio> before it.
 #include <jpeglib.h>
 
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/byte_codecs.h"
 #include "einkorn/array/formats/precomputed_parts.h"
-#include "einkorn/array/strided_copy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/image/png_writer.h"
 

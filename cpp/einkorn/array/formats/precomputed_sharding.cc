@@ -7,7 +7,7 @@
 #include "einkorn/array/formats/precomputed_parts.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
-#include "einkorn/store/memory_store.h"
+#include "einkorn/store/memory_object.h"
 
 namespace einkorn::arrays {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/element_filters.h"
-#include "einkorn/array/strided_copy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
-#include "einkorn/store/memory_store.h"
+#include "einkorn/store/memory_object.h"
 
 namespace einkorn::arrays {
 namespace {

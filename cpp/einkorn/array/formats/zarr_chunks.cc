@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "einkorn/array/strided_copy.h"
+#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
 

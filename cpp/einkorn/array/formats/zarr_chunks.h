@@ -1,7 +1,7 @@
 // What the two versions of Zarr share: elements laid out one after another, and fields of records.
 #pragma once
 
-#include "einkorn/array/format.h"
+#include "einkorn/array/core/format.h"
 #include "einkorn/array/formats/byte_codecs.h"
 
 namespace einkorn::arrays {

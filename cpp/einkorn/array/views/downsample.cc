@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "einkorn/array/selection.h"
+#include "einkorn/array/data/selection.h"
 #include "einkorn/array/views/reduction.h"
 #include "einkorn/array/views/views.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "einkorn/array/selection.h"
+#include "einkorn/array/data/selection.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/index/dim_expression.h"

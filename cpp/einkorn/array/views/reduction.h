@@ -1,7 +1,7 @@
 // Windows of elements in memory, each reduced to one: the arithmetic of downsampling.
 #pragma once
 
-#include "einkorn/array/nd_array.h"
+#include "einkorn/array/data/nd_array.h"
 
 namespace einkorn::arrays {
 

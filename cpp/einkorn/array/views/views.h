@@ -4,12 +4,10 @@
 #include <functional>
 #include <variant>
 
-#include "einkorn/array/array.h"
+#include "einkorn/array/core/array.h"
+#include "einkorn/array/core/memory_array.h"
 
 namespace einkorn::arrays {
-
-// Reads and writes `memory` in place.
-Array array_in_memory(NdArray memory, bool writable);
 
 Array cast(const Array& base, const DataType& dtype);
 

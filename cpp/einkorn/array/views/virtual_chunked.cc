@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "einkorn/array/chunks.h"
+#include "einkorn/array/chunks/chunks.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/base/entropy.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/store/memory_store.h"
+#include "einkorn/store/memory_object.h"
 
 namespace einkorn::arrays {
 namespace {

@@ -5,7 +5,7 @@
 #include <complex>
 #include <cstring>
 
-#include "einkorn/array/data_type.h"
+#include "einkorn/array/data/data_type.h"
 
 namespace einkorn {
 

@@ -1,6 +1,6 @@
 #include "einkorn/sources/patches/tiling.h"
 
-#include "einkorn/array/strided_copy.h"
+#include "einkorn/array/data/strided_copy.h"
 
 namespace einkorn {
 

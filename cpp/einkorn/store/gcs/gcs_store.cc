@@ -125,7 +125,7 @@ class GcsStore final : public BucketStore {
                                           const WriteOptions& options) const override {
     if (is_foreign(options)) return std::nullopt;
     const std::string id = unique_id();
-    return settle(
+    return conclude(
         key, id,
         upload_gcs_object(service(), upload_request(key, "multipart", options), key, id, parts));
   }
@@ -137,7 +137,7 @@ class GcsStore final : public BucketStore {
     // The upload's owner keeps the store alive.
     return begin_gcs_upload(
         service().shared_from_this(), upload_request(key, "resumable", options), key, id,
-        [this, key, id](const Response& response) { return settle(key, id, response); });
+        [this, key, id](const Response& response) { return conclude(key, id, response); });
   }
 
   std::optional<Generation> remove(const std::string& key, const WriteOptions& options) override {
@@ -198,8 +198,8 @@ class GcsStore final : public BucketStore {
   }
 
   // A write whose reply was lost fails its condition against itself when it is sent again.
-  std::optional<Generation> settle(const std::string& key, const std::string& id,
-                                   const Response& response) const {
+  std::optional<Generation> conclude(const std::string& key, const std::string& id,
+                                     const Response& response) const {
     if (response.succeeded()) return parse_gcs_generation(response);
     if (!response.may_have_landed) return std::nullopt;
     const Response stored = send_to_object(object_request("GET", key, {{"einkorn", unique_id()}}));

@@ -33,16 +33,18 @@ std::any final_response(const Response& response) {
 // The session takes its bytes in order, so one part travels while the next is gathered.
 class ResumableUpload final : public PartedWrite {
  public:
-  using Settle = std::function<std::optional<Generation>(const Response&)>;
+  using Conclude = std::function<std::optional<Generation>(const Response&)>;
 
-  ResumableUpload(ServicePtr service, Request session, Settle settle)
-      : service_(std::move(service)), session_(std::move(session)), settle_(std::move(settle)) {}
+  ResumableUpload(ServicePtr service, Request session, Conclude conclude)
+      : service_(std::move(service)),
+        session_(std::move(session)),
+        conclude_(std::move(conclude)) {}
 
   void send(std::vector<Buffer> part) override { start_part(std::move(part), false); }
 
   std::optional<Generation> finish(std::vector<Buffer> last_part) override {
     start_part(std::move(last_part), true);
-    return settle_(await(*travelling_));
+    return conclude_(await(*travelling_));
   }
 
   Request abandon() override {
@@ -86,7 +88,7 @@ class ResumableUpload final : public PartedWrite {
 
   ServicePtr service_;
   Request session_;
-  Settle settle_;
+  Conclude conclude_;
   std::optional<Future<Response>> travelling_;
   std::uint64_t size_ = 0;
   std::uint32_t crc_ = 0;
@@ -134,7 +136,7 @@ Response upload_gcs_object(const Service& service, Request request, const std::s
 
 std::unique_ptr<PartedWrite> begin_gcs_upload(
     ServicePtr service, Request request, const std::string& key, const std::string& write_id,
-    std::function<std::optional<Generation>(const Response&)> settle) {
+    std::function<std::optional<Generation>(const Response&)> conclude) {
   Request session{.method = "PUT", .subject = request.subject};
   set_field(request.headers, "content-type", "application/json; charset=UTF-8");
   request.body = {Buffer::copy_of(object_resource(key, write_id).dump())};
@@ -149,7 +151,7 @@ std::unique_ptr<PartedWrite> begin_gcs_upload(
   session.url = opened.header("location");
   session.secrets = {UrlParts::of(session.url).query};
   return std::make_unique<ResumableUpload>(std::move(service), std::move(session),
-                                           std::move(settle));
+                                           std::move(conclude));
 }
 
 }  // namespace einkorn::network

@@ -24,10 +24,10 @@ Generation parse_gcs_generation(const Response& response);
 Response upload_gcs_object(const Service& service, Request request, const std::string& key,
                            const std::string& write_id, std::span<const Buffer> parts);
 
-// A resumable upload. `request` has its URL, and `settle` turns the last response into the result.
-// Null if the condition has failed.
+// A resumable upload. `request` has its URL, and `conclude` turns the last response into the
+// result. Null if the condition has failed.
 std::unique_ptr<PartedWrite> begin_gcs_upload(
     ServicePtr service, Request request, const std::string& key, const std::string& write_id,
-    std::function<std::optional<Generation>(const Response&)> settle);
+    std::function<std::optional<Generation>(const Response&)> conclude);
 
 }  // namespace einkorn::network

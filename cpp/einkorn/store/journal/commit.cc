@@ -13,11 +13,11 @@
 #include "einkorn/base/entropy.h"
 #include "einkorn/base/future.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/store/file_calls.h"
-#include "einkorn/store/folder.h"
 #include "einkorn/store/journal/disputes.h"
 #include "einkorn/store/journal/recovery.h"
 #include "einkorn/store/journal/redo.h"
+#include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {
@@ -233,7 +233,7 @@ class JournalCommit {
 
   void publish_marker(Part& part) const {
     const Journal& journal = part.journal;
-    for (;; settle_to_write(journal, options_)) {
+    for (;; recover_for_write(journal, options_)) {
       const FileLock gate(journal.gate(options_.locking), journal.gate_options(options_));
       if (journal.is_busy(true)) continue;
       if (file_calls().rename(journal.marker(id_), journal.pending()) != 0) {
@@ -345,7 +345,7 @@ void commit_to_files(std::span<const Change> changes, std::span<const Condition>
   for (int attempt = 0;; back_off(++attempt)) {
     const std::optional<Journal> other = JournalCommit(changes, conditions, options, threads).run();
     if (!other) return;
-    settle_to_write(*other, options);
+    recover_for_write(*other, options);
   }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "einkorn/store/atomic_store.h"
-#include "einkorn/store/file_store.h"
+#include "einkorn/store/journal/options.h"
 
 namespace einkorn {
 

@@ -5,8 +5,8 @@
 #include <cerrno>
 
 #include "einkorn/store/atomic_store.h"
-#include "einkorn/store/file_calls.h"
-#include "einkorn/store/folder.h"
+#include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "einkorn/codec/bytes.h"
-#include "einkorn/store/file_lock.h"
-#include "einkorn/store/file_upload.h"
+#include "einkorn/store/posix/file_lock.h"
+#include "einkorn/store/posix/file_upload.h"
 
 namespace einkorn {
 namespace {

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/store/file_object.h"
+#include "einkorn/store/posix/file_object.h"
 
 namespace einkorn {
 

@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "einkorn/base/entropy.h"
-#include "einkorn/store/file_object.h"
-#include "einkorn/store/folder.h"
+#include "einkorn/store/posix/file_object.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {

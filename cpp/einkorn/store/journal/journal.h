@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/store/file_store.h"
+#include "einkorn/store/journal/options.h"
 
 namespace einkorn {
 

@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "einkorn/store/folder.h"
 #include "einkorn/store/journal/disputes.h"
 #include "einkorn/store/journal/recovery.h"
 #include "einkorn/store/journal/redo.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {
@@ -58,11 +58,11 @@ class FileScope final : public Scope {
         options_(options),
         on_network_(on_network) {}
 
-  StorePtr settle() const override {
+  StorePtr committed_view() const override {
     if (!open_if_present(pending_, on_network_) && !open_if_present(disputes_, on_network_)) {
       return nullptr;
     }
-    const StorePtr view = settled_view(store_, journal_, options_, on_network_);
+    const StorePtr view = journal_view(store_, journal_, options_, on_network_);
     return view == store_ ? nullptr : view;
   }
 
@@ -100,10 +100,10 @@ class FileScope final : public Scope {
 
 }  // namespace
 
-StorePtr settled_view(StorePtr store, const Journal& journal, const FileStoreOptions& options,
+StorePtr journal_view(StorePtr store, const Journal& journal, const FileStoreOptions& options,
                       bool recheck) {
   std::optional<Redo> redo;
-  while (const std::optional<Marker> marker = settle_to_read(journal, options)) {
+  while (const std::optional<Marker> marker = recover_for_read(journal, options)) {
     try {
       if (is_decided(journal, *marker)) redo = Redo::load(journal, marker->id);
       break;

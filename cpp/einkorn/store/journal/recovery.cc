@@ -6,10 +6,10 @@
 #include <set>
 
 #include "einkorn/base/entropy.h"
-#include "einkorn/store/file_calls.h"
-#include "einkorn/store/folder.h"
 #include "einkorn/store/journal/disputes.h"
 #include "einkorn/store/journal/redo.h"
+#include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {
@@ -55,8 +55,8 @@ bool take_over(const Journal& leader, const std::string& id, const FileStoreOpti
   return true;
 }
 
-std::optional<Marker> settle(const Journal& journal, const FileStoreOptions& options,
-                             bool only_reads) {
+std::optional<Marker> recover(const Journal& journal, const FileStoreOptions& options,
+                              bool only_reads) {
   const std::optional<Marker> marker = read_marker(journal.pending());
   if (!marker) return std::nullopt;
   const auto has_ended = [&] {
@@ -137,12 +137,12 @@ std::optional<Journal> find_leader(const Journal& journal, const Marker& marker)
   return leader;
 }
 
-void settle_to_write(const Journal& journal, const FileStoreOptions& options) {
-  settle(journal, options, false);
+void recover_for_write(const Journal& journal, const FileStoreOptions& options) {
+  recover(journal, options, false);
 }
 
-std::optional<Marker> settle_to_read(const Journal& journal, const FileStoreOptions& options) {
-  return settle(journal, options, true);
+std::optional<Marker> recover_for_read(const Journal& journal, const FileStoreOptions& options) {
+  return recover(journal, options, true);
 }
 
 void keep_commits_out(const Journal& journal, const FileStoreOptions& options,

@@ -14,9 +14,9 @@ namespace einkorn {
 std::optional<Journal> find_leader(const Journal& journal, const Marker& marker);
 
 // Returns when the commit that is under way now, if there is one, has ended.
-void settle_to_write(const Journal& journal, const FileStoreOptions& options);
+void recover_for_write(const Journal& journal, const FileStoreOptions& options);
 // The same, but returns the marker of a dead writer's commit that this process may not finish.
-std::optional<Marker> settle_to_read(const Journal& journal, const FileStoreOptions& options);
+std::optional<Marker> recover_for_read(const Journal& journal, const FileStoreOptions& options);
 
 // Takes the journal's gate into `lock`, if it can, so that no more commits begin.
 void keep_commits_out(const Journal& journal, const FileStoreOptions& options,

@@ -8,10 +8,10 @@
 
 #include "einkorn/base/future.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/store/file_calls.h"
-#include "einkorn/store/file_upload.h"
-#include "einkorn/store/folder.h"
 #include "einkorn/store/journal/disputes.h"
+#include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/file_upload.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 

@@ -7,8 +7,8 @@
 #include <random>
 #include <set>
 
-#include "einkorn/store/network/lane.h"
 #include "einkorn/store/network/loop.h"
+#include "einkorn/store/network/request_queue.h"
 #include "einkorn/store/store.h"
 
 namespace einkorn::network {
@@ -49,7 +49,7 @@ double jitter() {
 // The origins that this process has connected to. Only the loop's thread uses them.
 PerProcess<std::set<std::string>> reached_origins;
 
-// Only the loop's thread uses one. It keeps its place in the lane while it backs off, which eases
+// Only the loop's thread uses one. It keeps its place in the queue while it backs off, which eases
 // the load on a server that is refusing requests.
 class Call final : public std::enable_shared_from_this<Call> {
  public:
@@ -63,20 +63,20 @@ class Call final : public std::enable_shared_from_this<Call> {
         bytes_(total_size(request_.body) + request_.expected_bytes) {}
 
   void enter() {
-    lane_ = Lane::of(*service_);
-    lane_->enter(bytes_, [self = shared_from_this()] {
+    queue_ = RequestQueue::of(*service_);
+    queue_->enter(bytes_, [self = shared_from_this()] {
       if (self->result_->done()) return false;
       self->admitted_ = true;
       // Time in a queue counts only if nothing ahead was answered, so a dead server fails them all.
-      self->began_ = std::max(self->began_, self->lane_->answered_at);
-      self->wait_for_turn();
+      self->began_ = std::max(self->began_, self->queue_->answered_at);
+      self->wait_for_rate();
       return true;
     });
   }
 
   void leave() {
     if (transfer_ != 0) cancel_transfer(std::exchange(transfer_, 0));
-    if (std::exchange(admitted_, false)) lane_->leave(bytes_);
+    if (std::exchange(admitted_, false)) queue_->leave(bytes_);
   }
 
  private:
@@ -85,7 +85,7 @@ class Call final : public std::enable_shared_from_this<Call> {
     try {
       if (!result_->done()) step();
     } catch (const VersionGoneError&) {
-      lane_->answered_at = steady_seconds();
+      queue_->answered_at = steady_seconds();
       result_->set_error(capture_error());
     } catch (const Error& error) {
       result_->set_error(with_subject(error));
@@ -108,9 +108,9 @@ class Call final : public std::enable_shared_from_this<Call> {
     }
   }
 
-  void wait_for_turn() {
+  void wait_for_rate() {
     const bool writes = request_.method != "GET" && request_.method != "HEAD";
-    const double wait = book_turn(service_->options().rate, writes);
+    const double wait = book_request(service_->options().rate, writes);
     began_ += wait;
     if (wait > 0) return run_after(wait, later(&Call::find_credentials));
     later (&Call::find_credentials)();
@@ -163,7 +163,7 @@ class Call final : public std::enable_shared_from_this<Call> {
     }
     if (!value.has_value()) return refuse(response);
     if (value.type() == typeid(SendAgain)) return detour("");
-    lane_->answered_at = steady_seconds();
+    queue_->answered_at = steady_seconds();
     result_->set_value(std::move(value));
   }
 
@@ -198,7 +198,7 @@ class Call final : public std::enable_shared_from_this<Call> {
       const auto asked = parse_count(response.header("retry-after")).value_or(0);
       return retry(ErrorKind::io, text, static_cast<double>(asked));
     }
-    lane_->answered_at = steady_seconds();
+    queue_->answered_at = steady_seconds();
     if (is_anonymous && is_denied) text += " (the request was sent without credentials)";
     throw_error(is_denied || !refusal.blames_credentials ? kind_of_status(response.status)
                                                          : ErrorKind::permission_denied,
@@ -213,7 +213,7 @@ class Call final : public std::enable_shared_from_this<Call> {
     // A server that is silent, and does not refuse, may only be slow.
     const bool is_unknown = kind != ErrorKind::timeout && !reached_origins.get().contains(origin_);
     // One with a short queue drops some of a burst of connections, while it answers others.
-    const bool is_busy = kind == ErrorKind::timeout && lane_->answered_at > sent_at_;
+    const bool is_busy = kind == ErrorKind::timeout && queue_->answered_at > sent_at_;
     const double deadline = is_busy ? std::max(policy_.deadline, policy_.stall) : policy_.deadline;
     if (retries_ >= policy_.most_retries ||
         spent + delay >= (is_unknown ? policy_.first_contact : deadline)) {
@@ -225,7 +225,7 @@ class Call final : public std::enable_shared_from_this<Call> {
     ++retries_;
     detours_ = 0;
     redirect_.clear();
-    run_after(delay, later(&Call::wait_for_turn));
+    run_after(delay, later(&Call::wait_for_rate));
   }
 
   std::string describe(const Response& response, std::string message) const {
@@ -247,7 +247,7 @@ class Call final : public std::enable_shared_from_this<Call> {
   const std::shared_ptr<FutureState> result_;
   const std::uint64_t bytes_;
 
-  std::shared_ptr<Lane> lane_;
+  std::shared_ptr<RequestQueue> queue_;
   bool admitted_ = false;
   double began_ = steady_seconds();
   std::optional<Future<CredentialsPtr>> credentials_;

@@ -9,8 +9,8 @@
 #include <nlohmann/json.hpp>
 
 #include "einkorn/base/text.h"
-#include "einkorn/store/descriptor.h"
 #include "einkorn/store/network/service.h"
+#include "einkorn/store/posix/descriptor.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::network {

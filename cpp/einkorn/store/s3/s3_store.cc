@@ -6,9 +6,9 @@
 #include <pugixml.hpp>
 
 #include "einkorn/base/text.h"
-#include "einkorn/store/file_lock.h"
-#include "einkorn/store/folder.h"
 #include "einkorn/store/network/crypto.h"
+#include "einkorn/store/posix/file_lock.h"
+#include "einkorn/store/posix/folder.h"
 #include "einkorn/store/s3/s3_conditions.h"
 #include "einkorn/store/s3/s3_listing.h"
 #include "einkorn/store/s3/s3_service.h"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "einkorn/store/folder.h"
-#include "einkorn/store/memory_store.h"
+#include "einkorn/store/memory_object.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {
@@ -168,7 +168,7 @@ ObjectPtr HeldChanges::open(const Location& location, const Store& source, Conte
 }
 
 std::vector<std::string> HeldChanges::list(const Location& prefix, Listing listing) {
-  std::vector<std::string> keys = list_settled(prefix, listing);
+  std::vector<std::string> keys = list_committed(prefix, listing);
   const std::string name = held_name(prefix);
   const std::lock_guard lock(mutex_);
   if (options_.repeatable_read) listings_.push_back({prefix, listing, keys});
@@ -246,7 +246,7 @@ void HeldChanges::remove_prefix(const Destination& prefix) {
 CommitPlan HeldChanges::plan() {
   if (failed_condition_) throw StaleReadError(*failed_condition_);
   for (const auto& [name, prefix] : removed_prefixes_) {
-    for (const std::string& key : list_settled(prefix.location, Listing::deep)) {
+    for (const std::string& key : list_committed(prefix.location, Listing::deep)) {
       const std::lock_guard lock(mutex_);
       hold_to_write({{prefix.location.store, key}, prefix.folder, prefix.holds_array});
     }

@@ -52,7 +52,7 @@ class HeldChanges {
   explicit HeldChanges(const TransactionOptions& options)
       : options_(options), spill_(options.memory_bytes) {}
 
-  // `source` is the location's store, settled. Throws a StaleReadError if reads must be repeatable
+  // `source` is the location's committed view. Throws a StaleReadError if reads must be repeatable
   // and the value has changed. With `without`, the key's last edit is left out if that is it.
   ObjectPtr open(const Location& location, const Store& source, Content content,
                  const Edit* without = nullptr);

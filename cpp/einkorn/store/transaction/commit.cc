@@ -4,7 +4,7 @@
 
 #include "einkorn/base/entropy.h"
 #include "einkorn/base/future.h"
-#include "einkorn/store/folder.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 namespace {
@@ -17,7 +17,7 @@ bool try_change(const Change& change) {
   NewValue value;
   try {
     value = change.make([&] {
-      if (!old) old = settled(location)->open(location.key);
+      if (!old) old = committed_view(location)->open(location.key);
       options.if_equal = generation_of(old->get());
       if (change.required && change.required != options.if_equal) {
         throw StaleReadError(location.describe());
@@ -49,7 +49,7 @@ void check_conditions(std::span<const Condition> conditions) {
   int threads = 1;
   for (const auto& [location, holds] : conditions) {
     StorePtr& source = by_folder[{location.store.get(), folder_of(location.key)}];
-    if (!source) source = settled(location);
+    if (!source) source = committed_view(location);
     sources.push_back(source.get());
     // A few keys on this machine are not worth another thread.
     if (conditions.size() > 32 || dynamic_cast<AtomicStore*>(location.store.get()) == nullptr) {

@@ -8,10 +8,10 @@
 #include <filesystem>
 #include <mutex>
 
-#include "einkorn/store/file_object.h"
-#include "einkorn/store/file_upload.h"
-#include "einkorn/store/folder.h"
-#include "einkorn/store/memory_store.h"
+#include "einkorn/store/memory_object.h"
+#include "einkorn/store/posix/file_object.h"
+#include "einkorn/store/posix/file_upload.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
 

@@ -168,7 +168,7 @@ TEST_CASE("a reader that cannot write sees what one that can will see") {
     const Contents seen = reader.read(step % 2 == 0);
     std::vector<std::string> expected;
     for (const auto& [key, value] : seen) expected.push_back(ledger.disk.root() + key);
-    REQUIRE(list_settled({reader.store, ledger.disk.root()}, Listing::deep) == expected);
+    REQUIRE(list_committed({reader.store, ledger.disk.root()}, Listing::deep) == expected);
     from_the_journal += seen != ledger.plain() ? 1 : 0;
     ledger.disk.read_only = false;
     REQUIRE(check_recovery(ledger, reader, false) == seen);

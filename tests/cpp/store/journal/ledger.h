@@ -4,7 +4,7 @@
 #include <doctest/doctest.h>
 
 #include "einkorn/store/atomic_store.h"
-#include "einkorn/store/file_store.h"
+#include "einkorn/store/drivers/file_store.h"
 #include "store/journal/model_disk.h"
 
 namespace einkorn {
@@ -46,8 +46,8 @@ struct Ledger {
     }
 
     void read_key(const std::string& key, Contents& contents) const {
-      StorePtr view =
-          scopes.empty() ? settled({store, root + key}) : scopes[key[0] - 'a']->settle();
+      StorePtr view = scopes.empty() ? committed_view({store, root + key})
+                                     : scopes[key[0] - 'a']->committed_view();
       if (const ObjectPtr value = (view ? view : store)->open(root + key)) {
         contents[key] = value->read(0, value->size()).view();
       }

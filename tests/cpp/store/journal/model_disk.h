@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/store/file_calls.h"
+#include "einkorn/store/posix/file_calls.h"
 
 namespace einkorn {
 

@@ -1,0 +1,293 @@
+#include "einkorn/array/open/spec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/array/formats/formats.h"
+#include "einkorn/kvstore/context.h"
+#include "einkorn/kvstore/kvstore.h"
+#include "einkorn/kvstore/kvstore_spec.h"
+#include "einkorn/store/open/url.h"
+
+namespace einkorn::arrays {
+namespace {
+
+constexpr std::string_view general_members[] = {"driver", "context",   "dtype",
+                                                "rank",   "transform", "schema"};
+constexpr std::string_view stored_members[] = {"kvstore",
+                                               "path",
+                                               "open",
+                                               "create",
+                                               "delete_existing",
+                                               "assume_metadata",
+                                               "assume_cached_metadata",
+                                               "recheck_cached",
+                                               "recheck_cached_data",
+                                               "recheck_cached_metadata",
+                                               "fill_missing_data_reads",
+                                               "store_data_equal_to_fill_value"};
+
+std::string url_name(std::string driver) {
+  std::replace(driver.begin(), driver.end(), '_', '-');
+  return driver == "zarr" ? "zarr2" : driver;
+}
+
+// "file:///data/|zarr3:" and the like.
+Json spec_from_url(const std::string& text) {
+  const std::size_t bar =
+      text.find("://") == std::string::npos ? std::string::npos : text.find('|');
+  Json spec = {{"driver", "auto"}, {"kvstore", kvstore_spec_of_url(text.substr(0, bar))}};
+  if (bar == std::string::npos) return spec;
+  const std::string adapter = text.substr(bar + 1);
+  const std::size_t colon = adapter.find(':');
+  std::string driver = adapter.substr(0, colon);
+  std::replace(driver.begin(), driver.end(), '-', '_');
+  if (adapter.find('|') != std::string::npos ||
+      (driver != "auto" && find_format(driver) == nullptr)) {
+    throw UnsupportedError(fmt::format("the URL's part {} is not supported", quote(adapter)));
+  }
+  spec["driver"] = driver;
+  if (colon != std::string::npos)
+    spec["path"] = parse_url("memory://" + adapter.substr(colon + 1)).path;
+  return spec;
+}
+
+std::vector<std::string_view> own_members(const std::string& driver) {
+  if (driver == "array") return {"array"};
+  if (driver == "cast") return {"base"};
+  if (driver == "downsample") return {"base", "downsample_factors", "downsample_method"};
+  if (driver == "stack") return {"layers"};
+  const ArrayFormat* format = find_format(driver);
+  if (format == nullptr && driver != "auto") {
+    throw UnsupportedError(
+        fmt::format("the driver {} is not supported; the drivers are zarr, zarr3, n5, "
+                    "neuroglancer_precomputed, "
+                    "auto, array, cast, downsample and stack",
+                    quote(driver)));
+  }
+  std::vector<std::string_view> members(std::begin(stored_members), std::end(stored_members));
+  if (format != nullptr) std::ranges::copy(format->spec_members(), std::back_inserter(members));
+  return members;
+}
+
+void put_driver_schema(Json& spec, const Schema& schema) {
+  Json json = schema.to_json();
+  if (schema.dtype) spec["dtype"] = schema.dtype->name;
+  spec.erase("rank");
+  if (schema.rank && !spec.contains("transform") && !schema.domain) spec["rank"] = *schema.rank;
+  json.erase("dtype");
+  json.erase("rank");
+  spec["schema"] = json;
+  if (json.empty()) spec.erase("schema");
+}
+
+// Nothing unless the spec has all of the metadata.
+std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Json& spec,
+                                             const Schema& schema) {
+  try {
+    StoredArray array = format.parse(format.create(nullptr, spec, schema), spec);
+    // Otherwise a part of it was only chosen by default.
+    if (satisfies(spec, *array.spec)) return array;
+  } catch (const Error&) {
+    return std::nullopt;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+// What the spec alone says of the array.
+Schema describe_stored(const ArrayFormat& format, const Json& spec, const Schema& schema) {
+  if (const auto array = complete_array_of(format, spec, schema)) return array->full_schema();
+  try {
+    Schema known = Schema::from_json(format.describe(spec, schema));
+    // The format has taken these in, and knows better which bounds can move.
+    Schema rest = schema;
+    if (known.domain) rest.domain.reset();
+    rest.codec = nullptr;
+    known.merge(rest);
+    return known;
+  } catch (const Json::exception& error) {
+    throw InvalidArgumentError(
+        fmt::format("a member of the spec's metadata has the wrong type: {}", error.what()));
+  }
+}
+
+// With what the format's own metadata adds.
+Schema known_driver_schema(const Json& spec) {
+  Schema schema = driver_schema(spec);
+  if (const ArrayFormat* format = find_format(spec["driver"].get<std::string>()))
+    return describe_stored(*format, spec, schema);
+  Schema more;
+  if (spec["driver"] == "cast") {
+    more = spec_schema(member(spec, "base"));
+    more.dtype.reset();
+    more.fill_value = nullptr;
+  } else if (spec["driver"] == "array" && schema.dtype) {
+    more.set_domain(domain_of_shape(
+        NdArray::from_json(*schema.dtype, member(spec, "array"), schema.rank).shape));
+  }
+  schema.merge(more);
+  return schema;
+}
+
+// Maps the driver's coordinates to a view's, as far as a chunk layout and units depend on that.
+IndexTransform invert_for_constraints(const IndexTransform& view) {
+  IndexTransform inverse{unbounded_domain(view.outputs.size()),
+                         std::vector(view.rank(), OutputMap::constant(0))};
+  for (std::size_t out = 0; out < view.outputs.size(); ++out) {
+    const OutputMap& map = view.outputs[out];
+    if (map.is_constant()) continue;
+    if (!map.dim || std::abs(map.stride) != 1 || inverse.outputs[*map.dim].dim) {
+      throw UnsupportedError(
+          "a chunk layout or units cannot be added to a spec that has strides, a diagonal or index "
+          "arrays");
+    }
+    inverse.outputs[*map.dim] =
+        OutputMap::of_dim(out, checked_affine(0, -map.stride, map.offset), map.stride);
+  }
+  return inverse;
+}
+
+}  // namespace
+
+std::array<const ArrayFormat*, 4> stored_formats() {
+  return {&zarr3_format(), &zarr2_format(), &n5_format(), &precomputed_format()};
+}
+
+const ArrayFormat* find_format(std::string_view driver) {
+  for (const ArrayFormat* format : stored_formats()) {
+    if (format->name() == (driver == "zarr2" ? "zarr" : driver)) return format;
+  }
+  return nullptr;
+}
+
+Json normalize_spec(const Json& given) {
+  Json spec = given.is_string() ? spec_from_url(given.get<std::string>()) : given;
+  require_object(spec, "a spec");
+  if (member(spec, "driver") == "zarr2") spec["driver"] = "zarr";
+  const std::string driver = as_string(member(spec, "driver"), "a spec's driver");
+  const std::vector<std::string_view> own = own_members(driver);
+  for (const auto& item : spec.items()) {
+    const std::string& key = item.key();
+    if (std::ranges::count(general_members, key) + std::ranges::count(own, key) == 0 &&
+        !Context::is_resource_name(key)) {
+      throw InvalidArgumentError(fmt::format("a {} spec has no member {}", driver, quote(key)));
+    }
+  }
+  if (spec.contains("kvstore")) {
+    Json& kvstore = spec["kvstore"] = normalize_kvstore_spec(spec["kvstore"]);
+    std::string path =
+        join_path(string_member(kvstore, "path", ""), string_member(spec, "path", ""));
+    if (!path.empty() && !path.ends_with('/') && driver != "auto") path += '/';
+    if (!path.empty()) kvstore["path"] = path;
+    spec.erase("path");
+  }
+  if (spec.contains("base")) spec["base"] = normalize_spec(spec["base"]);
+  if (spec.contains("transform"))
+    spec["transform"] = transform_to_json(transform_from_json(spec["transform"]));
+  put_driver_schema(spec, driver_schema(spec));
+  return spec;
+}
+
+Schema driver_schema(const Json& spec) {
+  Schema schema = spec.contains("schema") ? Schema::from_json(spec["schema"]) : Schema();
+  Json beside = Json::object();
+  if (spec.contains("dtype")) beside["dtype"] = spec["dtype"];
+  if (spec.contains("transform")) {
+    beside["rank"] = transform_from_json(spec["transform"]).outputs.size();
+  } else if (spec.contains("rank")) {
+    beside["rank"] = spec["rank"];
+  }
+  schema.merge(Schema::from_json(beside));
+  return schema;
+}
+
+Json update_spec(const Json& given, const Json& options) {
+  Json spec = normalize_spec(given);
+  for (const auto& [key, value] : options.items()) {
+    if (key == "schema") continue;
+    if (key == "kvstore" && spec.contains(key))
+      throw InvalidArgumentError("the spec has a kvstore already");
+    if (spec.contains("base")) {
+      spec["base"] = update_spec(spec["base"], {{key, value}});
+    } else if (spec.contains("layers")) {
+      for (Json& layer : spec["layers"]) layer = update_spec(layer, {{key, value}});
+    } else if (spec["driver"] != "array") {
+      spec[key] = value;
+    }
+  }
+  if (options.contains("schema")) {
+    Schema added = Schema::from_json(options["schema"]);
+    if (spec.contains("transform") &&
+        !transform_from_json(spec["transform"]).has_identity_outputs()) {
+      spec_schema(spec).merge(added);
+      if (!added.units.empty() || options["schema"].contains("chunk_layout")) {
+        added = added.through(invert_for_constraints(transform_from_json(spec["transform"])));
+      }
+      added.rank.reset();
+      added.domain.reset();
+    }
+    Schema schema = driver_schema(spec);
+    schema.merge(added);
+    put_driver_schema(spec, schema);
+  }
+  return normalize_spec(spec);
+}
+
+std::optional<IndexTransform> spec_transform(const Json& given) {
+  const Json spec = normalize_spec(given);
+  if (spec.contains("transform")) return transform_from_json(spec["transform"]);
+  const Schema schema = known_driver_schema(spec);
+  return schema.domain ? std::optional(IndexTransform::identity(*schema.domain)) : std::nullopt;
+}
+
+Schema spec_schema(const Json& given) {
+  const Json spec = normalize_spec(given);
+  const Schema schema = known_driver_schema(spec);
+  return spec.contains("transform") ? schema.through(transform_from_json(spec["transform"]))
+                                    : schema;
+}
+
+Json spec_with_defaults(const Json& given) {
+  Json spec = normalize_spec(given);
+  const Schema schema = driver_schema(spec);
+  spec["schema"] = schema.to_json();
+  spec.emplace("context", Json::object());
+  if (spec.contains("base")) spec["base"] = spec_with_defaults(spec["base"]);
+  if (spec.contains("layers")) {
+    for (Json& layer : spec["layers"]) layer = spec_with_defaults(layer);
+  }
+  if (!spec.contains("base")) spec.emplace("data_copy_concurrency", "data_copy_concurrency");
+  const ArrayFormat* format = find_format(spec["driver"].get<std::string>());
+  if (format == nullptr) return spec;
+  if (const auto array = complete_array_of(*format, spec, schema)) {
+    spec.update(*array->spec_with_defaults);
+  }
+  if (format->spec_members()[0] == "metadata") spec.emplace("metadata", Json::object());
+  if (spec.contains("kvstore")) spec["kvstore"] = kvstore_spec_with_defaults(spec["kvstore"]);
+  spec.emplace("cache_pool", "cache_pool");
+  spec.emplace("recheck_cached_data", spec.value("recheck_cached", Json(true)));
+  spec.emplace("recheck_cached_metadata", spec.value("recheck_cached", Json("open")));
+  spec.emplace("fill_missing_data_reads", true);
+  for (const char* name : {"delete_existing", "assume_metadata", "assume_cached_metadata",
+                           "store_data_equal_to_fill_value"}) {
+    spec.emplace(name, false);
+  }
+  return spec;
+}
+
+std::string spec_url(const Json& spec) {
+  const bool is_whole =
+      !spec.contains("transform") || transform_from_json(spec["transform"]).has_identity_outputs();
+  if (!spec.contains("kvstore") || !is_whole || spec.contains("field") ||
+      spec.value("scale_index", Json(0)) != 0) {
+    throw UnsupportedError("only a whole stored array has a URL");
+  }
+  return fmt::format("{}|{}:", kvstore_url(spec["kvstore"]),
+                     url_name(spec["driver"].get<std::string>()));
+}
+
+}  // namespace einkorn::arrays

@@ -1,0 +1,68 @@
+// The resources that arrays share, such as a cache and a memory store, and their options.
+//
+// A context is immutable, and any thread may use one. What it does not define comes from its
+// parent. "name#tag" defines a second resource of a kind, and a string refers to another.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "einkorn/index/json.h"
+#include "einkorn/kvstore/chunk_cache.h"
+#include "einkorn/store/network/options.h"
+#include "einkorn/store/store.h"
+
+namespace einkorn::arrays {
+
+class Context;
+using ContextPtr = std::shared_ptr<const Context>;
+
+class Context {
+ public:
+  // Without a parent, it has resources of its own for whatever `spec` does not define.
+  Context(const Json& spec, ContextPtr parent);
+
+  // The context for `spec`: a child of `parent` with the spec's "context" member and the resources
+  // that it names directly. `parent` may be null.
+  static ContextPtr for_spec(const Json& spec, ContextPtr parent);
+  // `context`, but with the stores of `owner`.
+  static ContextPtr with_stores_of(const ContextPtr& owner, const ContextPtr& context);
+  static bool is_resource_name(std::string_view name);
+
+  // The options of one resource.
+  const Json& options(const std::string& name) const { return *find(name).options; }
+  // The options of every resource that has any, for making a like context elsewhere.
+  Json describe() const;
+
+  // Null if its limit is 0.
+  const std::shared_ptr<ChunkCache>& cache() const { return find("cache_pool").cache; }
+  // For "file" or "memory".
+  StorePtr store(std::string_view scheme) const;
+  // For "http", "gcs" or "s3".
+  network::RequestOptions request_options(const std::string& driver) const;
+
+  // The texts that a store's spec has stand-ins in (store/network/secrets.h). Their secrets go with
+  // the context to another process.
+  static ContextPtr with_concealed(std::string text, ContextPtr context);
+  std::string concealed() const { return concealed_ + (parent_ ? parent_->concealed() : ""); }
+
+ private:
+  struct Resource {
+    SharedJson options;
+    std::shared_ptr<ChunkCache> cache = nullptr;
+    StorePtr memory = nullptr;
+    std::shared_ptr<const network::RequestLimit> request_limit = nullptr;
+    std::shared_ptr<const network::RateLimit> rate_limit = nullptr;
+  };
+
+  static Resource make_resource(const std::string& name, const Json& options);
+  const Resource& define(const Json& spec, const std::string& name, int depth);
+  const Resource& find(const std::string& name) const;
+
+  ContextPtr parent_;
+  std::map<std::string, Resource> resources_;
+  std::string concealed_;
+};
+
+}  // namespace einkorn::arrays

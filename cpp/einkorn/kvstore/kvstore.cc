@@ -1,0 +1,203 @@
+#include "einkorn/kvstore/kvstore.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "einkorn/base/entropy.h"
+#include "einkorn/kvstore/metadata_edit.h"
+#include "einkorn/store/posix/file_lock.h"
+#include "einkorn/store/posix/folder.h"
+
+namespace einkorn::arrays {
+namespace {
+
+bool stays_inside(std::string_view key) {
+  for (std::size_t begin = 0; begin <= key.size();) {
+    const std::string_view name = key.substr(begin, key.find('/', begin) - begin);
+    if (name.empty() || name == "." || name == ".." || name.ends_with(lock_suffix)) return false;
+    begin += name.size() + 1;
+  }
+  return true;
+}
+
+// A key or a prefix continues the last name of the path, so that name is checked with it.
+void check_file_key(const std::string& path, const std::string& full, const char* ending) {
+  if (!stays_inside(full.substr(path.rfind('/') + 1) + ending)) {
+    throw InvalidArgumentError(fmt::format("{} is not a valid key", quote(full, 400)));
+  }
+}
+
+Destination destination_in(const KvStore& kvstore, std::string full_key) {
+  return {{kvstore.store, std::move(full_key)}, folder_of(kvstore.path), holds_array};
+}
+
+}  // namespace
+
+std::string join_path(std::string_view path, std::string_view more) {
+  if (path.empty() || more.empty()) return std::string(path) + std::string(more);
+  if (path.ends_with('/')) path.remove_suffix(1);
+  if (more.starts_with('/')) more.remove_prefix(1);
+  return fmt::format("{}/{}", path, more);
+}
+
+std::string KvStore::full_key(std::string_view key) const {
+  std::string full = path + std::string(key);
+  if (store->scheme() == "file") check_file_key(path, full, "");
+  return full;
+}
+
+KvStore KvStore::subfolder(std::string_view folder) const {
+  KvStore inside = *this;
+  inside.path = join_path(path, folder);
+  if (!inside.path.empty() && !inside.path.ends_with('/')) inside.path += '/';
+  return inside;
+}
+
+Claim KvStore::claim(std::optional<std::string_view> key) const {
+  if (!key) return {context.get()};
+  const auto hash = static_cast<Index>(std::hash<std::string>()(path + std::string(*key)) / 4);
+  return {context.get(), {{hash, hash}}};
+}
+
+KvStore KvStore::with_transaction(TransactionPtr other) const {
+  KvStore bound = *this;
+  bound.transaction = std::move(other);
+  return bound;
+}
+
+ObjectPtr KvStore::open_value(std::string_view key, Content content) const {
+  const Location location{store, full_key(key)};
+  const StorePtr source = committed_view(location);
+  return transaction ? transaction->changes().open(location, *source, content)
+                     : source->open(location.key);
+}
+
+std::optional<Generation> KvStore::write_value(std::string_view key,
+                                               const std::optional<Buffer>& value,
+                                               const std::optional<Generation>& if_equal) const {
+  const std::string full = full_key(key);
+  std::optional<Generation> generation;
+  if (transaction) {
+    transaction->change([&](HeldChanges& changes) {
+      generation = changes.put(destination_in(*this, full), value, if_equal);
+    });
+  } else {
+    generation =
+        value ? store->write(full, {&*value, 1}, {if_equal}) : store->remove(full, {if_equal});
+  }
+  forget_cached(key);
+  return generation;
+}
+
+std::vector<std::string> KvStore::list_prefix(const std::string& prefix, Listing listing) const {
+  const Location location{store, path + prefix};
+  if (store->scheme() == "file") check_file_key(path, location.key, "x");
+  std::vector<std::string> keys = transaction ? transaction->changes().list(location, listing)
+                                              : list_committed(location, listing);
+  for (std::string& key : keys) key.erase(0, path.size());
+  return keys;
+}
+
+std::vector<std::string> KvStore::list(const std::string& begin, const std::string& end) const {
+  const std::string shared(begin.begin(),
+                           std::mismatch(begin.begin(), begin.end(), end.begin(), end.end()).first);
+  std::vector<std::string> keys = list_prefix(shared, Listing::deep);
+  std::erase_if(
+      keys, [&](const std::string& key) { return key < begin || (!end.empty() && key >= end); });
+  return keys;
+}
+
+void KvStore::remove(std::span<const std::string> keys) const {
+  std::vector<std::string> full;
+  for (const std::string& key : keys) full.push_back(path + key);
+  if (transaction) {
+    transaction->change([&](HeldChanges& changes) {
+      for (const std::string& key : full) changes.put(destination_in(*this, key), {}, {});
+    });
+  } else {
+    blocking_for(full.size(), store->write_concurrency(), [&](std::size_t i) {
+      store->remove(full[i], {.if_equal = std::nullopt, .sync_later = true});
+    });
+    store->sync(full);
+  }
+  forget_cached("");
+}
+
+void KvStore::delete_range(const std::string& begin, const std::string& end) const {
+  if (!begin.empty() || !end.empty()) return remove(list(begin, end));
+  if (transaction) {
+    transaction->change(
+        [&](HeldChanges& changes) { changes.remove_prefix(destination_in(*this, path)); });
+  } else {
+    store->remove_prefix(path);
+  }
+  forget_cached("");
+}
+
+void KvStore::copy_range(const KvStore& target, const std::string& begin,
+                         const std::string& end) const {
+  const std::vector<std::string> keys = list(begin, end);
+  const std::string ours = cache_url("");
+  for (const std::string& key : keys) {
+    const std::string theirs = target.cache_url(key);
+    if (target.path != path && theirs.starts_with(ours) &&
+        std::ranges::binary_search(keys, theirs.substr(ours.size()))) {
+      throw InvalidArgumentError(
+          fmt::format("cannot copy the range: {} is both read and written", target.describe(key)));
+    }
+  }
+  blocking_for(keys.size(), std::min(8, target.store->write_concurrency()), [&](std::size_t i) {
+    if (const ObjectPtr value = open_value(keys[i], Content::data)) {
+      target.write_value(keys[i], value->read(0, value->size()), std::nullopt);
+    }
+  });
+}
+
+std::string KvStore::cache_url(std::string_view key) const {
+  // Two memory stores may share a cache.
+  const void* identity = store->scheme() == "memory" ? store.get() : nullptr;
+  return fmt::format("{}{}{}{}", identity, place ? dump_json(*place) : "", path, key);
+}
+
+void KvStore::forget_cached(std::string_view prefix) const {
+  const std::shared_ptr<ChunkCache>& cache = context->cache();
+  if (!cache) return;
+  if (!transaction) return cache->forget_prefix(cache_url(prefix));
+  const std::string url = cache_url("");
+  transaction->after_commit(fmt::format("{} {}", static_cast<const void*>(cache.get()), url),
+                            [cache, url] { cache->forget_prefix(url); });
+}
+
+Json KvStore::read_json(std::string_view key) const {
+  return parse_document(open_value(key).get(), describe(key));
+}
+
+Json KvStore::update_json(std::string_view key, const std::function<void(Json&)>& change) const {
+  const std::string full = full_key(key);
+  for (int attempt = 0;; back_off(++attempt)) {
+    const ObjectPtr object = open_value(key);
+    const Json before = parse_document(object.get(), describe(key));
+    Json document = before;
+    change(document);
+    const std::string after = dump_json(document);
+    if (after == dump_json(before)) return document;
+    if (object) store->require_conditions(full, true);
+    if (transaction) {
+      transaction->change([&](HeldChanges& changes) {
+        changes.edit(destination_in(*this, full),
+                     make_metadata_edit(describe(key), before, document));
+      });
+      return document;
+    }
+    const Buffer text = Buffer::copy_of(after);
+    try {
+      if (store->write(full, {&text, 1}, {generation_of(object.get())})) return document;
+    } catch (const UnknownOutcomeError&) {
+      if (attempt >= 32) throw;
+    }
+  }
+}
+
+}  // namespace einkorn::arrays
