@@ -11,6 +11,7 @@ from einkorn._base.extras import import_extra
 from einkorn._base.fingerprints import fingerprint_of
 from einkorn.errors import WrongTypeError
 from einkorn.sources._arrow import ArrowRows, is_native
+from einkorn.sources._nanoseconds import exact_value, has_nanosecond_times
 from einkorn.sources._native import NativeSource
 
 _NAME = "HuggingFaceDataSource"
@@ -69,10 +70,23 @@ class HuggingFaceDataSource(NativeSource):
             for field in table.schema
             if not is_native(field.type) or require_decoding(dataset.features[field.name])
         ]
-        decoded = dataset.with_format(form["type"] and "numpy", foreign) if foreign else None
+        # `datasets` would drop their nanoseconds.
+        times = [
+            name
+            for name in foreign
+            if has_nanosecond_times(table[name].type)
+            and not require_decoding(dataset.features[name])
+        ]
+        others = [name for name in foreign if name not in times]
+        decoded = dataset.with_format(form["type"] and "numpy", others) if others else None
 
-        def complete(records: list[int], _: list[int], values: list[dict[str, Any]]) -> list[Any]:
-            return [a | b for a, b in zip(values, decoded.__getitems__(records), strict=True)]  # type: ignore[union-attr]
+        def complete(records: list[int], rows: list[int], values: list[Any]) -> list[Any]:
+            if decoded is not None:
+                values = [a | b for a, b in zip(values, decoded.__getitems__(records), strict=True)]
+            for name in times:
+                for value, row in zip(values, rows, strict=True):
+                    value[name] = exact_value(table[name][row])
+            return values
 
         return self._lower(ArrowRows(table, foreign, complete))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from einkorn._base.extras import import_extra
 from einkorn._base.fingerprints import joined
 from einkorn._base.paths import Path, list_paths
 from einkorn.sources._arrow import ArrowRows, is_native
+from einkorn.sources._nanoseconds import to_python
 from einkorn.sources._native import NativeSource
 from einkorn.sources._parquet_file import ParquetFile
 from einkorn.sources._parquet_paths import Found, find_parquet, open_found
@@ -188,4 +190,8 @@ def _take(column: Any, rows: list[int], like_grain: bool) -> Any:
     chosen = column.take(rows)
     if isinstance(column.type, pa.FixedShapeTensorType):
         return [row.to_numpy().copy() if row.is_valid else None for row in chosen]
-    return chosen.to_numpy(zero_copy_only=False) if like_grain else chosen.to_pylist()
+    if like_grain:
+        # It refuses a time of day that has nanoseconds.
+        with contextlib.suppress(pa.ArrowInvalid):
+            return chosen.to_numpy(zero_copy_only=False)
+    return to_python(chosen)
