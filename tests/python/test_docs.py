@@ -27,6 +27,10 @@ PAGES = sorted(
     for path in [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]
     if BLOCK.search(path.read_text())
 )
+# The examples of release 0.1's manual. Its users' programs must keep working, so never edit these.
+RELEASED_PAGES = sorted(
+    str(path.relative_to(ROOT)) for path in ROOT.glob("tests/python/released/manual/*.txt")
+)
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +40,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 def test_there_are_examples_to_run():
     assert "einkorn" in MODULES and "docs/data_loader.md" in PAGES
+    assert "tests/python/released/manual/data_loader.txt" in RELEASED_PAGES
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -47,7 +52,7 @@ def test_docstring_examples_print_what_they_show(name):
     assert result.failed == 0
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", PAGES + RELEASED_PAGES)
 def test_a_pages_examples_run_in_order(page, monkeypatch):
     text = (ROOT / page).read_text()
     # Dataclasses and pickles look a class's module up by name.
