@@ -1,10 +1,16 @@
-"""Checks that a folder of the library includes only those before it: check_layers.py"""
+"""Checks the order and the size of the folders, in C++ and in Python: check_layers.py"""
 
+import collections
 import pathlib
 import re
+import subprocess
 import sys
 
-LIBRARY = pathlib.Path(__file__).resolve().parents[1] / "cpp" / "einkorn"
+import check_python_layers
+
+ROOT = pathlib.Path(__file__).resolve().parents[1]
+MOST_FILES = 32
+LIBRARY = ROOT / "cpp" / "einkorn"
 # As in docs/architecture.md. The headers beside the folders belong to the last.
 # A subfolder that is not listed belongs to its parent.
 LAYERS = """
@@ -28,8 +34,20 @@ def layer_of(path: str) -> int:
     return LAYERS.index(folder)
 
 
+def find_crowded_folders(root: pathlib.Path) -> list[str]:
+    """What git ignores, such as the files that the build writes, does not count."""
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "cpp", "python"]
+    files = subprocess.check_output(command, cwd=root, text=True).splitlines()
+    counts = collections.Counter(file.rpartition("/")[0] for file in files)
+    return [
+        f"{folder} has {count} files, and the most is {MOST_FILES}"
+        for folder, count in counts.items()
+        if count > MOST_FILES
+    ]
+
+
 def main() -> int:
-    faults = []
+    faults = find_crowded_folders(ROOT) + check_python_layers.find_faults(ROOT / "python/einkorn")
     for file in sorted(LIBRARY.rglob("*.[ch]*")):
         name = file.relative_to(LIBRARY).as_posix()
         for included in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE):

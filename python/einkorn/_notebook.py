@@ -1,34 +1,21 @@
-"""How arrays and datasets look in a notebook. Nothing here reads any data."""
+"""How datasets look in a notebook. Nothing here reads any data."""
 
 import html
 import sys
 from typing import Any
 
-from einkorn._array_facts import array_facts, fact_rows
+from einkorn._base.html import html_table
 from einkorn._dataset.map_dataset import MapDataset
 from einkorn._engine.graph import Lowerable
 from einkorn._native_transform import is_native
 
 _MOST_INPUTS = 8
 _MOST_STAGES = 200
-_LEFT = ' style="text-align: left; vertical-align: top"'
-
-
-def _table(title: str, rows: list[tuple[str, str]]) -> str:
-    """The cells are HTML."""
-    cells = "".join(f"<tr><td{_LEFT}>{a}</td><td{_LEFT}>{b}</td></tr>" for a, b in rows)
-    head = f'<tr><th colspan="2"{_LEFT}>{html.escape(title)}</th></tr>' if title else ""
-    return f"<table>{head}{cells}</table>"
-
-
-def array_html(array: Any) -> str:
-    rows = [(name, html.escape(text)) for name, text in fact_rows(array_facts(array))]
-    return _table("einkorn array", rows)
 
 
 def dataset_html(dataset: Any) -> str:
     kind = "MapDataset" if isinstance(dataset, MapDataset) else "IterDataset"
-    return _table(f"einkorn {kind}", _stage_rows(dataset, [_MOST_STAGES]))
+    return html_table(f"einkorn {kind}", _stage_rows(dataset, [_MOST_STAGES]))
 
 
 def _stage_rows(dataset: Any, budget: list[int]) -> list[tuple[str, str]]:
@@ -43,7 +30,7 @@ def _stage_rows(dataset: Any, budget: list[int]) -> list[tuple[str, str]]:
             inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(inputs) > _MOST_INPUTS:
                 rows.append((f"and {len(inputs) - _MOST_INPUTS:,} more", ""))
-            tables = [_table("", _stage_rows(part, budget)) for part in inputs[:_MOST_INPUTS]]
+            tables = [html_table("", _stage_rows(part, budget)) for part in inputs[:_MOST_INPUTS]]
             return [(table, "") for table in tables] + rows[::-1]
         dataset = inputs[0]
     return [("...", ""), *rows[::-1]]

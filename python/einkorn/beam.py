@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from einkorn import _blocks
 from einkorn._base.extras import import_extra
-from einkorn._own_target import check_not_read
-from einkorn.arrays import TensorStore
+from einkorn.arrays import TensorStore, _blocks
+from einkorn.arrays._own_target import check_not_read
 from einkorn.errors import InvalidArgumentError
 
 __all__ = ["ReadBlocks", "WriteBlocks"]

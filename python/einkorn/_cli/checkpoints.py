@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from einkorn import _core, errors
-from einkorn._array_facts import size_text
 from einkorn._checkpoint.restoring import ArrayInfo, IteratorInfo, Stored
 from einkorn._cli import boxes
+from einkorn.arrays._facts import size_text
 
 
 class Checkpoints:

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from einkorn._array_facts import array_facts, fact_rows
+import einkorn.arrays as ts
+from einkorn import errors
 from einkorn._cli.terminal import add_json_option, say, say_json, say_table
+from einkorn.arrays._facts import array_facts, fact_rows
 
 EXAMPLES = """\
 examples:
@@ -27,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import einkorn.arrays as ts
     from einkorn._cli import finding, records
 
     found = finding.find(arguments.inputs)
@@ -46,8 +47,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def attributes_of(node: Any) -> dict[str, Any]:
-    from einkorn import errors
-
     try:
         attributes = dict(node.attrs.items())
     except errors.UnsupportedError:
@@ -57,8 +56,6 @@ def attributes_of(node: Any) -> dict[str, Any]:
 
 def arrays_in(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each array below the group by its path, or the error that opening it raised."""
-    from einkorn import errors
-
     for name in group:
         try:
             member = group[name]

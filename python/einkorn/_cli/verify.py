@@ -14,6 +14,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._cli import boxes
 from einkorn._cli.info import arrays_in
@@ -54,7 +55,6 @@ class _Findings:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import einkorn.arrays as ts
     from einkorn._cli import finding, records
 
     found, findings = finding.find(arguments.inputs), _Findings()

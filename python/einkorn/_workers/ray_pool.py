@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-import einkorn
+from einkorn import _core
 from einkorn._base.extras import import_extra
 from einkorn._base.options import MultiprocessingOptions
 from einkorn._workers import transport
@@ -46,12 +46,12 @@ def _actor_class() -> Any:
             import sys
 
             try:
-                import einkorn
+                from einkorn._core import version as installed
                 from einkorn._workers.ray_worker import ActorWorker
             except Exception as error:
                 return f"the node {socket.gethostname()} cannot import einkorn ({error!r})"
-            if einkorn.__version__ != version:
-                return f"the node {socket.gethostname()} has einkorn {einkorn.__version__}"
+            if installed != version:
+                return f"the node {socket.gethostname()} has einkorn {installed}"
             sys.path += [path for path in paths if path not in sys.path]
             self._worker = ActorWorker()
             return None
@@ -78,7 +78,7 @@ class _ActorLink:
         _require_cluster()
         self._actor = actor_class.remote()
         paths = [str(path) for path in sys.path]
-        self.started = self._actor.start.remote(einkorn.__version__, paths).future()
+        self.started = self._actor.start.remote(_core.version, paths).future()
         self._numbers = itertools.count()
         self._replies: collections.deque[tuple[int, str, Any, Any]] = collections.deque()
         # A finalizer may put to this, since it takes no lock.
@@ -180,7 +180,7 @@ class _ActorSupervisor(Supervisor):
                 return link
             link.end()
             raise WorkerError(
-                f"ray_prefetch: {problem}. Install einkorn {einkorn.__version__} on every node, or "
+                f"ray_prefetch: {problem}. Install einkorn {_core.version} on every node, or "
                 "name it in `runtime_env`"
             )
         raise WorkerError(f"ray_prefetch: an actor died each time that it was started: {last}")

@@ -11,6 +11,7 @@ from einkorn.arrays import _dtype
 from einkorn.arrays._attributes import Attributes
 from einkorn.arrays._batch import Batch, native_batch
 from einkorn.arrays._context import Context, native_context
+from einkorn.arrays._facts import array_html
 from einkorn.arrays._future import Future, WriteFutures, start
 from einkorn.arrays._index import IndexDomain, IndexTransform
 from einkorn.arrays._json import pretty
@@ -276,8 +277,6 @@ class TensorStore(HasSchema):
         return pretty("TensorStore", json)
 
     def _repr_html_(self) -> str:
-        from einkorn._notebook import array_html
-
         return array_html(self)
 
     @property

@@ -2,20 +2,17 @@
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from einkorn import errors
 
-if TYPE_CHECKING:
-    from einkorn.arrays._array import TensorStore
-
 
 class NumpyView:
-    """Indices count from 0 or from the end, slices clip, and indexing reads."""
+    """Wraps a `TensorStore`. Indices count from 0 or the end, slices clip, and indexing reads."""
 
-    def __init__(self, array: "TensorStore", *, joins_bytes: bool = True) -> None:
+    def __init__(self, array: Any, *, joins_bytes: bool = True) -> None:
         self._array = array.translate_to[0].label[[""] * array.ndim]
         self.shape, self.dtype = array.shape, array.dtype.numpy_dtype
         self._is_joined = joins_bytes and _ends_in_length(array)
@@ -37,7 +34,7 @@ class NumpyView:
     def __len__(self) -> int:
         if not self.shape:
             raise errors.WrongTypeError("an array of rank 0 has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self._join(self._array.__array__(None, copy)), dtype)
@@ -45,7 +42,7 @@ class NumpyView:
     def _join(self, values: np.ndarray) -> np.ndarray:
         return values.view(self.dtype)[..., 0] if self._is_joined else values
 
-    def _view(self, key: Any) -> "TensorStore":
+    def _view(self, key: Any) -> Any:
         terms = [_as_term(term) for term in (key if isinstance(key, tuple) else (key,))]
         spare = self.ndim - sum(map(_width, terms))
         if spare < 0:
@@ -64,7 +61,7 @@ class NumpyView:
         return self._array[tuple(terms)]
 
 
-def _ends_in_length(array: "TensorStore") -> bool:
+def _ends_in_length(array: Any) -> bool:
     """Whether the last dimension is that of the bytes of a stored string of fixed length."""
     if array.dtype.name not in ("char", "byte") or array.kvstore is None or not array.ndim:
         return False

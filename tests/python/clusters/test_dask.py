@@ -9,7 +9,8 @@ import pytest
 
 import einkorn as ek
 import einkorn.arrays as ts
-from einkorn import _blocks, errors
+from einkorn import errors
+from einkorn.arrays import _blocks
 
 EXAMPLE = pathlib.Path(__file__).resolve().parents[3] / "examples" / "pyramid_with_dask.py"
 DATA = np.random.default_rng(0).integers(1, 1000, (40, 24)).astype(np.float32)

@@ -235,7 +235,7 @@ def test_convert_stays_within_its_memory(tmp_path):
     )
     array.result().write(1).result()
     script = f"""
-        import re, einkorn.arrays, einkorn._cli.convert_array
+        import re, einkorn.arrays, einkorn._cli.convert.convert_array
         peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         before = peak()
@@ -250,7 +250,7 @@ def test_convert_stays_within_its_memory(tmp_path):
 def test_the_memory_that_convert_asks_for_covers_a_strong_codec(einkorn):
     create("a", np.ones((8, 2048, 1024), np.uint8), chunks=(1, 2048, 1024))
     script = """
-        import contextlib, io, re, einkorn.arrays, einkorn._cli.convert_array
+        import contextlib, io, re, einkorn.arrays, einkorn._cli.convert.convert_array
         peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         before, words = peak(), ["convert", "a", "b", "--codec=zstd:19", "--memory"]

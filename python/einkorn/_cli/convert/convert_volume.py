@@ -6,11 +6,11 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli import ome
-from einkorn._cli.conversion import Conversion
-from einkorn._cli.convert import PRECOMPUTED
-from einkorn._cli.convert_array import OWN_FILES, add_array, add_scale, change_info
-from einkorn._cli.convert_group import nodes_in
+from einkorn._cli.convert import ome
+from einkorn._cli.convert.conversion import Conversion
+from einkorn._cli.convert.convert_array import add_array, add_scale, change_info
+from einkorn._cli.convert.convert_group import nodes_in
+from einkorn._cli.convert.formats import OWN_FILES, PRECOMPUTED
 from einkorn._cli.finding import scales_of
 from einkorn._cli.terminal import UsageError
 

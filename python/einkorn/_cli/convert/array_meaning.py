@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from einkorn._cli.convert import PRECOMPUTED
+from einkorn._cli.convert.formats import PRECOMPUTED
 from einkorn._cli.info import attributes_of
 
 _ZARR = ("zarr", "zarr3")

@@ -11,9 +11,10 @@ import numpy as np
 
 import einkorn.arrays as ts
 from einkorn import _core, errors
-from einkorn._array_facts import size_text
-from einkorn._cli import boxes, codec_memory
+from einkorn._cli import boxes
+from einkorn._cli.convert import codec_memory
 from einkorn._cli.terminal import progress
+from einkorn.arrays._facts import size_text
 
 _DEFAULT_MEMORY = 128 << 20
 _THREADS_MEMORY = 8 << 20

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from einkorn.arrays import TensorStore
+from einkorn.arrays._array import TensorStore
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
 BLOCK_BYTES = 64 << 20

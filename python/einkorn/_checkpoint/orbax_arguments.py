@@ -5,7 +5,7 @@ from typing import Any
 
 import orbax.checkpoint as ocp
 
-from einkorn.checkpoint import CheckpointHandler
+from einkorn._checkpoint.orbax_handler import CheckpointHandler
 
 
 @ocp.args.register_with_handler(CheckpointHandler, for_save=True)

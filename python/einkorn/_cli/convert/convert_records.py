@@ -11,9 +11,9 @@ import einkorn.arrays as ts
 from einkorn import errors
 from einkorn._base.paths import absolute, is_web_url, pin_paths, without_range
 from einkorn._cli import records as kinds
-from einkorn._cli.examples import Encoder
+from einkorn._cli.convert.examples import Encoder
+from einkorn._cli.convert.record_target import RecordTarget
 from einkorn._cli.image_folder import ImageFolder
-from einkorn._cli.record_target import RecordTarget
 from einkorn._cli.terminal import UsageError, progress
 
 

@@ -1,7 +1,10 @@
 """What `einkorn info` and a notebook say about an array. It comes from the metadata alone."""
 
+import html
 import math
 from typing import Any
+
+from einkorn._base.html import html_table
 
 
 def size_text(count: float) -> str:
@@ -65,3 +68,8 @@ def fact_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
         return name.replace("_", " "), f"{value:,}" if type(value) is int else str(value)
 
     return [row(name, value) for name, value in facts.items()]
+
+
+def array_html(array: Any) -> str:
+    rows = [(name, html.escape(text)) for name, text in fact_rows(array_facts(array))]
+    return html_table("einkorn array", rows)

@@ -7,7 +7,7 @@ import numpy as np
 import einkorn as ek
 from einkorn import errors
 from einkorn._cli import records as kinds
-from einkorn._cli.features import flatten
+from einkorn._cli.convert.features import flatten
 
 _EXACT_IN_FLOAT32 = 2**24
 

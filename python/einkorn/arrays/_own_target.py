@@ -6,9 +6,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-import einkorn.arrays as ts
 from einkorn import errors
-from einkorn.arrays import TensorStore
+from einkorn.arrays._array import TensorStore, open
 
 _LEAVES = (str, bytes, int, float, slice, type, types.ModuleType, types.FrameType, type(None))
 
@@ -51,7 +50,7 @@ def _opened_again(array: Any) -> Iterator[TensorStore]:
     """A store of zarr-python's own has a `root`, and one of fsspec's a `path`."""
     root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
     if root is not None and os.path.isdir(folder := os.path.join(root, array.path)):
-        opened = ts.open(folder, read=True)
+        opened = open(folder, read=True)
         if opened.exception() is None:
             yield opened.result()
 

@@ -7,7 +7,9 @@ for each class. After a kill, run the same command again and it goes on from whe
 import argparse
 from typing import Any
 
+import einkorn.arrays as ts
 from einkorn import errors
+from einkorn._cli.convert.formats import FORMATS, PRECOMPUTED
 from einkorn._cli.terminal import (
     UsageError,
     add_json_option,
@@ -16,6 +18,7 @@ from einkorn._cli.terminal import (
     say,
     say_json,
 )
+from einkorn.arrays._facts import array_facts
 
 EXAMPLES = """\
 examples:
@@ -24,9 +27,6 @@ examples:
   einkorn convert 'train-*.parquet' train.array_record@16
   einkorn convert photos/ train.array_record --shards 16
 """
-
-PRECOMPUTED = "neuroglancer_precomputed"
-FORMATS = {"zarr3": "zarr3", "zarr2": "zarr", "n5": "n5", "precomputed": PRECOMPUTED}
 
 
 def _sizes(text: str) -> list[int]:
@@ -78,10 +78,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any]:
-    import einkorn.arrays as ts
-    from einkorn._array_facts import array_facts
-    from einkorn._cli import convert_array, convert_group, convert_volume, finding
-    from einkorn._cli.conversion import Conversion
+    from einkorn._cli import finding
+    from einkorn._cli.convert import convert_array, convert_group, convert_volume
+    from einkorn._cli.convert.conversion import Conversion
 
     is_group = isinstance(source, ts.Group)
     form = source._native.driver() if is_group else array_facts(source).get("format", "")
@@ -103,8 +102,8 @@ def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import einkorn.arrays as ts
-    from einkorn._cli import convert_records, finding, records
+    from einkorn._cli import finding, records
+    from einkorn._cli.convert import convert_records
 
     found = finding.find(arguments.inputs)
     if isinstance(found, ts.TensorStore | ts.Group):

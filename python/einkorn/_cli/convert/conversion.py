@@ -14,9 +14,9 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import _core, errors
-from einkorn._cli import target_folder
-from einkorn._cli.array_copy import ArrayCopy, Order, finish
-from einkorn._cli.target_folder import METADATA_KEYS, OWN_PREFIX, SOURCE_VERSIONS
+from einkorn._cli.convert import target_folder
+from einkorn._cli.convert.array_copy import ArrayCopy, Order, finish
+from einkorn._cli.convert.target_folder import METADATA_KEYS, OWN_PREFIX, SOURCE_VERSIONS
 from einkorn._cli.unfinished import Marker
 
 _FILES_AT_ONCE = 8

@@ -7,10 +7,11 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli import ome
-from einkorn._cli.array_meaning import N5_MEMBERS
-from einkorn._cli.conversion import Conversion
-from einkorn._cli.convert_array import OWN_FILES, add_array
+from einkorn._cli.convert import ome
+from einkorn._cli.convert.array_meaning import N5_MEMBERS
+from einkorn._cli.convert.conversion import Conversion
+from einkorn._cli.convert.convert_array import add_array
+from einkorn._cli.convert.formats import OWN_FILES
 from einkorn._cli.terminal import UsageError
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._cli import finding
-from einkorn._cli.array_copy import finish
+from einkorn._cli.convert.array_copy import finish
 from einkorn._cli.unfinished import MARKER, Marker
 
 # The last ones make a folder an array or a group.

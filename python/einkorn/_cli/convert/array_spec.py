@@ -5,8 +5,8 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn._cli import boxes
-from einkorn._cli.array_meaning import Meaning, stored_form
-from einkorn._cli.convert import PRECOMPUTED
+from einkorn._cli.convert.array_meaning import Meaning, stored_form
+from einkorn._cli.convert.formats import PRECOMPUTED
 from einkorn._cli.terminal import UsageError
 
 # What --codec replaces among those of Zarr v3.

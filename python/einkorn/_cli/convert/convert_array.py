@@ -7,20 +7,13 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli import array_meaning
-from einkorn._cli.array_copy import Order, in_target_order
-from einkorn._cli.array_spec import make_spec
-from einkorn._cli.conversion import Conversion
-from einkorn._cli.convert import FORMATS, PRECOMPUTED
+from einkorn._cli.convert import array_meaning
+from einkorn._cli.convert.array_copy import Order, in_target_order
+from einkorn._cli.convert.array_spec import make_spec
+from einkorn._cli.convert.conversion import Conversion
+from einkorn._cli.convert.formats import FORMATS, OWN_FILES, PRECOMPUTED
 from einkorn._cli.terminal import UsageError
 
-# The files of metadata in each format. An array is made with the first.
-OWN_FILES = {
-    "zarr": (".zarray", ".zattrs", ".zgroup", ".zmetadata"),
-    "zarr3": ("zarr.json",),
-    "n5": ("attributes.json",),
-    PRECOMPUTED: ("info",),
-}
 _NANOMETRES = {
     **dict.fromkeys(["pm", "picometer"], 1e-3),
     "angstrom": 0.1,
