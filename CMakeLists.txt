@@ -22,7 +22,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without this, it caches nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 if(EINKORN_SANITIZE)
@@ -36,12 +37,13 @@ include(cmake/unity.cmake)
 
 function(einkorn_compile_options target)
   einkorn_group_sources(${target})
+  einkorn_precompile_headers(${target})
   # Without -ffp-contract=off, floats would differ between vector widths.
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off
                                            $<$<BOOL:${EINKORN_WERROR}>:-Werror>)
   # GCC 12 reports these inside std::variant and std::string where nothing is wrong.
-  target_compile_options(
-    ${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+  set(false_alarms -Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow)
+  target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:${false_alarms}>")
   # Clang reports the use that libstdc++ 12's own std::stable_sort makes of a deprecated function.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()

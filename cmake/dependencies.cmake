@@ -33,6 +33,7 @@ einkorn_require(libzstd-dev zstd.h zstd)
 einkorn_require(libbrotli-dev brotli/decode.h brotlidec brotlienc)
 einkorn_require(libsnappy-dev snappy-c.h snappy)
 einkorn_require(libdeflate-dev libdeflate.h deflate)
+einkorn_require(libisal-dev isa-l/crc.h isal)
 einkorn_require(zlib1g-dev zlib.h z)
 einkorn_require(libbz2-dev bzlib.h bz2)
 einkorn_require(liblzma-dev lzma.h lzma)
@@ -48,7 +49,7 @@ einkorn_require(libpugixml-dev pugixml.hpp pugixml)
 
 # The portable path of highwayhash breaks the aliasing rules.
 set_source_files_properties(cpp/einkorn/codec/highway_hash.cc PROPERTIES COMPILE_OPTIONS
-                                                                         -fno-strict-aliasing)
+                            -fno-strict-aliasing SKIP_PRECOMPILE_HEADERS ON)
 
 if(EINKORN_TESTS)
   find_package(doctest QUIET)

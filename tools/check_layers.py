@@ -14,7 +14,7 @@ LIBRARY = ROOT / "cpp" / "einkorn"
 # As in docs/architecture.md. The headers beside the folders belong to the last.
 # A subfolder that is not listed belongs to its parent.
 LAYERS = """
-    base definition codec codec/image index
+    base definition codec codec/image index json
     store store/posix store/journal store/transaction store/network store/open
     store/drivers store/gcs store/s3
     record record/array_record record/tfrecord

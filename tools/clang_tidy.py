@@ -36,6 +36,8 @@ def find_sources(build):
     """Yields each source of the build, with the command that compiles it."""
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = pathlib.Path(entry["file"])
+        if file.name.startswith("cmake_pch"):
+            continue
         is_group = file.parent.name == "Unity"
         for source in re.findall(r'#include "(.+)"', file.read_text()) if is_group else [file]:
             yield pathlib.Path(source).resolve(), entry["command"]

@@ -5,8 +5,8 @@
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/context.h"
 #include "bindings/paths.h"
-#include "einkorn/kvstore/kvstore_spec.h"
 #include "einkorn/store/network/secrets.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn::python {
 namespace {
@@ -25,7 +25,7 @@ const Bindings cloud_bindings(Layer::array, [](nb::module_& module) {
              [](const nb::bytes& path) { return bytes_of(network::reveal(path_from(path))); });
   module.def("learn_secrets", network::learn_secrets);
   module.def("kvstore_spec_without_context", [](nb::handle spec) {
-    return from_json(arrays::kvstore_spec_without_context(to_json(spec)));
+    return from_json(kvstore_spec_without_context(to_json(spec)));
   });
 });
 

@@ -10,8 +10,8 @@
 #include "bindings/module.h"
 #include "einkorn/array/chunks/chunk_store.h"
 #include "einkorn/array/core/array_copy.h"
+#include "einkorn/array/core/format.h"
 #include "einkorn/array/data/selection.h"
-#include "einkorn/array/open/consolidated.h"
 #include "einkorn/base/values.h"
 #include "einkorn/codec/image/png_writer.h"
 #include "einkorn/store/posix/folder.h"
@@ -112,6 +112,9 @@ nb::bytes pixels_to_png(nb::handle array) {
 
 const Bindings command_bindings(Layer::sources, [](nb::module_& module) {
   module.def("stored_boxes", list_stored_boxes);
+  module.def("encoder_bytes", [](const arrays::Array& array, std::size_t size) {
+    return require_stored(array.driver->chunk_store()).array.codec->encoder_bytes(size);
+  });
   module.def("other_keys", other_keys);
   module.def("version_of_chunks", [](const arrays::Array& view) {
     return without_gil([&] { return version_of_chunks(view); });
@@ -123,10 +126,11 @@ const Bindings command_bindings(Layer::sources, [](nb::module_& module) {
     return without_gil([&] { return exchange_folders(first, second); });
   });
   module.def("update_consolidated", [](const arrays::KvStore& node, const std::string& driver) {
-    without_gil([&] { arrays::update_consolidated(node, driver, arrays::Reach::all_below); });
+    without_gil(
+        [&] { arrays::format_of_groups(driver).update_copies(node, arrays::Reach::all_below); });
   });
   module.def("find_stale_copies", [](const arrays::KvStore& node, const std::string& driver) {
-    return without_gil([&] { return arrays::find_stale_copies(node, driver); });
+    return without_gil([&] { return arrays::format_of_groups(driver).find_stale_copies(node); });
   });
   module.def("choose_copy_part", choose_part);
   module.def("encode_png", pixels_to_png);

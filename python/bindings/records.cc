@@ -13,7 +13,7 @@
 #include "einkorn/record/array_record/writer.h"
 #include "einkorn/record/tfrecord/writer.h"
 #include "einkorn/sources/array_record_groups.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn::python {
 namespace {

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/api/access.h"
 #include "einkorn/array/data/text_conversion.h"
@@ -12,8 +11,6 @@
 
 namespace einkorn {
 namespace {
-
-using arrays::Json;
 
 WriteFuture public_future(const Future<Done>& write) {
   return ApiAccess::future<WriteFuture>(write.state());
@@ -43,13 +40,13 @@ Json creating_spec(const CreateOptions& options) {
         options.chunks;
   }
   if (!options.shards.empty()) schema["chunk_layout"]["write_chunk"]["shape"] = options.shards;
-  if (!options.codec.empty()) schema["codec"] = arrays::parse_json(options.codec);
+  if (!options.codec.empty()) schema["codec"] = parse_json(options.codec);
   return {{"schema", schema}, {"create", true}, {"delete_existing", options.delete_existing}};
 }
 
 Json parse_attributes(const std::string& json) {
-  Json values = arrays::parse_json(json);
-  arrays::require_object(values, "the attributes");
+  Json values = parse_json(json);
+  require_object(values, "the attributes");
   return values;
 }
 
@@ -99,9 +96,8 @@ std::vector<std::string> ReadFuture::get_strings() const {
   std::vector<std::string> strings(data.count());
   for (std::size_t i = 0; i < strings.size(); ++i) {
     const std::uint8_t* element = data.data() + i * data.dtype.size;
-    strings[i] = data.dtype.is_variable()
-                     ? std::string(arrays::text_in(element))
-                     : arrays::element_to_json(data.dtype, element).get<std::string>();
+    strings[i] = data.dtype.is_variable() ? std::string(arrays::text_in(element))
+                                          : arrays::element_to_json(data.dtype, element).text();
   }
   return strings;
 }
@@ -130,7 +126,7 @@ Array::Array(arrays::Array view) : view_(std::make_shared<arrays::Array>(std::mo
 Array Array::open(const std::string& spec, Access access) {
   const std::size_t first = spec.find_first_not_of(" \t\r\n");
   const bool is_json = first != std::string::npos && spec[first] == '{';
-  return Array(arrays::open(is_json ? arrays::parse_json(spec) : Json(spec),
+  return Array(arrays::open(is_json ? parse_json(spec) : Json(spec),
                             {.read = true, .write = access == Access::read_write}));
 }
 
@@ -156,7 +152,7 @@ std::vector<std::int64_t> Array::chunks() const {
   return sizes;
 }
 
-std::string Array::spec() const { return arrays::dump_json(view_->spec()); }
+std::string Array::spec() const { return dump_json(view_->spec()); }
 
 Array Array::index(const std::vector<Term>& terms) const {
   return Array(view_->with(arrays::apply_index(view_->transform, index_spec_of(terms))));
@@ -220,7 +216,7 @@ WriteFuture Array::write_strings(const std::vector<std::string>& strings) const 
   arrays::NdArray data = arrays::NdArray::allocate(arrays::DataType::named("string"), sizes);
   arrays::fill_with_texts(data, [&](std::size_t i) {
     const bool is_json = dtype.kind == arrays::DataType::Kind::json;
-    return is_json ? arrays::dump_json(arrays::parse_json(strings[i])) : strings[i];
+    return is_json ? dump_json(parse_json(strings[i])) : strings[i];
   });
   // This checks that they are UTF-8.
   if (dtype.kind == arrays::DataType::Kind::text) data = data.copy_as(dtype);
@@ -253,7 +249,7 @@ Array Array::resize(const std::vector<std::int64_t>& shape) const {
   return Array(resized.get());
 }
 
-std::string Array::attributes() const { return arrays::dump_json(arrays::read_attributes(*view_)); }
+std::string Array::attributes() const { return dump_json(arrays::read_attributes(*view_)); }
 
 void Array::set_attributes(const std::string& json) const {
   arrays::change_attributes(*view_, parse_attributes(json), {});
@@ -273,11 +269,11 @@ ArrayGroup ArrayGroup::create(const std::string& url, const std::string& format)
 std::vector<std::string> ArrayGroup::members() const { return group_->members(); }
 
 bool ArrayGroup::has_array(const std::string& name) const {
-  return group_->kind_of(name) == arrays::Group::Kind::array;
+  return group_->kind_of(name) == arrays::NodeKind::array;
 }
 
 bool ArrayGroup::has_group(const std::string& name) const {
-  return group_->kind_of(name) == arrays::Group::Kind::group;
+  return group_->kind_of(name) == arrays::NodeKind::group;
 }
 
 Array ArrayGroup::open_array(const std::string& name, Array::Access access) const {
@@ -297,7 +293,7 @@ ArrayGroup ArrayGroup::create_group(const std::string& name) const {
   return ArrayGroup(group_->open_group(name, true));
 }
 
-std::string ArrayGroup::attributes() const { return arrays::dump_json(group_->attributes()); }
+std::string ArrayGroup::attributes() const { return dump_json(group_->attributes()); }
 
 void ArrayGroup::set_attributes(const std::string& json) const {
   group_->change_attributes(parse_attributes(json), {});

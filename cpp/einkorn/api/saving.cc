@@ -1,5 +1,5 @@
 #include "einkorn/api/access.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn {
 namespace {

@@ -1,16 +1,16 @@
 #include "einkorn/base/text.h"
 
+#include <openssl/evp.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 
+#include "einkorn/base/error.h"
+
 namespace einkorn {
-namespace {
 
-constexpr std::string_view base64_digits =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-}  // namespace
+constexpr std::size_t max_base64_bytes = 1 << 30;
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -43,34 +43,36 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-std::string to_base64(std::string_view bytes) {
+std::string list_in_words(const std::vector<std::string>& items, std::string_view last_word) {
   std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::string_view group = bytes.substr(at, 3);
-    unsigned bits = 0;
-    for (std::size_t i = 0; i < group.size(); ++i) {
-      bits |= static_cast<unsigned>(static_cast<std::uint8_t>(group[i])) << (16 - 8 * i);
-    }
-    for (std::size_t i = 0; i < 4; ++i) {
-      text += i <= group.size() ? base64_digits[bits >> (18 - 6 * i) & 63] : '=';
-    }
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0 && i + 1 < items.size()) text += ", ";
+    if (i > 0 && i + 1 == items.size()) text.append(" ").append(last_word).append(" ");
+    text += items[i];
   }
   return text;
 }
 
+std::string to_base64(std::string_view bytes) {
+  if (bytes.size() > max_base64_bytes) throw LimitExceededError("a value in base64 exceeds 1 GiB");
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<std::uint8_t*>(text.data()),
+                  reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
 std::optional<std::string> from_base64(std::string_view text) {
-  std::string bytes;
-  unsigned bits = 0;
-  int held = 0;
-  for (const char digit : text) {
-    if (digit == '=') break;
-    const std::size_t value = base64_digits.find(digit);
-    if (value == std::string_view::npos) return std::nullopt;
-    bits = bits << 6 | static_cast<unsigned>(value);
-    held += 6;
-    if (held >= 8) bytes += static_cast<char>(bits >> (held -= 8));
-  }
-  return bytes;
+  std::string digits(text.substr(0, text.find('=')));
+  const std::size_t size = digits.size() * 3 / 4;
+  if (size > max_base64_bytes) throw LimitExceededError("a value in base64 exceeds 1 GiB");
+  // OpenSSL takes whole groups of four digits.
+  digits.resize((digits.size() + 3) / 4 * 4, 'A');
+  std::string bytes(digits.size() / 4 * 3, '\0');
+  const int decoded = EVP_DecodeBlock(reinterpret_cast<std::uint8_t*>(bytes.data()),
+                                      reinterpret_cast<const std::uint8_t*>(digits.data()),
+                                      static_cast<int>(digits.size()));
+  return decoded == std::ssize(bytes) ? std::optional(bytes.substr(0, size)) : std::nullopt;
 }
 
 }  // namespace einkorn

@@ -16,8 +16,8 @@ constexpr int most_claim_attempts = 100;
 
 std::vector<std::string> abandoned_in(const Json& contents) {
   std::vector<std::string> names;
-  for (const Json& name : arrays::member(contents, "abandoned")) {
-    names.push_back(arrays::as_string(name, "abandoned"));
+  for (const Json& name : member(contents, "abandoned")) {
+    names.push_back(as_string(name, "abandoned"));
   }
   return names;
 }
@@ -73,7 +73,7 @@ void Claim::check() const {
 }
 
 void Claim::check(const Json& contents) const {
-  if (token_ == 0 || contents.is_null() || arrays::member(contents, "token") == token()) return;
+  if (token_ == 0 || contents.is_null() || member(contents, "token") == token()) return;
   throw ConflictError(fmt::format(
       "a newer job or Manager has begun to save to {}, so this one may not; give each job a "
       "directory of its own",

@@ -14,13 +14,13 @@ void check_same_leaves(const Snapshot& snapshot, const Json& own, const Json& th
                     snapshot.host(), holder, leaf));
   };
   for (const auto& entry : own.items()) {
-    if (!theirs.contains(entry.key())) refuse(entry.key(), snapshot.host());
+    if (!theirs.contains(entry.first)) refuse(entry.first, snapshot.host());
   }
   // To the others, a JAX array on host 0's devices is one that spans hosts.
   std::set<std::string> arrays;
   for (const ArrayEntry& entry : snapshot.arrays()) arrays.insert(entry.leaf);
   for (const auto& entry : theirs.items()) {
-    if (!own.contains(entry.key()) && !arrays.contains(entry.key())) refuse(entry.key(), 0);
+    if (!own.contains(entry.first) && !arrays.contains(entry.first)) refuse(entry.first, 0);
   }
 }
 
@@ -32,7 +32,7 @@ Json digest_copies(const Snapshot& snapshot, const Json& values) {
     digests[snapshot.arrays()[array].leaf] = digest;
   }
   for (const auto& entry : values.items()) {
-    digests[entry.key()] = content_digest(arrays::dump_json(entry.value()));
+    digests[entry.first] = content_digest(dump_json(entry.second));
   }
   return digests;
 }
@@ -41,11 +41,11 @@ Json keep_differences(Snapshot& snapshot, const Json& values, const Json& host_0
   const Json digests = digest_copies(snapshot, values);
   check_same_leaves(snapshot, digests, host_0_digests);
   const auto differs = [&](const std::string& leaf) {
-    return digests.at(leaf) != host_0_digests.at(leaf);
+    return digests[leaf] != host_0_digests[leaf];
   };
   Json own = {{"values", Json::object()}, {"arrays", Json::array()}};
   for (const auto& entry : values.items()) {
-    if (differs(entry.key())) own["values"][entry.key()] = entry.value();
+    if (differs(entry.first)) own["values"][entry.first] = entry.second;
   }
   for (const std::size_t array : snapshot.keep_copies(differs)) {
     own["arrays"].push_back(snapshot.arrays()[array].to_json());
@@ -55,16 +55,16 @@ Json keep_differences(Snapshot& snapshot, const Json& values, const Json& host_0
 
 std::vector<std::string> leaves_in(const Json& own) {
   std::vector<std::string> leaves;
-  for (const auto& entry : arrays::member(own, "values").items()) leaves.push_back(entry.key());
-  for (const Json& entry : arrays::member(own, "arrays")) {
-    leaves.push_back(arrays::string_member(entry, "leaf", ""));
+  for (const auto& entry : member(own, "values").items()) leaves.push_back(entry.first);
+  for (const Json& entry : member(own, "arrays")) {
+    leaves.push_back(string_member(entry, "leaf", ""));
   }
   return leaves;
 }
 
 Json apply_differences(const Json& own, int host, Manifest& manifest) {
   std::map<std::string, ArrayEntry> by_leaf;
-  for (const Json& json : arrays::member(own, "arrays")) {
+  for (const Json& json : member(own, "arrays")) {
     ArrayEntry entry = ArrayEntry::from_json(json);
     entry.owner = host;
     by_leaf[entry.leaf] = entry;
@@ -72,19 +72,18 @@ Json apply_differences(const Json& own, int host, Manifest& manifest) {
   for (ArrayEntry& entry : manifest.arrays) {
     if (const auto found = by_leaf.find(entry.leaf); found != by_leaf.end()) entry = found->second;
   }
-  const Json& values = arrays::member(own, "values");
+  const Json& values = member(own, "values");
   return values.is_object() ? values : Json::object();
 }
 
 void Agreement::add(int host, const Json& digests) {
   for (const auto& entry : digests.items()) {
-    const auto& [other, digest] =
-        first_.try_emplace(entry.key(), host, entry.value()).first->second;
-    if (digest == entry.value()) continue;
+    const auto& [other, digest] = first_.try_emplace(entry.first, host, entry.second).first->second;
+    if (digest == entry.second) continue;
     throw InvalidArgumentError(fmt::format(
         "hosts {} and {} have other values in {}, which lies on a slice of their mesh, and only "
         "one slice is stored; put it on the whole mesh, or save its to_local()",
-        other, host, entry.key()));
+        other, host, entry.first));
   }
 }
 

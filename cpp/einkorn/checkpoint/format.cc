@@ -18,11 +18,6 @@
 namespace einkorn::checkpoint {
 namespace {
 
-using arrays::as_integer;
-using arrays::as_integers;
-using arrays::as_string;
-using arrays::member;
-
 constexpr std::string_view format_name = "einkorn.checkpoint";
 constexpr std::string_view data_prefix = "data-";
 constexpr Index most_chunks = Index{1} << 24;
@@ -49,7 +44,7 @@ Manifest parse_manifest(Json json) {
   Manifest manifest;
   manifest.data_folder = as_string(member(json, "data"), "data") + "/";
   if (!is_data_folder(manifest.data_folder)) {
-    arrays::refuse_json("data", json["data"], "the name of a data folder");
+    refuse_json("data", json["data"], "the name of a data folder");
   }
   manifest.hosts = static_cast<int>(as_integer(member(json, "hosts"), "hosts", 1, 1 << 20));
   for (const Json& entry : member(json, "arrays")) {
@@ -71,10 +66,10 @@ Json unseal(const Object* object, const std::string& name) {
   if (document["version"] != 1 && document["version"] != format_version) {
     throw UnsupportedError(
         fmt::format("{} has version {} of the format, and this einkorn reads up to {}; upgrade it",
-                    name, arrays::dump_json(document["version"]), format_version));
+                    name, dump_json(document["version"]), format_version));
   }
   Json& contents = document["contents"];
-  if (!contents.is_object() || member(document, "crc32c") != crc32c(arrays::dump_json(contents))) {
+  if (!contents.is_object() || member(document, "crc32c") != crc32c(dump_json(contents))) {
     throw CorruptDataError(fmt::format("cannot read {}: it fails its checksum", name));
   }
   return std::move(contents);
@@ -82,7 +77,7 @@ Json unseal(const Object* object, const std::string& name) {
 
 // A folder stays if anything is in it but the lock files of dead writers.
 void remove_folder_if_empty(const KvStore& folder) {
-  if (folder.store->scheme() != "file" || !folder.list_prefix("", Listing::shallow).empty()) return;
+  if (!folder.store->is_local() || !folder.list_prefix("", Listing::shallow).empty()) return;
   for (const FolderEntry& entry : read_folder(folder.path)) {
     if (!entry.is_folder && entry.path.ends_with(lock_suffix)) remove_file(entry.path);
   }
@@ -101,7 +96,7 @@ ArrayEntry ArrayEntry::from_json(const Json& json) {
       as_integers(member(json, "chunk_shape"), "chunk_shape", 1, entry.shape.size());
   if (entry.name.empty() || entry.name.starts_with('.') ||
       entry.name.find('/') != std::string::npos) {
-    arrays::refuse_json("name", entry.name, "the name of a folder");
+    refuse_json("name", entry.name, "the name of a folder");
   }
   check_limits(entry);
   return entry;
@@ -180,7 +175,7 @@ Json Manifest::to_json() const {
   return {{"data", data_folder.substr(0, data_folder.size() - 1)},
           {"hosts", hosts},
           {"arrays", std::move(entries)},
-          {"differing", differing},
+          {"differing", std::vector(differing.begin(), differing.end())},
           {"tree", tree}};
 }
 
@@ -207,7 +202,7 @@ std::vector<std::string> list_data_folders(const KvStore& folder) {
 std::string receipt_key(int host) { return fmt::format("hosts/{}.json", host); }
 
 Buffer seal(const Json& contents) {
-  const std::string text = arrays::dump_json(contents);
+  const std::string text = dump_json(contents);
   return Buffer::copy_of(fmt::format(R"({{"format":"{}","version":{},"crc32c":{},"contents":{}}})",
                                      format_name, format_version, crc32c(text), text));
 }
@@ -226,7 +221,7 @@ Sealed read_sealed_version(const KvStore& folder, const std::string& key) {
 
 void remove_subfolder(const KvStore& folder, const std::string& subfolder) {
   std::string path = folder.path + subfolder;
-  if (folder.store->scheme() != "file") return folder.store->remove_prefix(path);
+  if (!folder.store->is_local()) return folder.store->remove_prefix(path);
   // The store would spare the locks and the staged files of dead writers.
   path.pop_back();
   // A job that is still at work in it gets in the way. In the end, it removes what it wrote.

@@ -12,7 +12,6 @@
 // Calls block, and any thread may make them.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <string>
@@ -26,7 +25,6 @@ namespace einkorn::checkpoint {
 using arrays::Box;
 using arrays::Index;
 using arrays::Indices;
-using arrays::Json;
 using arrays::KvStore;
 
 // In version 1, nothing but the iterators' states differed between hosts.

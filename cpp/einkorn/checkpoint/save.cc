@@ -14,8 +14,6 @@
 namespace einkorn::checkpoint {
 namespace {
 
-using arrays::member;
-
 constexpr const char* failure_key = "failed.json";
 constexpr const char* digests_key = "digests.json";
 constexpr int most_commit_attempts = 32;
@@ -44,11 +42,10 @@ Json describe_failure(int host) {
 
 void throw_if_failure(const Json& report) {
   if (!report.contains("failure")) return;
-  const auto* kind =
-      std::ranges::find(shared_kinds, arrays::string_member(report, "kind", ""), error_name);
+  const auto* kind = std::ranges::find(shared_kinds, string_member(report, "kind", ""), error_name);
   throw_error(kind != std::end(shared_kinds) ? *kind : ErrorKind::io,
-              fmt::format("host {} reports: {}", arrays::dump_json(member(report, "host")),
-                          arrays::string_member(report, "failure", "")));
+              fmt::format("host {} reports: {}", dump_json(member(report, "host")),
+                          string_member(report, "failure", "")));
 }
 
 // For what is done after a failure, which stays the error to report.
@@ -92,7 +89,7 @@ class Attempt {
   KvStore data() const { return folder_.subfolder(manifest_.data_folder); }
 
   std::string plan() const {
-    return content_digest(arrays::dump_json({snapshot_->fingerprint(), description_.outline}));
+    return content_digest(dump_json({snapshot_->fingerprint(), description_.outline}));
   }
 
   void check_claim() const {
@@ -309,8 +306,7 @@ class Attempt {
     Agreement agreement;
     for (int host = 0; host < manifest_.hosts; ++host) {
       agreement.add(host, receipts[host]["agreed"]);
-      for (const Json& leaf : receipts[host]["own"])
-        manifest_.differing.insert(leaf.get<std::string>());
+      for (const Json& leaf : receipts[host]["own"]) manifest_.differing.insert(leaf.text());
     }
   }
 
@@ -323,13 +319,13 @@ class Attempt {
                       options_.timeout_seconds, manifest_.hosts));
     }
     throw_if_failure(answer);
-    if (claim_ != nullptr) claim_->learn(arrays::string_member(answer, "token", ""));
-    manifest_.data_folder = arrays::as_string(member(answer, "data"), "data") + "/";
+    if (claim_ != nullptr) claim_->learn(string_member(answer, "token", ""));
+    manifest_.data_folder = as_string(member(answer, "data"), "data") + "/";
     try {
       if (member(answer, "hosts") != manifest_.hosts) {
         throw InvalidArgumentError(fmt::format("this is one of {} hosts, and host 0 is one of {}",
                                                manifest_.hosts,
-                                               arrays::dump_json(member(answer, "hosts"))));
+                                               dump_json(member(answer, "hosts"))));
       }
       const Json digests = read_sealed(data(), digests_key);
       if (digests.is_null()) throw IoError("host 0 has given it up");

@@ -71,7 +71,7 @@ std::vector<std::size_t> Snapshot::add_array(const std::string& leaf, std::strin
 
 void Snapshot::add_document(const ArrayEntry& entry) {
   documents_.emplace_back(entry.folder() + "zarr.json",
-                          Buffer::copy_of(arrays::dump_json(entry.zarr_metadata())));
+                          Buffer::copy_of(dump_json(entry.zarr_metadata())));
 }
 
 std::vector<std::size_t> Snapshot::divide(const std::vector<Shard>& shards) {

@@ -23,7 +23,7 @@ bool counts(const KvStore& directory, Index step, const std::set<std::string>& a
   try {
     const Json manifest = read_sealed(folder, manifest_key);
     return !manifest.is_null() &&
-           !abandoned.contains(name + arrays::string_member(manifest, "data", "") + "/");
+           !abandoned.contains(name + string_member(manifest, "data", "") + "/");
   } catch (const CorruptDataError&) {
     // Whoever restores it must hear that it is damaged.
     return true;

@@ -1,6 +1,8 @@
 #include <blosc.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "einkorn/base/error.h"
 #include "einkorn/codec/codec.h"
 
@@ -19,6 +21,13 @@ class Blosc final : public Codec {
   }
 
   std::size_t encoded_bound(std::size_t size) const override { return size + BLOSC_MAX_OVERHEAD; }
+
+  std::size_t encoder_bytes(std::size_t size) const override {
+    if (options_.compressor != "zstd") return 0;
+    const std::size_t block = options_.block_size > 0 ? options_.block_size : 2 << 20;
+    const int level = options_.level == 9 ? 22 : 2 * options_.level - 1;
+    return make_zstd(level)->encoder_bytes(std::min(size, block));
+  }
 
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
     if (plain.size() > BLOSC_MAX_BUFFERSIZE) {

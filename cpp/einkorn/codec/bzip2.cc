@@ -16,6 +16,11 @@ class Bzip2 final : public Codec {
 
   std::size_t encoded_bound(std::size_t size) const override { return size + size / 100 + 600; }
 
+  // As its manual gives it.
+  std::size_t encoder_bytes(std::size_t /*size*/) const override {
+    return 400'000 + 800'000 * static_cast<std::size_t>(level_);
+  }
+
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
     const EncoderPermit permit;
     auto size = static_cast<unsigned>(out.size());

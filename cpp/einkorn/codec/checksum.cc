@@ -1,73 +1,15 @@
 #include "einkorn/codec/checksum.h"
 
+#include <isa-l/crc.h>
 #include <libdeflate.h>
 
 #include <algorithm>
-#include <array>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
 
 namespace einkorn {
 namespace {
-
-constexpr std::array<std::uint32_t, 256> crc32c_table = [] {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    std::uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82f63b78);
-    table[byte] = crc;
-  }
-  return table;
-}();
-
-std::uint32_t extend_crc32c(std::uint32_t crc, std::string_view bytes) {
-  for (const char byte : bytes) {
-    crc = (crc >> 8) ^ crc32c_table[(crc ^ static_cast<std::uint8_t>(byte)) & 0xff];
-  }
-  return crc;
-}
-
-#ifdef __x86_64__
-constexpr std::size_t lane_bytes = 2048;
-
-// What a checksum becomes after a lane of zeros. That is linear, so its bytes are looked up apart.
-std::uint32_t skip_lane(std::uint64_t crc) {
-  const auto& tables = made_once([] {
-    const std::string zeros(lane_bytes, '\0');
-    std::array<std::array<std::uint32_t, 256>, 4> made{};
-    for (std::size_t bit = 0; bit < 32; ++bit) {
-      const std::uint32_t image = extend_crc32c(1U << bit, zeros);
-      const std::size_t half = std::size_t{1} << (bit % 8);
-      for (std::size_t i = 0; i < half; ++i) made[bit / 8][half + i] = made[bit / 8][i] ^ image;
-    }
-    return new auto(made);
-  });
-  return tables[0][crc & 0xff] ^ tables[1][(crc >> 8) & 0xff] ^ tables[2][(crc >> 16) & 0xff] ^
-         tables[3][(crc >> 24) & 0xff];
-}
-
-[[gnu::target("sse4.2")]] std::uint32_t hardware_crc32c(std::string_view bytes,
-                                                        std::uint32_t before) {
-  std::uint64_t crc = ~before;
-  // The instruction takes three cycles and one can start in each, so three lanes run at once.
-  for (; bytes.size() >= 3 * lane_bytes; bytes.remove_prefix(3 * lane_bytes)) {
-    std::uint64_t second = 0;
-    std::uint64_t third = 0;
-    for (const char* at = bytes.data(); at < bytes.data() + lane_bytes; at += 8) {
-      crc = __builtin_ia32_crc32di(crc, load_little<std::uint64_t>(at));
-      second = __builtin_ia32_crc32di(second, load_little<std::uint64_t>(at + lane_bytes));
-      third = __builtin_ia32_crc32di(third, load_little<std::uint64_t>(at + 2 * lane_bytes));
-    }
-    crc = skip_lane(skip_lane(crc) ^ second) ^ third;
-  }
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    crc = __builtin_ia32_crc32di(crc, load_little<std::uint64_t>(bytes.data()));
-  }
-  return ~extend_crc32c(static_cast<std::uint32_t>(crc), bytes);
-}
-#endif
 
 // As HDF5 computes it: over big-endian words, with 65535 in place of a remainder of 0.
 std::uint32_t fletcher32(std::string_view bytes) {
@@ -125,13 +67,14 @@ class ChecksumCodec final : public Codec {
 
 }  // namespace
 
-std::uint32_t portable_crc32c(std::string_view bytes) { return ~extend_crc32c(0xffffffff, bytes); }
-
 std::uint32_t crc32c(std::string_view bytes, std::uint32_t before) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("sse4.2")) return hardware_crc32c(bytes, before);
-#endif
-  return ~extend_crc32c(~before, bytes);
+  constexpr std::size_t most_at_once = 1 << 30;
+  std::uint32_t crc = ~before;
+  for (std::size_t done = 0; done < bytes.size(); done += most_at_once) {
+    crc = crc32_iscsi(reinterpret_cast<std::uint8_t*>(const_cast<char*>(bytes.data() + done)),
+                      static_cast<int>(std::min(most_at_once, bytes.size() - done)), crc);
+  }
+  return ~crc;
 }
 
 CodecPtr make_checksum(Checksum kind, bool at_end) {

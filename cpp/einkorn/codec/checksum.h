@@ -10,8 +10,6 @@ namespace einkorn {
 
 // `before` is the checksum of what precedes the bytes.
 std::uint32_t crc32c(std::string_view bytes, std::uint32_t before = 0);
-// The same, as it is computed on a CPU without an instruction for it.
-std::uint32_t portable_crc32c(std::string_view bytes);
 
 enum class Checksum : std::uint8_t { crc32c, crc32, adler32, fletcher32 };
 

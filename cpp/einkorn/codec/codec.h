@@ -22,6 +22,8 @@ class Codec {
   virtual std::size_t encoded_bound(std::size_t size) const = 0;
   // Whether it always gives just that much.
   virtual bool has_fixed_size() const { return false; }
+  // The most memory that encoding `size` bytes needs to work in, where that is more than a little.
+  virtual std::size_t encoder_bytes(std::size_t /*size*/) const { return 0; }
   // `out` holds at least encoded_bound() bytes. Returns how many were written.
   virtual std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const = 0;
   // Returns how many bytes were written, or nothing if `out` is too small. Throws a

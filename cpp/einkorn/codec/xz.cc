@@ -20,6 +20,10 @@ class Xz final : public Codec {
     return lzma_stream_buffer_bound(size);
   }
 
+  std::size_t encoder_bytes(std::size_t /*size*/) const override {
+    return lzma_easy_encoder_memusage(preset_);
+  }
+
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
     const EncoderPermit permit;
     std::size_t size = 0;

@@ -1,3 +1,6 @@
+// For the estimate of a context's size.
+#define ZSTD_STATIC_LINKING_ONLY
+
 #include <fmt/core.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -29,6 +32,10 @@ class Zstd final : public Codec {
       : level_(level), window_log_(window_log), checksum_(checksum) {}
 
   std::size_t encoded_bound(std::size_t size) const override { return ZSTD_compressBound(size); }
+
+  std::size_t encoder_bytes(std::size_t size) const override {
+    return ZSTD_estimateCCtxSize_usingCParams(ZSTD_getCParams(level_, size, 0));
+  }
 
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
     // A context grows with its input, so those for large ones are shared.

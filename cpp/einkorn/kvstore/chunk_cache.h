@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "einkorn/base/lru_cache.h"
+#include "einkorn/store/open/context.h"
 #include "einkorn/store/store.h"
 
 namespace einkorn::arrays {
@@ -61,5 +62,8 @@ class ChunkCache {
   LruCache<Key, Entry> entries_;
   std::array<std::atomic<std::uint64_t>, 256> writes_{};
 };
+
+// Null if its limit is 0.
+std::shared_ptr<ChunkCache> cache_of(const Context& context);
 
 }  // namespace einkorn::arrays

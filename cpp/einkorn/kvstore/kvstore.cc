@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/entropy.h"
 #include "einkorn/kvstore/metadata_edit.h"
@@ -35,16 +34,27 @@ Destination destination_in(const KvStore& kvstore, std::string full_key) {
 
 }  // namespace
 
-std::string join_path(std::string_view path, std::string_view more) {
-  if (path.empty() || more.empty()) return std::string(path) + std::string(more);
-  if (path.ends_with('/')) path.remove_suffix(1);
-  if (more.starts_with('/')) more.remove_prefix(1);
-  return fmt::format("{}/{}", path, more);
+KvStore KvStore::open(const Json& spec, ContextPtr context) {
+  const Json normalized = normalize_kvstore_spec(spec);
+  auto [location, own_context, place] = open_store(normalized, std::move(context));
+  // Otherwise a forgotten path would create an array in the current folder, or delete that.
+  if (location.store->is_local() && !normalized.contains("path")) {
+    throw InvalidArgumentError("a file kvstore needs a path");
+  }
+  std::string identity = fmt::format("{}{}", location.store->memory_identity(), dump_json(place));
+  return {location.store, location.key, own_context,
+          std::make_shared<Place>(Place{std::move(place), std::move(identity)})};
+}
+
+Json KvStore::spec() const {
+  Json json = place->spec;
+  if (!path.empty()) json["path"] = path;
+  return json;
 }
 
 std::string KvStore::full_key(std::string_view key) const {
   std::string full = path + std::string(key);
-  if (store->scheme() == "file") check_file_key(path, full, "");
+  if (store->is_local()) check_file_key(path, full, "");
   return full;
 }
 
@@ -53,6 +63,15 @@ KvStore KvStore::subfolder(std::string_view folder) const {
   inside.path = join_path(path, folder);
   if (!inside.path.empty() && !inside.path.ends_with('/')) inside.path += '/';
   return inside;
+}
+
+KvStore KvStore::member_folder(const std::string& name) const {
+  const std::string framed = "/" + name + "/";
+  for (const char* bad : {"//", "/./", "/../"}) {
+    if (framed.find(bad) != std::string::npos)
+      throw InvalidArgumentError(fmt::format("{} is no name for a group's member", quote(name)));
+  }
+  return subfolder(name);
 }
 
 Claim KvStore::claim(std::optional<std::string_view> key) const {
@@ -93,7 +112,7 @@ std::optional<Generation> KvStore::write_value(std::string_view key,
 
 std::vector<std::string> KvStore::list_prefix(const std::string& prefix, Listing listing) const {
   const Location location{store, path + prefix};
-  if (store->scheme() == "file") check_file_key(path, location.key, "x");
+  if (store->is_local()) check_file_key(path, location.key, "x");
   std::vector<std::string> keys = transaction ? transaction->changes().list(location, listing)
                                               : list_committed(location, listing);
   for (std::string& key : keys) key.erase(0, path.size());
@@ -156,13 +175,11 @@ void KvStore::copy_range(const KvStore& target, const std::string& begin,
 }
 
 std::string KvStore::cache_url(std::string_view key) const {
-  // Two memory stores may share a cache.
-  const void* identity = store->scheme() == "memory" ? store.get() : nullptr;
-  return fmt::format("{}{}{}{}", identity, place ? dump_json(*place) : "", path, key);
+  return fmt::format("{}{}{}", place ? std::string_view(place->identity) : "", path, key);
 }
 
 void KvStore::forget_cached(std::string_view prefix) const {
-  const std::shared_ptr<ChunkCache>& cache = context->cache();
+  const std::shared_ptr<ChunkCache> cache = cache_of(*context);
   if (!cache) return;
   if (!transaction) return cache->forget_prefix(cache_url(prefix));
   const std::string url = cache_url("");

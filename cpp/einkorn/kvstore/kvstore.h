@@ -8,14 +8,13 @@
 #include <vector>
 
 #include "einkorn/kvstore/change_order.h"
-#include "einkorn/kvstore/context.h"
-#include "einkorn/kvstore/kvstore_spec.h"
+#include "einkorn/kvstore/chunk_cache.h"
+#include "einkorn/store/open/context.h"
+#include "einkorn/store/open/spec.h"
+#include "einkorn/store/open/url.h"
 #include "einkorn/store/transaction/transaction.h"
 
 namespace einkorn::arrays {
-
-// Joins with one "/" between, unless either is empty.
-std::string join_path(std::string_view path, std::string_view more);
 
 struct KvStore {
   // `context` may be null.
@@ -29,6 +28,8 @@ struct KvStore {
   }
   // The same store under `folder`, with a "/" after it.
   KvStore subfolder(std::string_view folder) const;
+  // The same, for a name that must lead to a folder below this one.
+  KvStore member_folder(const std::string& name) const;
 
   // For a change to one key or, without one, to any. The stores of a context are one handle.
   Claim claim(std::optional<std::string_view> key) const;
@@ -61,8 +62,11 @@ struct KvStore {
   StorePtr store;
   std::string path;
   ContextPtr context;
-  // For a remote store, the members of its spec that say where it is.
-  SharedJson place = nullptr;
+  struct Place {
+    Json spec;             // Without the path and the context.
+    std::string identity;  // Tells the store from the others that share a cache.
+  };
+  std::shared_ptr<const Place> place = nullptr;  // Null if no spec names the store.
   TransactionPtr transaction = nullptr;
 };
 

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
+
+#include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -23,26 +25,32 @@ bool merge_changes(const Json& base, const Json& ours, Json& theirs) {
   Json names = base.is_object() ? base : Json::object();
   names.update(ours);
   for (const auto& item : names.items()) {
-    const Json* old = find_member(base, item.key());
-    const Json* mine = find_member(ours, item.key());
-    const Json* other = find_member(theirs, item.key());
+    const Json* old = find_member(base, item.first);
+    const Json* mine = find_member(ours, item.first);
+    const Json* other = find_member(theirs, item.first);
     if (are_same(old, mine) || are_same(mine, other)) continue;
     if (mine != nullptr && other != nullptr && mine->is_object() && other->is_object()) {
-      if (!merge_changes(member(base, item.key()), *mine, theirs[item.key()])) return false;
+      if (!merge_changes(member(base, item.first), *mine, theirs[item.first])) return false;
     } else if (!are_same(old, other)) {
       return false;
     } else if (mine != nullptr) {
-      theirs[item.key()] = *mine;
+      theirs[item.first] = *mine;
     } else {
-      theirs.erase(item.key());
+      theirs.erase(item.first);
     }
   }
   return true;
 }
 
-bool describes_array(const Json& document) {
-  return document.contains("shape") || document.contains("blockSize") ||
-         document.contains("scales");
+// By the keys of the documents.
+std::map<std::string_view, std::string_view>& array_markers() {
+  return made_once([] { return new std::map<std::string_view, std::string_view>; });
+}
+
+bool describes_array(const std::string& name, const Json& document) {
+  return std::ranges::any_of(array_markers(), [&](const auto& marker) {
+    return name.ends_with(marker.first) && document.contains(marker.second);
+  });
 }
 
 class MetadataEdit final : public Edit {
@@ -54,8 +62,7 @@ class MetadataEdit final : public Edit {
     Json document = parse_document(old().get(), name_);
     if (are_same(&document, &before_)) {
       document = after_;
-    } else if (document.is_null() ||
-               (before_.is_null() && !name_.ends_with(".zattrs") && describes_array(after_)) ||
+    } else if (document.is_null() || (before_.is_null() && describes_array(name_, after_)) ||
                !merge_changes(before_, after_, document)) {
       throw StaleReadError(name_);
     }
@@ -99,10 +106,15 @@ std::shared_ptr<Edit> make_metadata_edit(std::string name, const Json& before, c
   return std::make_shared<MetadataEdit>(std::move(name), before, after);
 }
 
+void add_array_marker(std::string_view key, std::string_view member) {
+  array_markers().emplace(key, member);
+}
+
 bool holds_array(const Store& store, const std::string& folder) {
-  for (const char* key : {"zarr.json", ".zarray", "attributes.json", "info"}) {
+  for (const auto& [key, member] : array_markers()) {
+    const std::string name = folder + std::string(key);
     try {
-      if (describes_array(parse_document(store.open(folder + key).get(), key))) return true;
+      if (parse_document(store.open(name).get(), name).contains(member)) return true;
     } catch (const Error& error) {
       // A file of that name may be anything, and anyone's.
       if (error.kind() == ErrorKind::io) throw;

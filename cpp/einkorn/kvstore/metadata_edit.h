@@ -1,7 +1,7 @@
 // JSON documents in a store, and changes to them that a transaction holds.
 #pragma once
 
-#include "einkorn/index/json.h"
+#include "einkorn/json/members.h"
 #include "einkorn/store/transaction/changes.h"
 
 namespace einkorn::arrays {
@@ -13,7 +13,10 @@ Json parse_document(const Object* object, const std::string& name);
 // that each changed are kept; the commit fails if both changed one, or if both created an array.
 std::shared_ptr<Edit> make_metadata_edit(std::string name, const Json& before, const Json& after);
 
-// Whether the folder has the metadata of an array, of any format.
+// Says that a document under `key` describes an array if it has `member`. Each format does so as
+// the library loads, with texts that last.
+void add_array_marker(std::string_view key, std::string_view member);
+// Whether the folder has such a document.
 bool holds_array(const Store& store, const std::string& folder);
 
 }  // namespace einkorn::arrays

@@ -6,9 +6,9 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/codec/bytes.h"
+#include "einkorn/json/members.h"
 
 namespace einkorn::arrow {
 
@@ -52,9 +52,8 @@ std::string_view find_metadata(const char* metadata, std::string_view key) {
 
 // Of an "arrow.fixed_shape_tensor", whose metadata the producer has checked.
 Shape read_tensor_shape(const Schema& schema) {
-  const auto json =
-      nlohmann::json::parse(find_metadata(schema.metadata, "ARROW:extension:metadata"));
-  const auto sides = json.at("shape").get<std::vector<std::int64_t>>();
+  const auto json = parse_json(find_metadata(schema.metadata, "ARROW:extension:metadata"));
+  const auto sides = as_integers(json["shape"], "a tensor's shape", 0);
   return Shape(sides);
 }
 

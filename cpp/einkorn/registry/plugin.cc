@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/store/open/spec.h"
 #include "einkorn/store/open/url.h"
 
 #ifdef __ELF__

@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/text.h"
 #include "einkorn/base/values.h"
 #include "einkorn/definition/parameters.h"
+#include "einkorn/json/text.h"
 #include "einkorn/pipeline/core/casting.h"
 
 namespace einkorn {
@@ -80,40 +81,19 @@ Element from_tag(const std::string& tag, Element value) {
   throw InvalidArgumentError(fmt::format("{} cannot be {}", quote(tag), value.describe()));
 }
 
-// An iterator over the text that tells how far the parser has read.
-struct WatchedText {
-  using iterator_category = std::input_iterator_tag;
-  using value_type = char;
-  using difference_type = std::ptrdiff_t;
-  using pointer = const char*;
-  using reference = const char&;
-
-  reference operator*() const { return *at; }
-  WatchedText& operator++() {
-    *reached = ++at;
-    return *this;
-  }
-  bool operator==(const WatchedText& other) const { return at == other.at; }
-
-  const char* at;
-  const char** reached;
-};
-
-class ElementParser final : public nlohmann::json_sax<nlohmann::json> {
+class ElementParser final : public JsonEvents {
  public:
   ElementParser(std::string_view text, JsonLines* lines)
       : text_(text), reached_(text.data()), counted_(text.data()), lines_(lines) {}
 
   Element parse() {
-    const char* end = text_.data() + text_.size();
     try {
       // The parser would take a zero byte for the end.
       if (const std::size_t zero = text_.find('\0'); zero != std::string_view::npos) {
         reached_ += zero + 1;
         throw CorruptDataError("there is a zero byte; the text must be UTF-8");
       }
-      nlohmann::json::sax_parse(WatchedText{reached_, &reached_}, WatchedText{end, &reached_},
-                                this);
+      scan_json(text_, *this, reached_);
     } catch (const Error& error) {
       const std::string_view before(text_.data(), reached_);
       throw_error(error.kind(),
@@ -123,27 +103,28 @@ class ElementParser final : public nlohmann::json_sax<nlohmann::json> {
     return std::move(result_);
   }
 
-  bool null() override { return add({}); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(std::int64_t value) override { return add(value); }
-  bool number_unsigned(std::uint64_t value) override {
-    if (!std::in_range<std::int64_t>(value)) {
+  void on_scalar(Json value) override {
+    if (value.is_null()) return add({});
+    if (value.is_boolean()) return add(value.get<bool>());
+    if (value.is_string()) return add(make_string(value.text()));
+    if (value.is_number_float()) return add(value.get<double>());
+    if (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX) {
       throw LimitExceededError("an integer must be below 2^63; write a larger seed as a string");
     }
-    return add(static_cast<std::int64_t>(value));
+    add(value.get<std::int64_t>());
   }
-  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
-  bool string(std::string& value) override { return add(make_string(value)); }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(); }
-  bool start_array(std::size_t /*size*/) override { return open(); }
-  bool key(std::string& name) override {
-    open_.back().names.push_back(name);
-    return true;
-  }
-  bool end_array() override { return add(List{close().values}); }
 
-  bool end_object() override {
+  void on_open(bool /*is_object*/) override {
+    if (open_.size() == max_json_nesting) {
+      throw LimitExceededError(fmt::format("it is nested more than {} deep", max_json_nesting));
+    }
+    open_.push_back({line()});
+  }
+
+  void on_name(std::string name) override { open_.back().names.push_back(std::move(name)); }
+
+  void on_close(bool is_object) override {
+    if (!is_object) return add(List{close().values});
     Container object = close();
     std::vector<std::string_view> sorted(object.names.begin(), object.names.end());
     std::ranges::sort(sorted);
@@ -155,12 +136,10 @@ class ElementParser final : public nlohmann::json_sax<nlohmann::json> {
       return add(from_tag(dict.keys->front(), std::move(dict.values[0])));
     }
     if (lines_ != nullptr) (*lines_)[dict.keys] = object.line;
-    return add(std::move(dict));
+    add(std::move(dict));
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const nlohmann::json::exception& error) override {
-    std::string_view cause = error.what();
+  void on_error(std::string_view cause) override {
     cause = cause.substr(0, cause.find("; last read"));
     const std::size_t dash = cause.find(" - ");
     cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find(' ') + 1);
@@ -182,26 +161,17 @@ class ElementParser final : public nlohmann::json_sax<nlohmann::json> {
     return line_;
   }
 
-  bool open() {
-    if (open_.size() == max_json_nesting) {
-      throw LimitExceededError(fmt::format("it is nested more than {} deep", max_json_nesting));
-    }
-    open_.push_back({line()});
-    return true;
-  }
-
   Container close() {
     Container closed = std::move(open_.back());
     open_.pop_back();
     return closed;
   }
 
-  bool add(Element value) {
+  void add(Element value) {
     if (++count_ > max_json_values) {
       throw LimitExceededError(fmt::format("there are more than {} values", max_json_values));
     }
     (open_.empty() ? result_ : open_.back().values.emplace_back()) = std::move(value);
-    return true;
   }
 
   std::string_view text_;
@@ -216,11 +186,7 @@ class ElementParser final : public nlohmann::json_sax<nlohmann::json> {
 
 // Nothing if it is not UTF-8.
 std::optional<std::string> json_string(std::string_view text) {
-  try {
-    return nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    return std::nullopt;
-  }
+  return is_utf8(text) ? std::optional(dump_strict_json(text)) : std::nullopt;
 }
 
 class ElementWriter {
@@ -251,7 +217,7 @@ class ElementWriter {
       return write_tag(tagged("$bytes", make_string(hex)), depth, lead);
     }
     if (const auto* real = value.get<double>()) {
-      if (std::isfinite(*real)) return nlohmann::json(*real).dump();
+      if (std::isfinite(*real)) return dump_json(*real);
       const char* word = std::isnan(*real) ? "nan" : *real > 0 ? "inf" : "-inf";
       return write_tag(tagged("$float", make_string(word)), depth, lead);
     }

@@ -1,21 +1,20 @@
 #include "einkorn/saving/saved_arrays.h"
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/array/open/open.h"
 #include "einkorn/definition/parameters.h"
+#include "einkorn/json/transforms.h"
 #include "einkorn/saving/json_text.h"
 
 namespace einkorn {
 
 std::optional<Dict> describe_array(const arrays::Array& array) {
   const std::optional<arrays::KvStore> folder = array.driver->kvstore();
-  if (!folder || folder->store->scheme() == "memory" || array.driver->transaction() ||
+  if (!folder || folder->store->memory_identity() != nullptr || array.driver->transaction() ||
       array.driver->base(array.transform)) {
     return std::nullopt;
   }
-  const arrays::Json place = arrays::normalize_kvstore_spec(folder->spec());
-  if (arrays::normalize_kvstore_spec(arrays::kvstore_url(place)) != place) return std::nullopt;
+  const Json place = normalize_kvstore_spec(folder->spec());
+  if (normalize_kvstore_spec(kvstore_url(place)) != place) return std::nullopt;
   const arrays::Array whole = arrays::Array::of(array.driver, true, false);
   Dict description;
   try {
@@ -25,7 +24,7 @@ std::optional<Dict> describe_array(const arrays::Array& array) {
   }
   if (array.transform != whole.transform) {
     set_field(description, "transform",
-              read_json_text(arrays::dump_json(arrays::transform_to_json(array.transform))));
+              read_json_text(dump_json(arrays::transform_to_json(array.transform))));
   }
   return description;
 }
@@ -35,9 +34,9 @@ arrays::Array open_described_array(const Dict& description) {
   const auto url = parameters.get<std::string>("url");
   const auto transform = parameters.get<Element>("transform", {});
   parameters.finish();
-  arrays::Array whole = arrays::open(arrays::Json(url), {.read = true, .write = false});
+  arrays::Array whole = arrays::open(Json(url), {.read = true, .write = false});
   if (transform.is_none()) return whole;
-  return whole[arrays::transform_from_json(arrays::parse_json(write_json_text(transform)))];
+  return whole[arrays::transform_from_json(parse_json(write_json_text(transform)))];
 }
 
 }  // namespace einkorn

@@ -8,7 +8,7 @@
 #include "einkorn/record/array_record/index.h"
 #include "einkorn/record/pinned_file.h"
 #include "einkorn/store/open/pattern.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

@@ -16,7 +16,7 @@
 #include "einkorn/sources/runs.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/open/pattern.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

@@ -17,34 +17,20 @@ class ReadView final : public Store {
   ReadView(StorePtr base, Open open, List list)
       : base_(std::move(base)), open_(std::move(open)), list_(std::move(list)) {}
 
-  std::string_view scheme() const override { return base_->scheme(); }
   std::string describe(std::string_view key) const override { return base_->describe(key); }
   bool may_block() const override { return base_->may_block(); }
   int write_concurrency() const override { return base_->write_concurrency(); }
   bool removes_conditionally() const override { return base_->removes_conditionally(); }
+  bool is_local() const override { return base_->is_local(); }
+  const void* memory_identity() const override { return base_->memory_identity(); }
+  bool is_read_only() const override { return true; }
 
   ObjectPtr open(const std::string& key) const override { return open_(key); }
   std::vector<std::string> list(const std::string& prefix, Listing listing) const override {
     return list_ ? list_(prefix, listing) : base_->list(prefix, listing);
   }
 
-  std::optional<Generation> write(const std::string& key, std::span<const Buffer> /*parts*/,
-                                  const WriteOptions& /*options*/) override {
-    refuse(key);
-  }
-  std::optional<Generation> remove(const std::string& key,
-                                   const WriteOptions& /*options*/) override {
-    refuse(key);
-  }
-  void sync(std::span<const std::string> /*keys*/) override {}
-  void remove_prefix(const std::string& prefix) override { refuse(prefix); }
-  std::unique_ptr<Upload> begin_upload(const std::string& key) override { refuse(key); }
-
  private:
-  [[noreturn]] void refuse(const std::string& key) const {
-    throw UnsupportedError(describe(key) + " is open only for reading");
-  }
-
   StorePtr base_;
   Open open_;
   List list_;

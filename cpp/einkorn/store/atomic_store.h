@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <typeindex>
 
 #include "einkorn/store/store.h"
 
@@ -78,10 +79,15 @@ class AtomicStore : public Store {
   virtual StorePtr committed_view(const std::string& key) = 0;
   virtual std::vector<std::string> list_committed(const std::string& prefix, Listing listing) = 0;
 
-  // Makes all of the changes, or none. They and the conditions are in stores of this scheme. Throws
+  // Makes all of the changes, or none. They and the conditions are in stores of this class. Throws
   // a StaleReadError if a condition fails, and an UnknownOutcomeError if the changes may land.
   virtual void commit(std::span<const Change> changes, std::span<const Condition> conditions) = 0;
 };
+
+inline std::type_index class_of(const Location& location) {
+  const Store& store = *location.store;
+  return typeid(store);
+}
 
 // These take any store. One that is not atomic has no scopes, and is its own committed view.
 ScopePtr scope_of(const StorePtr& store, const std::string& folder);

@@ -12,6 +12,20 @@ namespace {
       fmt::format("it is cut short: it lacks some of the {} bytes at offset {}", count, offset));
 }
 
+class BufferedUpload final : public Upload {
+ public:
+  BufferedUpload(StorePtr store, std::string key)
+      : store_(std::move(store)), key_(std::move(key)) {}
+
+  void append(std::string_view bytes) override { parts_.push_back(Buffer::copy_of(bytes)); }
+  void commit() override { store_->write(key_, parts_, {}); }
+
+ private:
+  StorePtr store_;
+  std::string key_;
+  std::vector<Buffer> parts_;
+};
+
 }  // namespace
 
 void Object::read_into(std::uint64_t offset, std::span<std::uint8_t> out) const {
@@ -31,6 +45,29 @@ Future<Buffer> Object::start_read(std::uint64_t offset, std::uint64_t count) con
 
 Future<ObjectPtr> Store::start_open(const std::string& key, const ReadHint& /*hint*/) const {
   return Future<ObjectPtr>::run([&] { return open(key); });
+}
+
+std::optional<Generation> Store::write(const std::string& key, std::span<const Buffer> /*parts*/,
+                                       const WriteOptions& /*options*/) {
+  refuse_change(key);
+}
+
+std::optional<Generation> Store::remove(const std::string& key, const WriteOptions& /*options*/) {
+  refuse_change(key);
+}
+
+void Store::remove_prefix(const std::string& prefix) {
+  if (is_read_only()) refuse_change(prefix);
+  for (const std::string& key : list(prefix, Listing::deep)) remove(key, {});
+}
+
+std::unique_ptr<Upload> Store::begin_upload(const std::string& key) {
+  if (is_read_only()) refuse_change(key);
+  return std::make_unique<BufferedUpload>(shared_from_this(), key);
+}
+
+void Store::refuse_change(const std::string& key) const {
+  throw UnsupportedError(fmt::format("cannot change {}: its store is read only", describe(key)));
 }
 
 }  // namespace einkorn

@@ -89,12 +89,11 @@ enum class Listing : std::uint8_t {
   shallow,
 };
 
-class Store {
+// A store is always owned by a StorePtr.
+class Store : public std::enable_shared_from_this<Store> {
  public:
   virtual ~Store() = default;
 
-  // As in a URL: "file".
-  virtual std::string_view scheme() const = 0;
   // The key as a message names it.
   virtual std::string describe(std::string_view key) const = 0;
   // Whether a call may wait for a device or a network.
@@ -109,6 +108,12 @@ class Store {
   virtual void require_conditions(const std::string& /*key*/, bool /*has_value*/) const {}
   // Whether each call takes a round trip, so that reads should be merged and started ahead.
   virtual bool is_remote() const { return false; }
+  // Whether its keys are paths on this machine.
+  virtual bool is_local() const { return false; }
+  // If its values are in this process's memory: what tells it from the other stores there.
+  virtual const void* memory_identity() const { return nullptr; }
+  // Such a store defines none of the changes below, which then throw an UnsupportedError.
+  virtual bool is_read_only() const { return false; }
 
   // Null if the key has no value.
   virtual ObjectPtr open(const std::string& key) const = 0;
@@ -120,13 +125,18 @@ class Store {
   // Stores the parts, joined. These return the new generation, or nothing if the condition failed.
   // They throw an UnknownOutcomeError if a reply was lost and another write has come since.
   virtual std::optional<Generation> write(const std::string& key, std::span<const Buffer> parts,
-                                          const WriteOptions& options) = 0;
-  virtual std::optional<Generation> remove(const std::string& key, const WriteOptions& options) = 0;
-  virtual void sync(std::span<const std::string> keys) = 0;
+                                          const WriteOptions& options);
+  virtual std::optional<Generation> remove(const std::string& key, const WriteOptions& options);
+  // Only a store that heeds `sync_later` has anything to do here.
+  virtual void sync(std::span<const std::string> /*keys*/) {}
 
   // Removes every key that begins with `prefix`, not atomically.
-  virtual void remove_prefix(const std::string& prefix) = 0;
-  virtual std::unique_ptr<Upload> begin_upload(const std::string& key) = 0;
+  virtual void remove_prefix(const std::string& prefix);
+  // Unless a store does better, the pieces are kept in memory and written together.
+  virtual std::unique_ptr<Upload> begin_upload(const std::string& key);
+
+ protected:
+  [[noreturn]] void refuse_change(const std::string& key) const;
 };
 using StorePtr = std::shared_ptr<Store>;
 

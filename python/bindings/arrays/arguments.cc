@@ -8,7 +8,6 @@ namespace einkorn::python {
 namespace {
 
 using arrays::Index;
-using arrays::Json;
 
 Json integer_to_json(nb::handle object) {
   int overflow = 0;
@@ -88,7 +87,7 @@ bool append_term(nb::handle object, std::vector<arrays::IndexTerm>& terms) {
 }  // namespace
 
 Json to_json(nb::handle object, int depth) {
-  if (depth > arrays::max_json_depth) throw InvalidArgumentError("the JSON is nested too deeply");
+  if (depth > max_json_depth) throw InvalidArgumentError("the JSON is nested too deeply");
   PyObject* const raw = object.ptr();
   if (object.is_none()) return nullptr;
   if (PyBool_Check(raw)) return raw == Py_True;
@@ -101,7 +100,7 @@ Json to_json(nb::handle object, int depth) {
   if (PyDict_Check(raw)) {
     Json json = Json::object();
     for (const auto [key, value] : nb::borrow<nb::dict>(object)) {
-      json[arrays::as_string(to_json(key, depth + 1), "a key")] = to_json(value, depth + 1);
+      json[as_string(to_json(key, depth + 1), "a key")] = to_json(value, depth + 1);
     }
     return json;
   }
@@ -123,7 +122,7 @@ nb::any from_json(const Json& json) {
     for (const Json& item : json) list.append(from_json(item));
     result = list;
   } else if (json.is_string()) {
-    const auto& text = json.get_ref<const std::string&>();
+    const auto& text = json.text();
     result = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
   } else if (json.is_boolean()) {
     result = nb::bool_(json.get<bool>());

@@ -8,16 +8,14 @@
 #include <nanobind/stl/vector.h>
 #include <nanobind/typing.h>
 
-#include <nlohmann/json.hpp>
-
 #include "bindings/module.h"
 #include "einkorn/index/indexing.h"
-#include "einkorn/index/json.h"
+#include "einkorn/json/members.h"
 
 namespace einkorn::python {
 
-arrays::Json to_json(nb::handle object, int depth = 0);
-nb::any from_json(const arrays::Json& json);
+Json to_json(nb::handle object, int depth = 0);
+nb::any from_json(const Json& json);
 
 // What is written between square brackets.
 arrays::IndexSpec to_index_spec(nb::handle key, arrays::IndexMode mode);

@@ -3,15 +3,15 @@
 
 #include <optional>
 
-#include "einkorn/kvstore/context.h"
+#include "einkorn/store/open/context.h"
 
 namespace einkorn::python {
 
 struct ContextHandle {
-  arrays::ContextPtr context;
+  ContextPtr context;
 };
 
-inline arrays::ContextPtr context_of(const std::optional<ContextHandle>& handle) {
+inline ContextPtr context_of(const std::optional<ContextHandle>& handle) {
   return handle ? handle->context : nullptr;
 }
 

@@ -3,6 +3,7 @@
 
 #include "bindings/arrays/arguments.h"
 #include "einkorn/index/dim_expression.h"
+#include "einkorn/json/transforms.h"
 
 namespace einkorn::python {
 namespace {

@@ -150,11 +150,11 @@ void bind_group(nb::module_& module) {
           nb::arg("transaction").none())
       .def("has_array",
            [](Self self, const std::string& name) {
-             return without_gil([&] { return self.kind_of(name) == Group::Kind::array; });
+             return without_gil([&] { return self.kind_of(name) == NodeKind::array; });
            })
       .def("has_group",
            [](Self self, const std::string& name) {
-             return without_gil([&] { return self.kind_of(name) == Group::Kind::group; });
+             return without_gil([&] { return self.kind_of(name) == NodeKind::group; });
            })
       .def("members", [](Self self) { return without_gil([&] { return self.members(); }); })
       .def("open_group",

@@ -2,7 +2,6 @@
 #include <doctest/doctest.h>
 
 #include <cerrno>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/shortage.h"

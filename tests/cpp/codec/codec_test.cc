@@ -2,6 +2,7 @@
 #include "einkorn/codec/codec.h"
 
 #include <doctest/doctest.h>
+#include <sys/mman.h>
 
 #include <string>
 #include <vector>
@@ -57,19 +58,31 @@ TEST_CASE("a codec refuses a cut stream, and one of the wrong size") {
   }
 }
 
-TEST_CASE("both paths of CRC-32C give the published value") {
-  CHECK(crc32c("123456789") == 0xe3069283);
-  CHECK(portable_crc32c("123456789") == 0xe3069283);
+std::uint32_t crc32c_by_bits(std::string_view bytes) {
+  std::uint32_t crc = 0xffffffff;
+  for (const char byte : bytes) {
+    crc ^= static_cast<std::uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82f63b78);
+  }
+  return ~crc;
 }
 
-TEST_CASE("both paths of CRC-32C agree on long input, whole and in two parts") {
-  std::string bytes;
-  for (std::uint32_t i = 0; i < 20000; ++i) bytes += static_cast<char>(i * i * 2654435761U >> 24);
-  for (const std::size_t size : {6143, 6144, 6145, 12288, 20000}) {
-    const std::string_view part = std::string_view(bytes).substr(0, size);
-    CHECK(crc32c(part) == portable_crc32c(part));
-    CHECK(crc32c(part.substr(5), crc32c(part.substr(0, 5))) == portable_crc32c(part));
+TEST_CASE("CRC-32C is as published, whole and in two parts, and reads nothing outside its input") {
+  CHECK(crc32c("123456789") == 0xe3069283);
+  constexpr std::size_t room = 1 << 16;
+  auto* pages =
+      static_cast<char*>(mmap(nullptr, 3 * room, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0));
+  REQUIRE(mprotect(pages + room, room, PROT_READ | PROT_WRITE) == 0);
+  for (std::uint32_t i = 0; i < room; ++i)
+    pages[room + i] = static_cast<char>(i * i * 2654435761U >> 24);
+  const std::string_view bytes(pages + room, room);
+  for (std::size_t size = 0; size < room; size += 1 + size / 64) {
+    for (const std::string_view part : {bytes.substr(0, size), bytes.substr(room - size)}) {
+      CHECK(crc32c(part) == crc32c_by_bits(part));
+      CHECK(crc32c(part.substr(size / 3), crc32c(part.substr(0, size / 3))) == crc32c(part));
+    }
   }
+  munmap(pages, 3 * room);
 }
 
 TEST_CASE("both paths of HighwayHash give the published values") {

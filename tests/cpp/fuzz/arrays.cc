@@ -1,5 +1,4 @@
 // Small arrays in memory, of which one file is replaced by the input.
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "einkorn/array/open/open.h"
@@ -77,7 +76,7 @@ Stored store_sample(const Sample& sample) {
 
   Stored stored{spec["driver"], array, {}, sample.key, *sample.key != 0};
   const KvStore folder = array.driver->kvstore().value();
-  const std::string_view metadata = find_format(stored.driver.get<std::string>())->metadata_key();
+  const std::string_view metadata = find_format(stored.driver.text())->metadata_key();
   for (const std::string& key : folder.list("", "")) {
     const ObjectPtr value = folder.open_value(key);
     stored.files[key] = value->read(0, value->size());

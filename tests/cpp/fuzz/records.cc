@@ -5,7 +5,7 @@
 #include "einkorn/record/tfrecord/scanner.h"
 #include "einkorn/record/tfrecord/writer.h"
 #include "einkorn/record/tfrecord_framing.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 #include "fuzz/targets.h"
 
 namespace einkorn::fuzz {

@@ -8,8 +8,8 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/store/drivers/file_store.h"
-#include "einkorn/store/drivers/memory_store.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/definition.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn {
 namespace {
@@ -44,18 +44,36 @@ struct StoreFixture {
   std::optional<Location> written_at{};
 };
 
-struct InMemory : StoreFixture {
-  InMemory() : StoreFixture{make_memory_store(), "root/"} {}
-};
-
 struct OnDisk : StoreFixture {
   OnDisk() : StoreFixture{make_file_store(), std::filesystem::temp_directory_path() / "ekXXXXXX"} {
     REQUIRE(mkdtemp(root.data()) != nullptr);
     root += "/";
+    folder = root;
   }
   OnDisk(const OnDisk&) = delete;
   OnDisk& operator=(const OnDisk&) = delete;
-  ~OnDisk() { std::filesystem::remove_all(root); }
+  ~OnDisk() { std::filesystem::remove_all(folder); }
+
+  std::string folder;
+};
+
+// Runs the test once for each store that is defined, if it needs no server and can be written.
+struct Defined : OnDisk {
+  Defined() {
+    for (const StoreDefinition& definition : store_definitions()) {
+      const bool is_adapter = definition.url_form == UrlForm::adapter;
+      if (definition.url_form != UrlForm::path && !is_adapter) continue;
+      SUBCASE(definition.driver.c_str()) {
+        const std::string& scheme = definition.schemes[0];
+        const Location place =
+            resolve_url(is_adapter ? "file://" + folder + "base|" + scheme + ":root/"
+                                   : scheme + "://" + folder);
+        if (place.store->is_read_only()) continue;
+        store = place.store;
+        root = place.key;
+      }
+    }
+  }
 };
 
 struct AtUrl : StoreFixture {
@@ -72,7 +90,7 @@ struct AtUrl : StoreFixture {
   }
 };
 
-#define EVERY_STORE InMemory, OnDisk, AtUrl
+#define EVERY_STORE Defined, AtUrl
 
 TEST_CASE_TEMPLATE("a store reads ranges of what was written", Fixture, EVERY_STORE) {
   const Fixture at;
@@ -223,18 +241,6 @@ TEST_CASE_TEMPLATE("an upload appears only when committed", Fixture, EVERY_STORE
     before = std::string(word) + "!";
     CHECK(at.get("a/b") == before);
   }
-}
-
-TEST_CASE("URLs name a store and a key") {
-  CHECK(resolve_url("file:///a%20b/c").key == "/a b/c");
-  CHECK(resolve_url("/a%20b").key == "/a%20b");
-  CHECK(resolve_url("memory://a").store == resolve_url("memory://b").store);
-  CHECK(format_url({"file", "/a b"}) == "file:///a%20b");
-  for (const char* url : {"gs://bucket/a%20b", "s3://bucket/a%20b", "https://host:8/a%20b?c=d"}) {
-    CHECK(parse_url(url).path.ends_with("a b"));
-    CHECK(format_url(parse_url(url)) == url);
-  }
-  CHECK_THROWS_AS(resolve_url("ftp://host/key"), UnsupportedError);
 }
 
 }  // namespace

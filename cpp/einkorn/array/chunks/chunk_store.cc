@@ -84,7 +84,7 @@ ChunkStore::ChunkStore(StoredArray stored, const KvStore& metadata_folder,
     : array(std::move(stored)),
       folder(metadata_folder.subfolder(array.folder)),
       options(chunk_options),
-      cache(folder.context->cache()),
+      cache(cache_of(*folder.context)),
       fingerprint(std::hash<std::string>()(dump_json(*array.spec))),
       is_remote(folder.store->is_remote()) {
   if (array.folder.find("..") != std::string::npos) folder.path = without_parent_steps(folder.path);

@@ -7,7 +7,7 @@
 
 #include "einkorn/array/chunks/chunk_suffixes.h"
 #include "einkorn/array/core/driver.h"
-#include "einkorn/array/core/format.h"
+#include "einkorn/array/core/stored_array.h"
 
 namespace einkorn::arrays {
 

@@ -21,7 +21,7 @@ CodecPtr codec_of_suffix(Suffix suffix) {
 }
 
 std::vector<std::string> some_names_in(const KvStore& folder) {
-  if (folder.store->scheme() != "file") return folder.store->list(folder.path, Listing::shallow);
+  if (!folder.store->is_local()) return folder.store->list(folder.path, Listing::shallow);
   std::vector<std::string> names;
   for (FolderEntry& entry : read_folder(folder.path, most_sampled_names)) {
     names.push_back(std::move(entry.path));

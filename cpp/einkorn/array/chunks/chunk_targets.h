@@ -2,7 +2,7 @@
 #pragma once
 
 #include "einkorn/array/core/driver.h"
-#include "einkorn/array/core/format.h"
+#include "einkorn/array/core/stored_array.h"
 #include "einkorn/array/data/selection.h"
 
 namespace einkorn::arrays {

@@ -111,7 +111,7 @@ std::optional<Buffer> merge_chunk(const ChunkStore& store, const ChunkChange& ch
   }
   Buffer encoded = array.codec->encode(*block, shape_of(domain_of_box(array.clip(box))));
   // Only a file is done with the bytes once it has been given them.
-  if (is_source && encoded.data() == block->data() && store.folder.store->scheme() != "file") {
+  if (is_source && encoded.data() == block->data() && !store.folder.store->is_local()) {
     return Buffer::copy_of(encoded.view());
   }
   return encoded;

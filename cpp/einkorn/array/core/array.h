@@ -51,7 +51,7 @@ struct Array {
   // These block. The view with its implicit bounds where the array's are now, and if `fix`,
   // explicit.
   Array resolve(bool fix = false) const;
-  // Call this in the turn of resize_claims().
+  // Call this in an OrderedChange of resize_claims().
   Array resize(const std::vector<std::optional<Index>>& inclusive_min,
                const std::vector<std::optional<Index>>& exclusive_max,
                const ResizeOptions& options) const;

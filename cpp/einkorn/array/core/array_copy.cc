@@ -20,7 +20,7 @@ std::string place_of(const Part& part) {
   const std::optional<KvStore> stored = part.driver->kvstore();
   if (!stored) return fmt::format("{}", static_cast<const void*>(part.driver));
   const KvStore& folder = *stored;
-  if (folder.store->scheme() == "file") return canonical_folder(folder.path).value_or(folder.path);
+  if (folder.store->is_local()) return canonical_folder(folder.path).value_or(folder.path);
   // One bucket may be reached with different settings.
   return folder.store->is_remote() ? folder.describe("") : folder.cache_url("");
 }

@@ -1,119 +1,17 @@
-// What the engine needs to know of a stored format. All of it is immutable, and shared by threads.
+// All that the library knows of a format of arrays: its metadata, its groups and its attributes.
 //
-// An array is a grid of chunks. A decoded chunk is a block, always of the full chunk shape. Each
-// stored value holds one chunk or, if the array is sharded, several.
+// A format registers itself as the library loads, so no other file names it. It has no state, lives
+// as long as the process, and may be called by any thread. It never reads or writes a chunk: it
+// describes a StoredArray, and the engine in array/chunks does the rest for every format.
 #pragma once
 
-#include <functional>
-#include <map>
-#include <memory>
-#include <string>
-
-#include "einkorn/array/data/nd_array.h"
-#include "einkorn/array/data/schema.h"
-#include "einkorn/store/store.h"
+#include "einkorn/array/core/stored_array.h"
+#include "einkorn/kvstore/kvstore.h"
 
 namespace einkorn::arrays {
 
-// The most that a block, or a shard's index, may hold.
-inline constexpr std::size_t max_block_bytes = std::size_t{1} << 32;
-
-// Where a block's elements lie, in this machine's byte order.
-struct BlockLayout {
-  // Dense. `order` lists the dimensions from the outermost in, and `fill` is one element or, for
-  // strings, their text. Throws a LimitExceededError if the block would be too large.
-  static BlockLayout dense(const DataType& dtype, Indices shape, const Dims& order,
-                           std::string_view fill);
-
-  // A new block of fill values.
-  Buffer filled() const;
-  bool is_fill(const Buffer& block) const;
-
-  DataType dtype;
-  Indices shape;
-  Indices strides;
-  std::size_t bytes = 0;
-  // The bytes that a block of fill values repeats, and the elements' strides within them.
-  Buffer fill;
-  Indices fill_strides;
-  // For one field of records: where it begins, and whether the block holds other data too.
-  std::size_t offset = 0;
-  bool has_other_fields = false;
-};
-
-class ChunkCodec {
- public:
-  virtual ~ChunkCodec() = default;
-  // `extent` is the shape of the chunk's part inside the array. Neither changes its argument, and
-  // each may return it. A block of strings keeps their text alive.
-  virtual Buffer decode(const Buffer& stored, std::span<const Index> extent) const = 0;
-  virtual Buffer encode(const Buffer& block, std::span<const Index> extent) const = 0;
-  // Whether a stored chunk that has the size of the block is the block, byte for byte.
-  virtual bool stores_block() const { return false; }
-};
-using ChunkCodecPtr = std::shared_ptr<const ChunkCodec>;
-
-struct ByteRange {
-  std::uint64_t offset;
-  std::uint64_t size;
-};
-
-// Encoded chunks, by their numbers within a shard.
-using ShardContents = std::map<std::uint64_t, Buffer>;
-
-class Sharding {
- public:
-  virtual ~Sharding() = default;
-
-  virtual std::uint64_t chunk_number(std::span<const Index> cell) const = 0;
-  // The chunks inside the array that share a shard with `cell`, itself included.
-  virtual Index chunks_in_shard(std::span<const Index> cell) const = 0;
-
-  // A shard's index may come in several parts, each of which is read and cached on its own.
-  virtual std::uint64_t index_part(std::uint64_t /*chunk*/) const { return 0; }
-  virtual Buffer read_index(const Object& shard, std::uint64_t part) const = 0;
-  // The bytes that read_index takes the part from. It may read within index_hint().
-  virtual ByteRange index_range(const Object& shard, std::uint64_t part) const = 0;
-  // Where read_index begins.
-  virtual ReadHint index_hint() const = 0;
-  // Nothing if the chunk is not stored. The range is a claim.
-  virtual std::optional<ByteRange> find(const Buffer& index, std::uint64_t chunk) const = 0;
-
-  virtual ShardContents read_all(const Object& shard) const = 0;
-  // The pieces of a shard that holds `contents`.
-  virtual std::vector<Buffer> assemble(const ShardContents& contents) const = 0;
-};
-
-// One array, as its metadata describes it.
-struct StoredArray {
-  // The chunk's place in the array, and the part of that inside the array.
-  Box chunk_box(std::span<const Index> cell) const;
-  Box clip(Box box) const;
-  Schema full_schema() const;
-
-  IndexDomain domain;
-  Schema schema;  // Without the domain, the rank and the dtype.
-  // The format's own members of a spec, as they are shown and with their defaults filled in.
-  SharedJson spec;
-  SharedJson spec_with_defaults;
-
-  Indices grid_origin;
-  BlockLayout block;
-  ChunkCodecPtr codec;
-  std::shared_ptr<const Sharding> sharding;  // Null if each value is one chunk.
-  Indices value_shape;                       // The box that a value is written for.
-  // Whether a chunk of fill values is stored, because a missing one is undefined.
-  bool stores_fill = false;
-
-  // The folder of the chunks, from that of the metadata.
-  std::string folder;
-  // The key of the value that holds a chunk.
-  std::function<std::string(std::span<const Index>)> key_of;
-  // A box that holds all of a value's chunks, or nothing if the key is not that of a value.
-  std::function<std::optional<Box>(std::string_view)> box_of;
-  // Whether a value may also be found compressed, with one of chunk_suffixes.h after its key.
-  bool may_have_suffix = false;
-};
+enum class NodeKind : std::uint8_t { nothing, array, group };
+enum class Reach : std::uint8_t { node, all_below };
 
 class ArrayFormat {
  public:
@@ -121,6 +19,8 @@ class ArrayFormat {
 
   // As in a spec's "driver".
   virtual std::string_view name() const = 0;
+  // As after the "|" of a URL. A spec may have it too.
+  virtual std::string_view url_name() const { return name(); }
   virtual std::string_view metadata_key() const = 0;
   // The members that it adds to a spec. Those whose names end in "metadata" are constraints.
   virtual std::vector<std::string_view> spec_members() const = 0;
@@ -136,32 +36,54 @@ class ArrayFormat {
   virtual StoredArray parse(const Json& document, const Json& spec) const = 0;
   // The document's member that holds the shape, or nothing if the shape cannot change.
   virtual std::string_view shape_member() const = 0;
+  // A member that the document has only if it holds arrays.
+  virtual std::string_view array_member() const { return shape_member(); }
+  // For a format that keeps the dimensions' names outside the document: stores those that are
+  // wanted for a new array, or gives the stored ones to the domain of another.
+  virtual void sync_labels(const KvStore& /*folder*/, IndexDomain& /*domain*/,
+                           const Schema& /*wanted*/, bool /*is_new*/) const {}
+
+  // Groups and attributes. A node is the folder of an array or a group. The calls block, and go
+  // through the node's transaction. In a format that has neither, they throw an UnsupportedError.
+
+  // The key that marks a group, or nothing.
+  virtual std::string_view group_key() const { return {}; }
+  virtual NodeKind kind_of(const KvStore& node) const;
+  // Stores what marks a group, if that is missing. `found` is no array.
+  virtual void create_group(const KvStore& folder, NodeKind found) const;
+  virtual Json attributes(const KvStore& node) const;
+  virtual void change_attributes(const KvStore& node, const Json& set,
+                                 const std::vector<std::string>& removed) const;
+  // The arrays and groups directly in a group, sorted.
+  virtual std::vector<std::string> members(const KvStore& group) const;
+
+  // A group may keep a copy of all the metadata below it. This makes the copy, or makes it anew.
+  virtual void consolidate(const KvStore& group) const;
+  // Call this after a change to the metadata. It makes each copy above the node true of it.
+  virtual void update_copies(const KvStore& /*node*/, Reach /*reach*/) const {}
+  // A message for each thing that a copy has wrong about the node, or about what is below it.
+  virtual std::vector<std::string> find_stale_copies(const KvStore& /*node*/) const { return {}; }
+
+ protected:
+  // Stores the document under group_key(), unless there is one.
+  void mark_group(const KvStore& folder, const Json& document) const;
 };
 
-// The key of a chunk at `cell`: the prefix, and then the numbers with separators between.
-std::string numbered_key(std::string_view prefix, std::span<const Index> cell, char separator);
-// Gives `array` such keys for values of `value_shape`, on a grid of rank `rank`.
-void use_numbered_keys(StoredArray& array, std::size_t rank, const std::string& prefix,
-                       char separator);
+// Make one a constant of the format's file. A folder is tried for the formats by their ranks, and
+// a new group is in the first.
+struct FormatRegistration {
+  explicit FormatRegistration(const ArrayFormat* format, int rank = 100);
+};
 
-// A block with the elements of a smaller chunk, and fill values around them.
-Buffer pad_block(const BlockLayout& layout, const Buffer& elements, std::span<const Index> shape,
-                 std::span<const Index> strides);
+const std::vector<const ArrayFormat*>& stored_formats();
+// Null if no stored format has that name.
+const ArrayFormat* find_format(std::string_view driver);
+// Throws an UnsupportedError instead.
+const ArrayFormat& format_of_groups(std::string_view driver);
 
-// What `schema` and a shape from metadata, which may be null, say of a domain that begins at 0.
-IndexDomain zero_based_domain(const Json& shape, const Json& labels, const Schema& schema);
-// The domain of a stored array that can grow. Labels that repeat are left out.
-IndexDomain resizable_domain(const Indices& shape, const Json& labels);
-// Adds to a schema's JSON a chunk grid that begins at 0 and, if the shape, the labels or `schema`
-// say anything of it, such a domain. The first three may be null. Returns the rank, if it is known.
-std::optional<std::size_t> describe_zero_based(const Json& shape, const Json& labels,
-                                               const Json& chunk_shape, const Schema& schema,
-                                               Json& described);
-// The spec's constraints under `name`, with those of the schema's codec.
-Json metadata_constraints(const Json& spec, std::string_view name, const Schema& schema,
-                          std::string_view driver);
-
-// 0, 1, ..., or the reverse.
-Dims dims_in_order(std::size_t rank, Order order = Order::c);
+// Throws unless what was found in the folder is a group.
+void require_group(const KvStore& folder, NodeKind found);
+// Makes an object of `attributes` if it is none, and then makes the changes.
+void apply_attributes(Json& attributes, const Json& set, const std::vector<std::string>& removed);
 
 }  // namespace einkorn::arrays

@@ -1,7 +1,6 @@
 #include "einkorn/array/core/memory_array.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "einkorn/array/data/selection.h"

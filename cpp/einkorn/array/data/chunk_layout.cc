@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "einkorn/base/error.h"
@@ -65,7 +64,8 @@ ChunkGrid parse_grid(const Json& json, std::optional<std::size_t>& rank) {
   });
   for (Constraint<Index>& size : grid.shape) size.hard = size.hard && size.value != -1;
   parse_per_dim(json, "aspect_ratio", rank, grid.aspect_ratio, [](const Json& item) {
-    if (!item.is_number() || !(item >= 0 && item < 1e30)) refuse_json("a ratio", item, "positive");
+    if (!item.is_number() || !(item.get<double>() >= 0 && item.get<double>() < 1e30))
+      refuse_json("a ratio", item, "positive");
     return item == 0 ? std::nullopt : std::optional(item.get<double>());
   });
   for (const bool hard : {true, false}) {
@@ -87,7 +87,7 @@ void put_constraint(Json& json, const std::string& name, const std::vector<Const
     const std::optional<T>& value = values[i].value;
     if (!value) continue;
     Json& list = json[values[i].hard ? name : name + soft_suffix];
-    if (list.is_null()) list = Json::array_t(values.size());
+    if (list.is_null()) list = Json::Items(values.size());
     list[i] = *value;
   }
 }

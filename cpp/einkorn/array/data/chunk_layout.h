@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "einkorn/index/json.h"
 #include "einkorn/index/transform.h"
+#include "einkorn/json/members.h"
 
 namespace einkorn::arrays {
 

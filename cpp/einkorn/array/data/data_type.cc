@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstring>
 #include <locale>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/error.h"
 
@@ -56,7 +55,7 @@ std::string float_from_json(DType dtype, const Json& json) {
   if (json == "NaN") return number_as(DType::float64, std::nan(""), dtype);
   if (json == "Infinity") return number_as(DType::float64, HUGE_VAL, dtype);
   if (json == "-Infinity") return number_as(DType::float64, -HUGE_VAL, dtype);
-  const std::string text = json.is_string() ? json.get<std::string>() : "";
+  const std::string text = json.is_string() ? json.text() : "";
   std::uint64_t bits = 0;
   if (!text.starts_with("0x") || text.size() > 2 + 2 * dtype_size(dtype) ||
       std::from_chars(text.data() + 2, text.data() + text.size(), bits, 16).ptr !=

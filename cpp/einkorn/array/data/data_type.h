@@ -6,7 +6,8 @@
 #include <string_view>
 
 #include "einkorn/base/dtype.h"
-#include "einkorn/index/json.h"
+#include "einkorn/codec/numbers.h"
+#include "einkorn/json/members.h"
 
 namespace einkorn::arrays {
 
@@ -45,11 +46,6 @@ struct DataType {
 bool can_convert(const DataType& from, const DataType& to);
 // Whether every value survives the conversion.
 bool is_safe_conversion(const DataType& from, const DataType& to);
-
-// Converts `count` adjacent numbers, as C++ would. A float that an integer cannot hold wraps
-// around, after being clamped to 64 bits. Neither side need be aligned.
-void convert_numbers(DType from, const std::uint8_t* input, DType to, std::uint8_t* output,
-                     std::size_t count);
 
 // An element of a variable size, which need not be aligned.
 std::string_view text_in(const std::uint8_t* element);

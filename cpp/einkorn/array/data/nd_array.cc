@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/data/text_conversion.h"

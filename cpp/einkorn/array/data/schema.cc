@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/array/data/nd_array.h"
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"
+#include "einkorn/json/transforms.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -31,7 +31,7 @@ SharedJson fill_value_as(const SharedJson& fill_value, const std::optional<DataT
 Unit Unit::from_json(const Json& json) {
   if (json.is_number()) return {json.get<double>(), ""};
   if (json.is_array() && json.size() == 2 && json[0].is_number() && json[1].is_string()) {
-    return {json[0].get<double>(), json[1].get<std::string>()};
+    return {json[0].get<double>(), json[1].text()};
   }
   std::string_view text = trim(as_string(json, "a unit"));
   if (text.starts_with('+')) text.remove_prefix(1);

@@ -4,9 +4,9 @@
 
 #include <cmath>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -28,15 +28,13 @@ std::string number_as_text(const Json& number) {
   if (number.is_array()) {
     return fmt::format("({},{})", number_as_text(number[0]), number_as_text(number[1]));
   }
-  return number.is_number_float() ? fmt::format("{:g}", number.get<double>()) : number.dump();
+  return number.is_number_float() ? fmt::format("{:g}", number.get<double>())
+                                  : dump_strict_json(number);
 }
 
 std::string quoted_utf8(std::string_view text) {
-  try {
-    return Json(text).dump();
-  } catch (const Json::type_error&) {
-    throw InvalidArgumentError(fmt::format("the string {} is not UTF-8", quote(text)));
-  }
+  if (is_utf8(text)) return dump_strict_json(text);
+  throw InvalidArgumentError(fmt::format("the string {} is not UTF-8", quote(text)));
 }
 
 std::string converted_text(const DataType& from, const std::uint8_t* element, Kind to) {
@@ -54,7 +52,7 @@ std::string converted_text(const DataType& from, const std::uint8_t* element, Ki
 std::string json_as_number(Json value, const DataType& dtype) {
   // A number may be given as its text.
   if (value.is_string()) {
-    const Json inside = Json::parse(value.get_ref<const std::string&>(), nullptr, false);
+    const Json inside = parse_strict_json(value.text());
     if (inside.is_number() || inside.is_boolean()) value = inside;
   }
   if (value.is_boolean() != (dtype.number == DType::boolean)) {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/array/data/strided_copy.h"
+#include "einkorn/array/formats/numpy_types.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
 

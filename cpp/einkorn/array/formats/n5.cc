@@ -2,19 +2,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "einkorn/array/core/format.h"
 #include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/byte_codecs.h"
-#include "einkorn/array/formats/formats.h"
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/codec/bytes.h"
 
 namespace einkorn::arrays {
 namespace {
 
 constexpr std::size_t max_n5_block_bytes = std::size_t{1} << 31;
+constexpr const char* n5_array_members[] = {"dimensions", "blockSize", "dataType", "compression",
+                                            "compressionType"};
 
 class N5Codec final : public ChunkCodec {
  public:
@@ -49,6 +49,8 @@ class N5Codec final : public ChunkCodec {
     swap_bytes(plain.data(), swapped.data(), count * size, size);
     return pad_block(layout_, swapped, shape, dense_strides(shape, size, Order::fortran));
   }
+
+  std::size_t encoder_bytes(std::size_t size) const override { return chain_.encoder_bytes(size); }
 
   Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {
     const bool has_strings = layout_.dtype.is_variable();
@@ -132,7 +134,8 @@ DataType n5_dtype(const Json& name) {
   if (name == "string") return DataType::named("ustring");
   const std::optional<DType> dtype = find_dtype(as_string(name, "dataType"));
   if (!dtype || !(is_integer(*dtype) || dtype == DType::float32 || dtype == DType::float64)) {
-    throw UnsupportedError(fmt::format("the data type {} is not supported in N5", name.dump()));
+    throw UnsupportedError(
+        fmt::format("the data type {} is not supported in N5", dump_strict_json(name)));
   }
   return DataType::of(*dtype);
 }
@@ -150,8 +153,8 @@ std::vector<Unit> n5_units(const Json& document, std::size_t rank) {
   const Json resolution = n5_list(document, "resolution", rank);
   std::vector<Unit> units;
   for (const Json& base : n5_list(document, "units", rank)) {
-    units.push_back({resolution.is_null() ? 1 : resolution[units.size()].get<double>(),
-                     base.get<std::string>()});
+    units.push_back(
+        {resolution.is_null() ? 1 : resolution[units.size()].get<double>(), base.text()});
   }
   return units;
 }
@@ -162,6 +165,7 @@ class N5Format final : public ArrayFormat {
   std::string_view metadata_key() const override { return "attributes.json"; }
   std::vector<std::string_view> spec_members() const override { return {"metadata"}; }
   std::string_view shape_member() const override { return "dimensions"; }
+  std::string_view array_member() const override { return "blockSize"; }
   bool holds_array(const Json& document, const Json& /*spec*/) const override {
     return document.contains("dimensions") || document.contains("dataType");
   }
@@ -214,9 +218,7 @@ class N5Format final : public ArrayFormat {
     }
     document.emplace("compression", Json{{"type", "blosc"}});
     n5_chain(document["compression"], n5_dtype(document["dataType"]).swap_size());
-    for (const auto& [key, value] : existing.items()) {
-      if (existing.is_object()) document.emplace(key, value);
-    }
+    for (const auto& [key, value] : existing.items()) document.emplace(key, value);
     return document;
   }
 
@@ -245,12 +247,42 @@ class N5Format final : public ArrayFormat {
     array.spec = array.spec_with_defaults = share_json({{"metadata", document}});
     return array;
   }
+
+  std::string_view group_key() const override { return metadata_key(); }
+
+  // Every folder with anything in it is a group.
+  NodeKind kind_of(const KvStore& node) const override {
+    const Json document = node.read_json(metadata_key());
+    if (document.contains("dimensions")) return NodeKind::array;
+    const bool is_empty = document.is_null() && node.list_prefix("", Listing::shallow).empty();
+    return is_empty ? NodeKind::nothing : NodeKind::group;
+  }
+
+  // So one that is found may still lack the file with the version.
+  void create_group(const KvStore& folder, NodeKind /*found*/) const override {
+    mark_group(folder, {{"n5", "4.0.0"}});
+  }
+
+  Json attributes(const KvStore& node) const override {
+    Json document = node.read_json(metadata_key());
+    apply_attributes(document, Json::object(),
+                     {std::begin(n5_array_members), std::end(n5_array_members)});
+    return document;
+  }
+
+  void change_attributes(const KvStore& node, const Json& set,
+                         const std::vector<std::string>& removed) const override {
+    for (const char* name : n5_array_members) {
+      if (set.contains(name) || std::ranges::count(removed, name) > 0) {
+        throw InvalidArgumentError(fmt::format("N5 keeps the attribute {} for itself", name));
+      }
+    }
+    node.update_json(metadata_key(),
+                     [&](Json& document) { apply_attributes(document, set, removed); });
+  }
 };
 
+const FormatRegistration n5_registration(new N5Format, 2);
+
 }  // namespace
-
-const ArrayFormat& n5_format() {
-  return made_once([] { return new N5Format; });
-}
-
 }  // namespace einkorn::arrays

@@ -3,13 +3,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
-#include "einkorn/array/formats/formats.h"
+#include "einkorn/array/core/format.h"
 #include "einkorn/array/formats/precomputed_parts.h"
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
+#include "einkorn/json/transforms.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -52,7 +51,8 @@ MortonShardOptions parse_shard_options(Json& sharding) {
     return static_cast<int>(as_integer(member(sharding, name), name, 0, most));
   };
   const auto is_second = [&](const char* name, const char* first, const char* second) {
-    const std::string value = sharding[name] = string_member(sharding, name, first);
+    const std::string value = string_member(sharding, name, first);
+    sharding[name] = value;
     if (value != first && value != second)
       throw UnsupportedError(fmt::format("the {} {} is not supported", name, quote(value)));
     return value == second;
@@ -90,14 +90,15 @@ Json choose_sharding(const Indices& size, const Indices& write, const Indices& r
 
 // Also fills the defaults in.
 ChunkCodecPtr make_voxel_codec(Json& scale, const BlockLayout& layout) {
-  const std::string encoding = scale["encoding"] = lower_case_member(scale, "encoding");
+  const std::string encoding = lower_case_member(scale, "encoding");
+  scale["encoding"] = encoding;
   if (encoding == "raw") return make_precomputed_raw(layout);
   if (encoding == "png")
     return make_precomputed_png(layout,
                                 static_cast<int>(integer_member(scale, "png_level", -1, -1, 9)));
   if (encoding == "jpeg") {
-    const int quality = scale["jpeg_quality"] = integer_member(scale, "jpeg_quality", 75, 0, 100);
-    return make_precomputed_jpeg(layout, quality);
+    scale["jpeg_quality"] = integer_member(scale, "jpeg_quality", 75, 0, 100);
+    return make_precomputed_jpeg(layout, scale["jpeg_quality"].get<int>());
   }
   if (encoding != "compressed_segmentation") {
     throw UnsupportedError(fmt::format("the encoding {} is not supported", quote(encoding)));
@@ -169,7 +170,8 @@ Json complete_scale(Json scale, const IndexDomain& domain, ChunkLayout layout) {
                    [](const Json& r) { return r.is_number(); })) {
     refuse_json("resolution", resolution, "three numbers");
   }
-  const auto nanometres = resolution.get<std::vector<double>>();
+  std::vector<double> nanometres;
+  for (const Json& length : resolution) nanometres.push_back(length.get<double>());
   resolution = nanometres;
   scale.emplace("key", fmt::format("{}_{}_{}", nanometres[0], nanometres[1], nanometres[2]));
   Json read_shape = scale.value("chunk_size", Json{nullptr, nullptr, nullptr});
@@ -204,11 +206,13 @@ Json complete_scale(Json scale, const IndexDomain& domain, ChunkLayout layout) {
 class PrecomputedFormat final : public ArrayFormat {
  public:
   std::string_view name() const override { return "neuroglancer_precomputed"; }
+  std::string_view url_name() const override { return "neuroglancer-precomputed"; }
   std::string_view metadata_key() const override { return "info"; }
   std::vector<std::string_view> spec_members() const override {
     return {"multiscale_metadata", "scale_metadata", "scale_index"};
   }
   std::string_view shape_member() const override { return {}; }
+  std::string_view array_member() const override { return "scales"; }
 
   void refine_spec(Json& spec, const Schema& schema) const override {
     Json resolution = Json::array();
@@ -235,7 +239,7 @@ class PrecomputedFormat final : public ArrayFormat {
     for (const Dim& dim : domain) {
       layout["grid_origin"].push_back(is_finite(dim.bounds.min) ? Json(dim.bounds.min) : Json());
     }
-    const Json unknown = Json::array_t(3);
+    const Json unknown = Json::Items(3);
     const bool is_unsharded = scale.contains("sharding") && scale["sharding"].is_null();
     layout["read_chunk"]["shape"] = scale.value("chunk_size", unknown);
     layout["write_chunk"]["shape"] = is_unsharded ? layout["read_chunk"]["shape"] : unknown;
@@ -274,7 +278,7 @@ class PrecomputedFormat final : public ArrayFormat {
     for (const Json& other : scales) {
       if (member(other, "key") == added["key"])
         throw AlreadyExistsError(
-            fmt::format("a scale has the key {} already", added["key"].dump()));
+            fmt::format("a scale has the key {} already", dump_strict_json(added["key"])));
     }
     scales.push_back(added);
     return volume;
@@ -282,11 +286,11 @@ class PrecomputedFormat final : public ArrayFormat {
 
   StoredArray parse(const Json& document, const Json& spec) const override {
     const std::size_t index = find_scale(document, spec).value_or(document["scales"].size() - 1);
-    Json scale = document["scales"].at(index);
+    Json scale = document["scales"][index];
     const std::optional<DType> number = find_dtype(lower_case_member(document, "data_type"));
     if (!number || !(is_integer(*number) || number == DType::float32)) {
       throw UnsupportedError(fmt::format("the data type {} is not supported in a volume",
-                                         document["data_type"].dump()));
+                                         dump_strict_json(document["data_type"])));
     }
     const DataType dtype = DataType::of(*number);
     as_integer(member(document, "num_channels"), "num_channels", 1);
@@ -350,10 +354,7 @@ class PrecomputedFormat final : public ArrayFormat {
   }
 };
 
+const FormatRegistration precomputed_registration(new PrecomputedFormat, 3);
+
 }  // namespace
-
-const ArrayFormat& precomputed_format() {
-  return made_once([] { return new PrecomputedFormat; });
-}
-
 }  // namespace einkorn::arrays

@@ -2,7 +2,7 @@
 // dimensions x, y, z and channel, with x varying fastest.
 #pragma once
 
-#include "einkorn/array/core/format.h"
+#include "einkorn/array/core/stored_array.h"
 #include "einkorn/codec/codec.h"
 
 namespace einkorn::arrays {

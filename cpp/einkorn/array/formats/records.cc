@@ -1,7 +1,5 @@
 #include "einkorn/array/formats/records.h"
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/base/error.h"
 
 namespace einkorn::arrays {

@@ -1,16 +1,18 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
-#include "einkorn/array/formats/formats.h"
 #include "einkorn/array/formats/records.h"
+#include "einkorn/array/formats/zarr_format.h"
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
 namespace {
+
+constexpr std::string_view zarr2_attributes_key = ".zattrs";
+constexpr const char* xarray_dimensions = "_ARRAY_DIMENSIONS";
 
 Record parse_zarr2_type(const Json& dtype) {
   if (!dtype.is_array()) return Record::plain(NumpyType::parse(as_string(dtype, "dtype")));
@@ -40,7 +42,7 @@ Field choose_zarr2_field(const Json& document, const Json& spec) {
 }
 
 bool has_base64_fill(const Json& dtype) {
-  return dtype.is_array() || dtype.get<std::string>().find_first_of("SV") == 1;
+  return dtype.is_array() || dtype.text().find_first_of("SV") == 1;
 }
 
 // One record in this machine's byte order, or a string's text.
@@ -49,10 +51,9 @@ std::string zarr2_fill(const Json& document, const Field& field) {
   const Json& dtype = document["dtype"];
   if (field.dtype.is_variable()) {
     // zarr-python reads a number as its text.
-    if (fill.is_number() && field.dtype.kind == DataType::Kind::text) return fill.dump();
+    if (fill.is_number() && field.dtype.kind == DataType::Kind::text) return dump_strict_json(fill);
     if (!fill.is_string()) return "";
-    return field.dtype.kind == DataType::Kind::text ? fill.get<std::string>()
-                                                    : fill_from_base64(fill);
+    return field.dtype.kind == DataType::Kind::text ? fill.text() : fill_from_base64(fill);
   }
   std::string record;
   Field stored = field;
@@ -63,7 +64,7 @@ std::string zarr2_fill(const Json& document, const Field& field) {
     if (record.size() > field.record_size) refuse_json("fill_value", fill, "of the dtype's size");
     record.resize(field.record_size);
   } else {
-    stored = whole_field(NumpyType::parse(dtype.get<std::string>()));
+    stored = whole_field(NumpyType::parse(dtype.text()));
     record = element_from_json(stored.dtype, fill);
     stored.swap(reinterpret_cast<std::uint8_t*>(record.data()), record.size());
   }
@@ -107,15 +108,19 @@ Json zarr2_constraints(const Json& spec, const Schema& wanted) {
   return document;
 }
 
-class Zarr2Format final : public ArrayFormat {
+bool has_labels(const IndexDomain& domain) {
+  return !domain.empty() && std::none_of(domain.begin(), domain.end(),
+                                         [](const Dim& dim) { return dim.label.empty(); });
+}
+
+class Zarr2Format final : public ZarrFormat {
  public:
   std::string_view name() const override { return "zarr"; }
+  std::string_view url_name() const override { return "zarr2"; }
   std::string_view metadata_key() const override { return ".zarray"; }
   std::vector<std::string_view> spec_members() const override {
     return {"metadata", "field", "open_as_void", "key_encoding"};
   }
-  std::string_view shape_member() const override { return "shape"; }
-  bool holds_array(const Json& /*document*/, const Json& /*spec*/) const override { return true; }
 
   Json describe(const Json& spec, const Schema& wanted) const override {
     Json document = zarr2_constraints(spec, wanted);
@@ -217,12 +222,56 @@ class Zarr2Format final : public ArrayFormat {
     array.spec = array.spec_with_defaults = share_json(members);
     return array;
   }
+
+  // Zarr v2 has no names for dimensions, and xarray keeps them in an attribute.
+  void sync_labels(const KvStore& folder, IndexDomain& domain, const Schema& wanted,
+                   bool is_new) const override {
+    if (is_new && wanted.domain && has_labels(*wanted.domain)) {
+      folder.update_json(zarr2_attributes_key, [&](Json& attributes) {
+        Json& names = attributes[xarray_dimensions] = Json::array();
+        for (const Dim& dim : *wanted.domain) names.push_back(dim.label);
+      });
+    }
+    if (is_new) return;
+    try {
+      const Json names = member(folder.read_json(zarr2_attributes_key), xarray_dimensions);
+      IndexDomain labelled = domain;
+      if (!names.is_array() || names.size() != domain.size()) return;
+      for (std::size_t i = 0; i < names.size(); ++i)
+        labelled[i].label = as_string(names[i], "a name");
+      check_domain(labelled);
+      if (wanted.domain) merge_domains(labelled, *wanted.domain);
+      domain = labelled;
+    } catch (const Error& error) {
+      // Attributes that give no usable names do not keep the array from opening.
+      if (error.kind() == ErrorKind::io || error.kind() == ErrorKind::permission_denied) throw;
+    }
+  }
+
+  std::string_view group_key() const override { return ".zgroup"; }
+
+  NodeKind kind_of(const KvStore& node) const override {
+    if (node.open_value(metadata_key())) return NodeKind::array;
+    return node.open_value(group_key()) ? NodeKind::group : NodeKind::nothing;
+  }
+
+  void create_group(const KvStore& folder, NodeKind found) const override {
+    if (found == NodeKind::nothing) mark_group(folder, {{"zarr_format", 2}});
+  }
+
+  Json attributes(const KvStore& node) const override {
+    const Json document = node.read_json(zarr2_attributes_key);
+    return document.is_null() ? Json::object() : document;
+  }
+
+  void change_attributes(const KvStore& node, const Json& set,
+                         const std::vector<std::string>& removed) const override {
+    node.update_json(zarr2_attributes_key,
+                     [&](Json& document) { apply_attributes(document, set, removed); });
+  }
 };
 
+const FormatRegistration zarr2_registration(new Zarr2Format, 1);
+
 }  // namespace
-
-const ArrayFormat& zarr2_format() {
-  return made_once([] { return new Zarr2Format; });
-}
-
 }  // namespace einkorn::arrays

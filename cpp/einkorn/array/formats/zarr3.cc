@@ -1,13 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
-#include "einkorn/array/formats/formats.h"
 #include "einkorn/array/formats/zarr3_codecs.h"
 #include "einkorn/array/formats/zarr3_types.h"
+#include "einkorn/array/formats/zarr_format.h"
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
@@ -82,8 +80,8 @@ void lay_out_zarr3(Json& document, const IndexDomain& domain, ChunkLayout layout
   const std::optional<Indices>& order = layout.inner_order.value;
   if (order && !std::is_sorted(order->begin(), order->end()) && !is_transposed &&
       innermost.is_array() && find_codec(innermost, "transpose") == nullptr) {
-    innermost.insert(innermost.begin(),
-                     Json{{"name", "transpose"}, {"configuration", {{"order", *order}}}});
+    innermost.list().insert(innermost.list().begin(),
+                            Json{{"name", "transpose"}, {"configuration", {{"order", *order}}}});
   }
   if (shard == nullptr && may_shard && read != write) {
     codecs = Json::array({{{"name", "sharding_indexed"},
@@ -124,15 +122,13 @@ void require_understood(const Json& document) {
   }
 }
 
-class Zarr3Format final : public ArrayFormat {
+class Zarr3Format final : public ZarrFormat {
  public:
   std::string_view name() const override { return "zarr3"; }
   std::string_view metadata_key() const override { return "zarr.json"; }
   std::vector<std::string_view> spec_members() const override {
     return {"metadata", "field", "open_as_void"};
   }
-  std::string_view shape_member() const override { return "shape"; }
-  bool holds_array(const Json& /*document*/, const Json& /*spec*/) const override { return true; }
 
   Json describe(const Json& spec, const Schema& wanted) const override {
     const Json document = metadata_constraints(spec, "metadata", wanted, name());
@@ -250,6 +246,33 @@ class Zarr3Format final : public ArrayFormat {
     return array;
   }
 
+  std::string_view group_key() const override { return metadata_key(); }
+
+  NodeKind kind_of(const KvStore& node) const override {
+    const Json document = node.read_json(metadata_key());
+    if (document.is_null()) return NodeKind::nothing;
+    return document["node_type"] == "group" ? NodeKind::group : NodeKind::array;
+  }
+
+  void create_group(const KvStore& folder, NodeKind found) const override {
+    if (found != NodeKind::nothing) return;
+    mark_group(folder,
+               {{"zarr_format", 3}, {"node_type", "group"}, {"attributes", Json::object()}});
+  }
+
+  Json attributes(const KvStore& node) const override {
+    const Json document = node.read_json(metadata_key());
+    return document["attributes"].is_object() ? document["attributes"] : Json::object();
+  }
+
+  void change_attributes(const KvStore& node, const Json& set,
+                         const std::vector<std::string>& removed) const override {
+    node.update_json(metadata_key(), [&](Json& document) {
+      if (document.is_null()) throw NotFoundError(node.describe("") + " has been deleted");
+      apply_attributes(document["attributes"], set, removed);
+    });
+  }
+
  private:
   static Indices chunk_shape_of(const Json& document, std::size_t rank) {
     const auto [grid, options] = parse_extension(member(document, "chunk_grid"), "chunk_grid");
@@ -259,10 +282,7 @@ class Zarr3Format final : public ArrayFormat {
   }
 };
 
+const FormatRegistration zarr3_registration(new Zarr3Format, 0);
+
 }  // namespace
-
-const ArrayFormat& zarr3_format() {
-  return made_once([] { return new Zarr3Format; });
-}
-
 }  // namespace einkorn::arrays

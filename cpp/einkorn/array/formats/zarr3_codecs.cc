@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/element_filters.h"
@@ -153,6 +152,10 @@ class WholeShardCodec final : public ChunkCodec {
     return {owners, block.data(), block.size()};
   }
 
+  std::size_t encoder_bytes(std::size_t size) const override {
+    return std::max(chain_.encoder_bytes(size), inner_.codec->encoder_bytes(size));
+  }
+
   Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {
     ShardContents contents;
     const StridedCopy copy(inner_.block.shape, block_.strides, inner_.block.strides,
@@ -270,7 +273,7 @@ class Zarr3ChainParser {
       }
       codecs.push_back({{"name", name}});
       if (!configuration.empty() || name.starts_with("vlen"))
-        codecs.back()["configuration"] = configuration;
+        codecs.list().back()["configuration"] = configuration;
     }
     if (has_filter_ && (shard_ || field_.big_endian || field_.dtype.is_variable())) {
       throw UnsupportedError("a filter is only supported before the little-endian bytes codec");
@@ -394,7 +397,7 @@ class Zarr3ChainParser {
 }  // namespace
 
 std::pair<std::string, Json> parse_extension(const Json& extension, std::string_view what) {
-  if (extension.is_string()) return {extension.get<std::string>(), Json::object()};
+  if (extension.is_string()) return {extension.text(), Json::object()};
   const Json& configuration = member(extension, "configuration");
   if (!configuration.is_null()) require_object(configuration, "a configuration");
   return {as_string(member(extension, "name"), fmt::format("the name of {}", what)),

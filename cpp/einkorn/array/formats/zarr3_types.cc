@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/array/formats/zarr3_codecs.h"
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"

@@ -1,10 +1,9 @@
 #include "einkorn/array/formats/zarr_chunks.h"
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/array/data/strided_copy.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
+#include "einkorn/json/transforms.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -21,6 +20,8 @@ class FixedSizeCodec final : public ChunkCodec {
     field_.swap(block.data(), bytes_);
     return block;
   }
+
+  std::size_t encoder_bytes(std::size_t size) const override { return chain_.encoder_bytes(size); }
 
   Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {
     const Buffer plain = field_.big_endian ? Buffer::copy_of(block.view()) : block;
@@ -56,6 +57,8 @@ class VariableSizeCodec final : public ChunkCodec {
     }
     return {strings, strings->views.data(), count_ * sizeof(std::string_view)};
   }
+
+  std::size_t encoder_bytes(std::size_t size) const override { return chain_.encoder_bytes(size); }
 
   Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {
     std::string plain;
@@ -138,7 +141,7 @@ void describe_field(const Field& field, Json& described) {
   const std::size_t outer_rank = layout["grid_origin"].size();
   for (const char* grid : {"read_chunk", "write_chunk"}) {
     Json& shape = layout[grid]["shape"];
-    if (shape.is_null()) shape = Json::array_t(outer_rank);
+    if (shape.is_null()) shape = Json::Items(outer_rank);
     for (const Index size : field.inner_shape) shape.push_back(size);
   }
   for (std::size_t i = 0; i < field.inner_shape.size(); ++i) {

@@ -1,8 +1,9 @@
 // What the two versions of Zarr share: elements laid out one after another, and fields of records.
 #pragma once
 
-#include "einkorn/array/core/format.h"
+#include "einkorn/array/core/stored_array.h"
 #include "einkorn/array/formats/byte_codecs.h"
+#include "einkorn/array/formats/numpy_types.h"
 
 namespace einkorn::arrays {
 

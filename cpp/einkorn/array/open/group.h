@@ -1,4 +1,5 @@
-// Folders of arrays in Zarr or N5, and the attributes of groups and arrays. Calls block.
+// Folders of arrays in a format that has groups, and the attributes of groups and arrays. Calls
+// block.
 #pragma once
 
 #include "einkorn/array/open/open.h"
@@ -12,38 +13,34 @@ void change_attributes(const Array& view, const Json& set, const std::vector<std
 class Group {
  public:
   // With the driver "auto", an existing group's format is detected, and a new one is Zarr v3.
-  static Group open(const KvStore& folder, std::string driver, bool create);
+  static Group open(const KvStore& folder, std::string_view driver, bool create);
 
   const KvStore& folder() const { return folder_; }
-  const std::string& driver() const { return driver_; }
+  std::string driver() const { return std::string(format_->name()); }
 
   // What is opened through the result is in the transaction too.
   Group with_transaction(const TransactionPtr& transaction) const;
 
-  enum class Kind : std::uint8_t { nothing, array, group };
   // A name may be a path with several parts.
-  Kind kind_of(const std::string& name) const;
+  NodeKind kind_of(const std::string& name) const;
   // The arrays and groups directly in this one, sorted.
-  std::vector<std::string> members() const;
+  std::vector<std::string> members() const { return format_->members(folder_); }
 
   // These make the groups on the way, if they create.
   Group open_group(const std::string& name, bool create) const;
   // `spec` needs no driver and no kvstore.
   Array open_array(const std::string& name, const Json& spec, OpenOptions options) const;
 
-  Json attributes() const;
+  Json attributes() const { return format_->attributes(folder_); }
   void change_attributes(const Json& set, const std::vector<std::string>& removed) const;
   // Writes the metadata of everything below into one document, for readers that want just one.
-  void consolidate() const;
+  void consolidate() const { format_->consolidate(folder_); }
 
  private:
-  Group(KvStore folder, std::string driver)
-      : folder_(std::move(folder)), driver_(std::move(driver)) {}
-
-  KvStore member_folder(const std::string& name) const;
+  Group(KvStore folder, const ArrayFormat& format) : folder_(std::move(folder)), format_(&format) {}
 
   KvStore folder_;
-  std::string driver_;
+  const ArrayFormat* format_;
 };
 
 }  // namespace einkorn::arrays

@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "einkorn/array/views/views.h"
+#include "einkorn/json/transforms.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -13,7 +14,10 @@ const ArrayFormat& detect_format(const KvStore& folder) {
   for (const ArrayFormat* format : stored_formats()) {
     if (folder.open_value(format->metadata_key())) return *format;
   }
-  const bool is_group = folder.open_value(".zgroup") != nullptr;
+  const bool is_group = std::ranges::any_of(stored_formats(), [&](const ArrayFormat* format) {
+    const std::string_view key = format->group_key();
+    return !key.empty() && key != format->metadata_key() && folder.open_value(key);
+  });
   throw NotFoundError(fmt::format("there is no array at {}{}", folder.describe(""),
                                   is_group ? "; it is a group, so use open_group" : ""));
 }
@@ -42,7 +46,7 @@ Array open_stored(Json spec, const Schema& schema, const OpenOptions& options, b
                              .subfolder("")
                              .with_transaction(options.transaction);
   const OpenMode mode = parse_open_mode(spec, writable);
-  const ArrayFormat* format = find_format(spec["driver"].get<std::string>());
+  const ArrayFormat* format = find_format(spec["driver"].text());
   if (format == nullptr && (!mode.open || mode.assume_metadata)) {
     throw InvalidArgumentError(R"(a new array needs a driver, as in "file:///data/|zarr3:")");
   }
@@ -65,7 +69,8 @@ Array open_view(const Json& spec, const Schema& schema, const OpenOptions& optio
                        as_integers(member(spec, "downsample_factors"), "downsample_factors", 1),
                        as_string(member(spec, "downsample_method"), "downsample_method"));
   } else if (!schema.dtype) {
-    throw InvalidArgumentError(fmt::format("the {} driver needs a dtype", spec["driver"].dump()));
+    throw InvalidArgumentError(
+        fmt::format("the {} driver needs a dtype", dump_strict_json(spec["driver"])));
   } else if (spec["driver"] == "cast") {
     array = cast(open(member(spec, "base"), options), *schema.dtype);
   } else {
@@ -80,30 +85,24 @@ Array open_view(const Json& spec, const Schema& schema, const OpenOptions& optio
 }  // namespace
 
 Array open(const Json& given, const OpenOptions& given_options) {
-  try {
-    const Json spec = normalize_spec(given);
-    OpenOptions options = given_options;
-    if (options.store_context) {
-      options.context = Context::with_stores_of(
-          options.store_context, options.context ? options.context : options.store_context);
-      options.store_context = nullptr;
-    }
-    options.context = Context::for_spec(spec, options.context);
-    const bool readable = options.read.value_or(options.write != true);
-    const bool writable = options.write.value_or(options.read != true);
-    if (!readable && !writable) throw InvalidArgumentError("either read or write must be true");
-    const Schema schema = driver_schema(spec);
-    const bool is_stored =
-        spec["driver"] == "auto" || find_format(spec["driver"].get<std::string>()) != nullptr;
-    Array array = is_stored ? open_stored(spec, schema, options, readable, writable)
-                            : open_view(spec, schema, options);
-    array.readable = array.readable && readable;
-    array.writable = array.writable && writable;
-    return spec.contains("transform") ? array[transform_from_json(spec["transform"])] : array;
-  } catch (const Json::exception& error) {
-    throw InvalidArgumentError(
-        fmt::format("a member of the spec or the metadata has the wrong type: {}", error.what()));
+  const Json spec = normalize_spec(given);
+  OpenOptions options = given_options;
+  if (options.store_context) {
+    options.context = Context::with_stores_of(
+        options.store_context, options.context ? options.context : options.store_context);
+    options.store_context = nullptr;
   }
+  options.context = Context::for_spec(spec, options.context);
+  const bool readable = options.read.value_or(options.write != true);
+  const bool writable = options.write.value_or(options.read != true);
+  if (!readable && !writable) throw InvalidArgumentError("either read or write must be true");
+  const Schema schema = driver_schema(spec);
+  const bool is_stored = spec["driver"] == "auto" || find_format(spec["driver"].text()) != nullptr;
+  Array array = is_stored ? open_stored(spec, schema, options, readable, writable)
+                          : open_view(spec, schema, options);
+  array.readable = array.readable && readable;
+  array.writable = array.writable && writable;
+  return spec.contains("transform") ? array[transform_from_json(spec["transform"])] : array;
 }
 
 }  // namespace einkorn::arrays

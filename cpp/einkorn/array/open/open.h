@@ -1,8 +1,8 @@
 // Opens or creates the array that a spec names.
 #pragma once
 
+#include "einkorn/array/chunks/chunked_driver.h"
 #include "einkorn/array/core/array.h"
-#include "einkorn/array/open/chunked_driver.h"
 #include "einkorn/array/open/spec.h"
 
 namespace einkorn::arrays {

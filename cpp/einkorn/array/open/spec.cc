@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
-#include "einkorn/array/formats/formats.h"
-#include "einkorn/kvstore/context.h"
+#include "einkorn/json/transforms.h"
 #include "einkorn/kvstore/kvstore.h"
-#include "einkorn/kvstore/kvstore_spec.h"
+#include "einkorn/store/open/context.h"
+#include "einkorn/store/open/spec.h"
 #include "einkorn/store/open/url.h"
 
 namespace einkorn::arrays {
@@ -29,21 +28,15 @@ constexpr std::string_view stored_members[] = {"kvstore",
                                                "fill_missing_data_reads",
                                                "store_data_equal_to_fill_value"};
 
-std::string url_name(std::string driver) {
-  std::replace(driver.begin(), driver.end(), '_', '-');
-  return driver == "zarr" ? "zarr2" : driver;
-}
-
 // "file:///data/|zarr3:" and the like.
 Json spec_from_url(const std::string& text) {
   const std::size_t bar =
-      text.find("://") == std::string::npos ? std::string::npos : text.find('|');
+      text.find("://") == std::string::npos ? std::string::npos : end_of_store_url(text);
   Json spec = {{"driver", "auto"}, {"kvstore", kvstore_spec_of_url(text.substr(0, bar))}};
   if (bar == std::string::npos) return spec;
   const std::string adapter = text.substr(bar + 1);
   const std::size_t colon = adapter.find(':');
-  std::string driver = adapter.substr(0, colon);
-  std::replace(driver.begin(), driver.end(), '-', '_');
+  const std::string driver = adapter.substr(0, colon);
   if (adapter.find('|') != std::string::npos ||
       (driver != "auto" && find_format(driver) == nullptr)) {
     throw UnsupportedError(fmt::format("the URL's part {} is not supported", quote(adapter)));
@@ -61,11 +54,11 @@ std::vector<std::string_view> own_members(const std::string& driver) {
   if (driver == "stack") return {"layers"};
   const ArrayFormat* format = find_format(driver);
   if (format == nullptr && driver != "auto") {
-    throw UnsupportedError(
-        fmt::format("the driver {} is not supported; the drivers are zarr, zarr3, n5, "
-                    "neuroglancer_precomputed, "
-                    "auto, array, cast, downsample and stack",
-                    quote(driver)));
+    std::string stored;
+    for (const ArrayFormat* known : stored_formats()) stored += fmt::format("{}, ", known->name());
+    throw UnsupportedError(fmt::format(
+        "the driver {} is not supported; the drivers are {}auto, array, cast, downsample and stack",
+        quote(driver), stored));
   }
   std::vector<std::string_view> members(std::begin(stored_members), std::end(stored_members));
   if (format != nullptr) std::ranges::copy(format->spec_members(), std::back_inserter(members));
@@ -92,8 +85,6 @@ std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Js
     if (satisfies(spec, *array.spec)) return array;
   } catch (const Error&) {
     return std::nullopt;
-  } catch (const Json::exception&) {
-    return std::nullopt;
   }
   return std::nullopt;
 }
@@ -101,24 +92,19 @@ std::optional<StoredArray> complete_array_of(const ArrayFormat& format, const Js
 // What the spec alone says of the array.
 Schema describe_stored(const ArrayFormat& format, const Json& spec, const Schema& schema) {
   if (const auto array = complete_array_of(format, spec, schema)) return array->full_schema();
-  try {
-    Schema known = Schema::from_json(format.describe(spec, schema));
-    // The format has taken these in, and knows better which bounds can move.
-    Schema rest = schema;
-    if (known.domain) rest.domain.reset();
-    rest.codec = nullptr;
-    known.merge(rest);
-    return known;
-  } catch (const Json::exception& error) {
-    throw InvalidArgumentError(
-        fmt::format("a member of the spec's metadata has the wrong type: {}", error.what()));
-  }
+  Schema known = Schema::from_json(format.describe(spec, schema));
+  // The format has taken these in, and knows better which bounds can move.
+  Schema rest = schema;
+  if (known.domain) rest.domain.reset();
+  rest.codec = nullptr;
+  known.merge(rest);
+  return known;
 }
 
 // With what the format's own metadata adds.
 Schema known_driver_schema(const Json& spec) {
   Schema schema = driver_schema(spec);
-  if (const ArrayFormat* format = find_format(spec["driver"].get<std::string>()))
+  if (const ArrayFormat* format = find_format(spec["driver"].text()))
     return describe_stored(*format, spec, schema);
   Schema more;
   if (spec["driver"] == "cast") {
@@ -153,25 +139,14 @@ IndexTransform invert_for_constraints(const IndexTransform& view) {
 
 }  // namespace
 
-std::array<const ArrayFormat*, 4> stored_formats() {
-  return {&zarr3_format(), &zarr2_format(), &n5_format(), &precomputed_format()};
-}
-
-const ArrayFormat* find_format(std::string_view driver) {
-  for (const ArrayFormat* format : stored_formats()) {
-    if (format->name() == (driver == "zarr2" ? "zarr" : driver)) return format;
-  }
-  return nullptr;
-}
-
 Json normalize_spec(const Json& given) {
-  Json spec = given.is_string() ? spec_from_url(given.get<std::string>()) : given;
+  Json spec = given.is_string() ? spec_from_url(given.text()) : given;
   require_object(spec, "a spec");
-  if (member(spec, "driver") == "zarr2") spec["driver"] = "zarr";
-  const std::string driver = as_string(member(spec, "driver"), "a spec's driver");
+  std::string driver = as_string(member(spec, "driver"), "a spec's driver");
+  if (const ArrayFormat* format = find_format(driver)) spec["driver"] = driver = format->name();
   const std::vector<std::string_view> own = own_members(driver);
   for (const auto& item : spec.items()) {
-    const std::string& key = item.key();
+    const std::string& key = item.first;
     if (std::ranges::count(general_members, key) + std::ranges::count(own, key) == 0 &&
         !Context::is_resource_name(key)) {
       throw InvalidArgumentError(fmt::format("a {} spec has no member {}", driver, quote(key)));
@@ -261,7 +236,7 @@ Json spec_with_defaults(const Json& given) {
     for (Json& layer : spec["layers"]) layer = spec_with_defaults(layer);
   }
   if (!spec.contains("base")) spec.emplace("data_copy_concurrency", "data_copy_concurrency");
-  const ArrayFormat* format = find_format(spec["driver"].get<std::string>());
+  const ArrayFormat* format = find_format(spec["driver"].text());
   if (format == nullptr) return spec;
   if (const auto array = complete_array_of(*format, spec, schema)) {
     spec.update(*array->spec_with_defaults);
@@ -286,8 +261,10 @@ std::string spec_url(const Json& spec) {
       spec.value("scale_index", Json(0)) != 0) {
     throw UnsupportedError("only a whole stored array has a URL");
   }
+  const std::string& driver = spec["driver"].text();
+  const ArrayFormat* format = find_format(driver);
   return fmt::format("{}|{}:", kvstore_url(spec["kvstore"]),
-                     url_name(spec["driver"].get<std::string>()));
+                     format != nullptr ? format->url_name() : driver);
 }
 
 }  // namespace einkorn::arrays

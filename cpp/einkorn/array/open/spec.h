@@ -7,11 +7,6 @@
 
 namespace einkorn::arrays {
 
-// In the order in which a folder is tried for them.
-std::array<const ArrayFormat*, 4> stored_formats();
-// Null if no stored format has that name.
-const ArrayFormat* find_format(std::string_view driver);
-
 // Takes a URL, a path or an object. Throws if a member is unknown or two disagree.
 Json normalize_spec(const Json& spec);
 // A normalized spec's constraints on its driver's own coordinates, before its transform.

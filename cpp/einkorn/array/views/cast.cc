@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/array/views/views.h"
 
 namespace einkorn::arrays {

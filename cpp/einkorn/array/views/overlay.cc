@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/array/data/selection.h"
 #include "einkorn/array/views/views.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "einkorn/array/chunks/chunks.h"
@@ -37,7 +36,6 @@ class FunctionStore final : public Store {
         order_(std::move(order)),
         cache_(std::move(cache)) {}
 
-  std::string_view scheme() const override { return "virtual"; }
   std::string describe(std::string_view key) const override {
     return fmt::format("virtual_chunked://{}/{}", name_, key);
   }
@@ -83,7 +81,6 @@ class FunctionStore final : public Store {
     return std::nullopt;
   }
 
-  void sync(std::span<const std::string> /*keys*/) override {}
   std::vector<std::string> list(const std::string& /*prefix*/, Listing /*listing*/) const override {
     refuse();
   }
@@ -91,8 +88,6 @@ class FunctionStore final : public Store {
                                    const WriteOptions& /*options*/) override {
     refuse();
   }
-  void remove_prefix(const std::string& /*prefix*/) override { refuse(); }
-  std::unique_ptr<Upload> begin_upload(const std::string& /*key*/) override { refuse(); }
 
  private:
   // The part of a chunk that lies in the array.
@@ -216,7 +211,7 @@ Array virtual_chunked(ChunkFunctions functions, const Schema& schema, const Cont
   array.schema.set_domain(array.domain);
   // The store does the caching, since only the function can tell that a chunk is still current.
   const KvStore store{std::make_shared<FunctionStore>(std::move(functions), array, order,
-                                                      context ? context->cache() : nullptr),
+                                                      context ? cache_of(*context) : nullptr),
                       "", std::make_shared<Context>(Json::object(), nullptr)};
   return Array::of(std::make_shared<VirtualDriver>(std::move(array), store), readable, writable);
 }

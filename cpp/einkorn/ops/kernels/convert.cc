@@ -6,61 +6,15 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
-#include <type_traits>
 
 #include "einkorn/base/error.h"
+#include "einkorn/codec/numbers.h"
 #include "einkorn/ops/kernels/values.h"
 
 namespace einkorn::kernels {
 namespace {
 
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
-
-// Calls visit with a zero of the C++ type. Booleans are visited as bytes.
-template <typename Visit>
-void visit_number_type(DType dtype, Visit visit) {
-  // clang-format off
-  switch (dtype) {
-    case DType::int8: return visit(std::int8_t{});
-    case DType::int16: return visit(std::int16_t{});
-    case DType::int32: return visit(std::int32_t{});
-    case DType::int64: return visit(std::int64_t{});
-    case DType::uint16: return visit(std::uint16_t{});
-    case DType::uint32: return visit(std::uint32_t{});
-    case DType::uint64: return visit(std::uint64_t{});
-    case DType::float32: return visit(float{});
-    case DType::float64: return visit(double{});
-    default: return visit(std::uint8_t{});
-  }
-  // clang-format on
-}
-
-template <typename To, typename From>
-To convert_one(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(Limits::max())) return Limits::max();
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    if (std::isnan(value)) return 0;
-  }
-  return static_cast<To>(value);
-}
-
-void convert_numbers(DType from, const void* in, std::size_t count, DType to, void* out) {
-  visit_number_type(from, [&]<typename From>(From) {
-    const auto* values = static_cast<const From*>(in);
-    if (to == DType::boolean) {
-      std::transform(values, values + count, static_cast<std::uint8_t*>(out),
-                     [](From value) { return value != 0; });
-      return;
-    }
-    visit_number_type(to, [&]<typename To>(To) {
-      std::transform(values, values + count, static_cast<To*>(out),
-                     [](From value) { return convert_one<To>(value); });
-    });
-  });
-}
 
 // Keeps in the last bit whether anything was lost, so that rounding again is like rounding once.
 float round_to_odd(double value) {
@@ -97,7 +51,7 @@ void convert(DType from, const void* in, std::size_t count, DType to, void* out)
     throw UnsupportedError(
         fmt::format("{} cannot be converted to {}", dtype_name(from), dtype_name(to)));
   } else if (!is_half(from) && !is_half(to)) {
-    convert_numbers(from, in, count, to, out);
+    convert_numbers(from, in_bytes, to, out_bytes, count, Overflow::clamp);
   } else if (from == DType::float32) {
     (to == DType::float16 ? to_float16 : to_bfloat16)(static_cast<const float*>(in), count,
                                                       static_cast<std::uint16_t*>(out));

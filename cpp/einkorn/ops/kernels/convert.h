@@ -1,4 +1,5 @@
-// Converts values from one dtype to another, as NumPy's astype does.
+// Converts values from one dtype to another, as NumPy's astype does. It is codec/numbers.h, with
+// vector kernels for the floats of 16 bits.
 #pragma once
 
 #include <cstddef>

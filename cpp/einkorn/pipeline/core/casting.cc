@@ -12,8 +12,8 @@ namespace einkorn {
 Tensor cast_tensor(const Tensor& tensor, DType dtype) {
   if (tensor.dtype == dtype) return tensor;
   Tensor result = Tensor::allocate(dtype, tensor.shape);
-  arrays::convert_numbers(tensor.dtype, tensor.buffer.data(), dtype, result.buffer.data(),
-                          static_cast<std::size_t>(tensor.shape.count()));
+  convert_numbers(tensor.dtype, tensor.buffer.data(), dtype, result.buffer.data(),
+                  static_cast<std::size_t>(tensor.shape.count()));
   return result;
 }
 

@@ -181,7 +181,7 @@ class Stacker {
     if (reversible_) return std::nullopt;
     std::string place;
     for (const auto& [names, k] : path_) {
-      place += names != nullptr ? "[" + quote((*names)[k]) + "]" : fmt::format("[{}]", k);
+      place += names != nullptr ? fmt::format("[{}]", quote((*names)[k])) : fmt::format("[{}]", k);
     }
     throw StackError(
         fmt::format("batch: elements must have the same structure and shapes, but element 0{0} is "

@@ -42,7 +42,7 @@ void number_features(Element& lengths, const PackedFeature& place, const Element
                      const Element& paddings, std::vector<PackedFeature>& features) {
   const auto descend = [&](Element& child, const FeaturePath::value_type& step, std::string word) {
     PackedFeature inner = place;
-    inner.name += (place.path.empty() ? "" : "/") + std::move(word);
+    inner.name.append(place.path.empty() ? "" : "/").append(word);
     inner.path.push_back(step);
     number_features(child, inner, setting_under(alignments, step), setting_under(paddings, step),
                     features);

@@ -10,7 +10,7 @@
 #include "einkorn/codec/bytes.h"
 #include "einkorn/record/array_record/record_group.h"
 #include "einkorn/record/array_record/transposed.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn {
 namespace {

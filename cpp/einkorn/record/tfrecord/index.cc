@@ -10,7 +10,7 @@
 #include "einkorn/codec/checksum.h"
 #include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/store/network/secrets.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn::tfrecord {
 namespace {
@@ -120,7 +120,8 @@ std::optional<Offsets> decode_index(std::string_view identity, std::string_view 
 Offsets load_index(const PinnedFile& file, const std::string& folder) {
   const ObjectPtr object = file.get();
   const std::string chosen = folder.empty() ? default_index_folder() : folder;
-  if (chosen.empty() || object->size() == 0 || file.location().store->scheme() == "memory") {
+  if (chosen.empty() || object->size() == 0 ||
+      file.location().store->memory_identity() != nullptr) {
     return scan_unchanged(file, *object);
   }
   const std::string path = network::public_path(file.location().describe());

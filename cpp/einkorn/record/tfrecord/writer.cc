@@ -7,7 +7,7 @@
 
 #include "einkorn/base/interpreter.h"
 #include "einkorn/record/tfrecord_framing.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn {
 

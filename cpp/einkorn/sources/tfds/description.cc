@@ -3,39 +3,32 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"
-#include "einkorn/index/json.h"
+#include "einkorn/json/members.h"
 
 namespace einkorn::tfds {
 namespace {
 
-using arrays::Json;
-using arrays::member;
-using arrays::string_member;
-
 template <typename Read>
 auto read_description(std::string_view text, Read read) {
   try {
-    const Json json = arrays::parse_json(text);
-    arrays::require_object(json, "the description");
+    const Json json = parse_json(text);
+    require_object(json, "the description");
     return read(json);
   } catch (const InvalidArgumentError& error) {
-    throw CorruptDataError(error.what());
-  } catch (const Json::exception& error) {
     throw CorruptDataError(error.what());
   }
 }
 
 // Protobuf writes 64-bit integers as strings, and the older layout null for an unknown size.
 std::vector<std::int64_t> read_sizes(const Json& list, std::string_view name, std::int64_t least) {
-  if (!list.is_array() && !list.is_null()) arrays::refuse_json(name, list, "a list");
+  if (!list.is_array() && !list.is_null()) refuse_json(name, list, "a list");
   std::vector<std::int64_t> sizes;
   for (const Json& item : list) {
-    const Json number = item.is_string() ? arrays::parse_json(item.get<std::string>()) : item;
-    sizes.push_back(number.is_null() && least < 0 ? -1 : arrays::as_integer(number, name, least));
+    const Json number = item.is_string() ? parse_json(item.text()) : item;
+    sizes.push_back(number.is_null() && least < 0 ? -1 : as_integer(number, name, least));
   }
   return sizes;
 }
@@ -71,7 +64,7 @@ Feature read_tensor_feature(const std::string& key, const Json& content,
     throw UnsupportedError(
         fmt::format("the feature {} has the encoding {}", quote(key), quote(encoding)));
   }
-  feature.is_optional = arrays::bool_member(content, "optional", false);
+  feature.is_optional = bool_member(content, "optional", false);
   return feature;
 }
 
@@ -144,7 +137,7 @@ std::string kind_of(const Json& node, std::string_view class_name) {
 }
 
 Feature read_feature(const std::string& key, const Json& node) {
-  arrays::require_object(node, "a feature");
+  require_object(node, "a feature");
   const bool is_old = node.contains("content");
   const std::string class_name = string_member(node, is_old ? "type" : "pythonClassName", "");
   const std::string kind = kind_of(node, class_name);
@@ -153,8 +146,7 @@ Feature read_feature(const std::string& key, const Json& node) {
     const Json& children =
         is_old && !member(content, "features").is_object() ? content : member(content, "features");
     std::vector<std::string> names;
-    for (auto child = children.begin(); child != children.end(); ++child)
-      names.push_back(child.key());
+    for (const auto& [name, child] : children.items()) names.push_back(name);
     return dict_feature(key, std::move(names), [&](const auto& name, const std::string& child) {
       return read_feature(child, member(children, name));
     });
@@ -169,7 +161,11 @@ Feature read_feature(const std::string& key, const Json& node) {
                           texts_feature(key, {"language", "translation"}));
   }
   if (kind == "translation") {
-    return texts_feature(key, member(content, "languages").get<std::vector<std::string>>());
+    const Json& languages = member(content, "languages");
+    if (!languages.is_array()) refuse_json("languages", languages, "a list");
+    std::vector<std::string> names;
+    for (const Json& language : languages) names.push_back(language.text());
+    return texts_feature(key, names);
   }
   if (kind == "tensor" || kind == "audio") {
     Feature tensor = read_tensor_feature(key, content, "int64");
@@ -194,8 +190,7 @@ DatasetInfo parse_dataset_info(std::string_view text) {
         string_member(json, "name", ""), string_member(json, "fileFormat", "tfrecord"), {}};
     for (const Json& other : member(json, "alternativeFileFormats")) {
       if (info.file_format == "tfrecord" || info.file_format == "array_record") break;
-      if (other == "tfrecord" || other == "array_record")
-        info.file_format = other.get<std::string>();
+      if (other == "tfrecord" || other == "array_record") info.file_format = other.text();
     }
     for (const Json& split : member(json, "splits")) {
       info.splits.push_back({string_member(split, "name", ""),

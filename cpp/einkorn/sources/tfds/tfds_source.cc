@@ -12,7 +12,7 @@
 #include "einkorn/sources/tfds/splits.h"
 #include "einkorn/sources/tfrecord_source.h"
 #include "einkorn/store/network/secrets.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 
 namespace einkorn {
 namespace {

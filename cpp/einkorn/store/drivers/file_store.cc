@@ -9,6 +9,7 @@
 #include "einkorn/store/journal/disputes.h"
 #include "einkorn/store/journal/reading.h"
 #include "einkorn/store/journal/recovery.h"
+#include "einkorn/store/open/definition.h"
 #include "einkorn/store/posix/file_calls.h"
 #include "einkorn/store/posix/file_object.h"
 #include "einkorn/store/posix/file_upload.h"
@@ -97,11 +98,11 @@ class KeyAccess {
   bool waited_ = false;
 };
 
-class FileStore final : public AtomicStore, public std::enable_shared_from_this<FileStore> {
+class FileStore final : public AtomicStore {
  public:
   explicit FileStore(FileStoreOptions options) : options_(options) {}
 
-  std::string_view scheme() const override { return "file"; }
+  bool is_local() const override { return true; }
   std::string describe(std::string_view key) const override { return std::string(key); }
   bool may_block() const override { return true; }
   int write_concurrency() const override {
@@ -273,6 +274,32 @@ class FileStore final : public AtomicStore, public std::enable_shared_from_this<
   std::atomic<bool> knows_filesystem_{false};
   std::atomic<bool> on_network_{false};
 };
+
+std::shared_ptr<void> make_locking(const Json& options, const std::string& /*name*/) {
+  const std::string mode = string_member(options, "mode", "os");
+  if (mode == "os") return std::make_shared<Locking>(Locking::system);
+  if (mode == "lockfile") return std::make_shared<Locking>(Locking::lock_file);
+  if (mode == "none" || mode == "non_atomic") return std::make_shared<Locking>(Locking::none);
+  refuse_json("the file locking mode", mode, R"("os", "lockfile", "none" or "non_atomic")");
+}
+
+StorePtr open_file_store(const StoreArguments& given) {
+  return make_file_store({.durable = given.context.options("file_io_sync") == true,
+                          .locking = *given.context.shared<Locking>("file_io_locking")});
+}
+
+const StoreRegistration file_registration({
+    .driver = "file",
+    .schemes = {"file"},
+    .resources = {{.name = "file_io_sync", .options = true},
+                  {"file_io_locking", make_locking},
+                  // The rest only tune TensorStore, and have no effect.
+                  {"file_io_concurrency"},
+                  {"file_io_mode"},
+                  {"file_io_retries"},
+                  {.name = "file_io_memmap", .options = false, .is_shown = false}},
+    .open = open_file_store,
+});
 
 }  // namespace
 

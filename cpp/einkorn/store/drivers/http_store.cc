@@ -1,5 +1,7 @@
-#include "einkorn/store/drivers/http_store.h"
-
+// The files of a web server, read only. A key is a path on the server.
+//
+// Secrets in the base URL and the headers may be given by their stand-ins (network/secrets.h). They
+// go to this server alone. The base URL's query is added to every request.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,19 +10,22 @@
 #include "einkorn/store/network/crypto.h"
 #include "einkorn/store/network/remote_store.h"
 #include "einkorn/store/network/secrets.h"
+#include "einkorn/store/open/remote_resources.h"
+#include "einkorn/store/open/url.h"
 
 namespace einkorn::network {
 namespace {
 
 class HttpService final : public Service {
  public:
-  explicit HttpService(const HttpOptions& options)
-      : Service(checked_endpoint(UrlParts::of(options.base_url).origin(), "a base URL", "http"),
-                options.requests, Environment::current()) {
-    const std::string url = conceal_url(options.base_url);
+  explicit HttpService(const StoreArguments& given)
+      : Service(checked_endpoint(UrlParts::of(given.spec["base_url"].text()).origin(), "a base URL",
+                                 "http"),
+                request_options(given), Environment::current()) {
+    const std::string url = conceal_url(given.spec["base_url"].text());
     std::string concealed = url;
-    for (const std::string& header : options.headers) {
-      const std::string line = conceal_header(header);
+    for (const Json& header : given.spec["headers"]) {
+      const std::string line = conceal_header(header.text());
       concealed += line;
       headers_.push_back(parse_field(reveal(line)).value());
     }
@@ -48,12 +53,12 @@ class HttpService final : public Service {
 
 class HttpStore final : public RemoteStore {
  public:
-  explicit HttpStore(const HttpOptions& options)
-      : RemoteStore(std::make_shared<HttpService>(options)),
-        shown_(UrlParts::of(conceal_url(options.base_url))),
+  explicit HttpStore(const StoreArguments& given)
+      : RemoteStore(std::make_shared<HttpService>(given)),
+        shown_(UrlParts::of(conceal_url(given.spec["base_url"].text()))),
         query_(percent_encode(reveal(shown_.query), "!$%&'()*+,/:;=?@[]")) {}
 
-  std::string_view scheme() const override { return "http"; }
+  bool is_read_only() const override { return true; }
   std::string describe(std::string_view key) const override {
     return shown_.origin() + target(key, shown_.query);
   }
@@ -88,17 +93,7 @@ class HttpStore final : public RemoteStore {
   std::vector<std::string> list(const std::string& prefix, Listing /*listing*/) const override {
     throw UnsupportedError(fmt::format("cannot list {}: HTTP has no listings", describe(prefix)));
   }
-
-  std::optional<Generation> write(const std::string& key, std::span<const Buffer> /*parts*/,
-                                  const WriteOptions& /*options*/) override {
-    refuse_change(key);
-  }
-  std::optional<Generation> remove(const std::string& key,
-                                   const WriteOptions& /*options*/) override {
-    refuse_change(key);
-  }
   void remove_prefix(const std::string& prefix) override { refuse_change(prefix); }
-  std::unique_ptr<Upload> begin_upload(const std::string& key) override { refuse_change(key); }
 
  private:
   static std::string target(std::string_view key, const std::string& query) {
@@ -106,21 +101,45 @@ class HttpStore final : public RemoteStore {
                        query.empty() ? "" : "?", query);
   }
 
-  [[noreturn]] void refuse_change(const std::string& key) const {
-    throw UnsupportedError(fmt::format("cannot change {}: HTTP is read only", describe(key)));
-  }
-
   UrlParts shown_;
   std::string query_;
 };
 
-}  // namespace
-}  // namespace einkorn::network
-
-namespace einkorn {
-
-StorePtr make_http_store(const HttpOptions& options) {
-  return std::make_shared<network::HttpStore>(options);
+// Moves the base URL's path into "path".
+void normalize_http_spec(Json& json) {
+  const Url base = parse_url(as_string(member(json, "base_url"), "an http kvstore's base_url"));
+  if (base.scheme != "http" && base.scheme != "https") {
+    throw InvalidArgumentError("an http kvstore's base_url must begin with http:// or https://");
+  }
+  const std::string path = string_member(json, "path", "");
+  if (path.starts_with('/') && base.path.size() > 1) {
+    throw InvalidArgumentError(fmt::format(
+        "the path {} is absolute, and the base URL {} has one too", quote(path), format_url(base)));
+  }
+  json["base_url"] = base.place;
+  json["path"] = join_path(base.path.empty() && !path.empty() ? "/" : base.path, path);
+  const Json headers = member(json, "headers");
+  json.erase("headers");
+  const auto is_text = [](const Json& header) { return header.is_string(); };
+  if (!headers.is_null() && !(headers.is_array() && std::ranges::all_of(headers, is_text))) {
+    throw InvalidArgumentError("an http kvstore's headers must be a list of strings");
+  }
+  for (const Json& header : headers) {
+    json["headers"].push_back(conceal_header(header.text()));
+  }
 }
 
-}  // namespace einkorn
+const StoreRegistration http_registration(with_request_resources({
+    .driver = "http",
+    .schemes = {"http", "https"},
+    .url_form = UrlForm::server,
+    .members = {"base_url", "headers"},
+    .defaults = {{"headers", Json::array()}},
+    .normalize = normalize_http_spec,
+    .open = [](const StoreArguments& given) -> StorePtr {
+      return std::make_shared<HttpStore>(given);
+    },
+}));
+
+}  // namespace
+}  // namespace einkorn::network

@@ -1,5 +1,4 @@
-#include "einkorn/store/drivers/memory_store.h"
-
+// A store in this process's memory. A child of fork() gets a copy.
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -9,6 +8,7 @@
 #include "einkorn/base/threads.h"
 #include "einkorn/store/atomic_store.h"
 #include "einkorn/store/memory_object.h"
+#include "einkorn/store/open/definition.h"
 
 namespace einkorn {
 namespace {
@@ -44,22 +44,9 @@ class MemoryScope final : public Scope {
   CommitCount commits_;
 };
 
-class MemoryUpload final : public Upload {
+class MemoryStore final : public AtomicStore {
  public:
-  MemoryUpload(StorePtr store, std::string key) : store_(std::move(store)), key_(std::move(key)) {}
-
-  void append(std::string_view bytes) override { parts_.push_back(Buffer::copy_of(bytes)); }
-  void commit() override { store_->write(key_, parts_, {}); }
-
- private:
-  StorePtr store_;
-  std::string key_;
-  std::vector<Buffer> parts_;
-};
-
-class MemoryStore final : public AtomicStore, public std::enable_shared_from_this<MemoryStore> {
- public:
-  std::string_view scheme() const override { return "memory"; }
+  const void* memory_identity() const override { return this; }
   std::string describe(std::string_view key) const override {
     return "memory://" + std::string(key);
   }
@@ -92,16 +79,6 @@ class MemoryStore final : public AtomicStore, public std::enable_shared_from_thi
 
   std::optional<Generation> remove(const std::string& key, const WriteOptions& options) override {
     return replace(key, nullptr, options);
-  }
-
-  void sync(std::span<const std::string> /*keys*/) override {}
-
-  void remove_prefix(const std::string& prefix) override {
-    for (const std::string& key : list(prefix, Listing::deep)) remove(key, {});
-  }
-
-  std::unique_ptr<Upload> begin_upload(const std::string& key) override {
-    return std::make_unique<MemoryUpload>(shared_from_this(), key);
   }
 
   ScopePtr scope(const std::string& /*folder*/) override {
@@ -168,8 +145,21 @@ class MemoryStore final : public AtomicStore, public std::enable_shared_from_thi
   CommitCount commits_ = std::make_shared<std::uint64_t>(0);
 };
 
+std::shared_ptr<void> make_memory_store(const Json& /*options*/, const std::string& /*name*/) {
+  return std::make_shared<MemoryStore>();
+}
+
+StorePtr open_memory_store(const StoreArguments& given) {
+  return given.context.shared<MemoryStore>("memory_key_value_store");
+}
+
+const StoreRegistration memory_registration({
+    .driver = "memory",
+    .schemes = {"memory"},
+    .defaults = {{"atomic", true}},
+    .resources = {{"memory_key_value_store", make_memory_store}},
+    .open = open_memory_store,
+});
+
 }  // namespace
-
-StorePtr make_memory_store() { return std::make_shared<MemoryStore>(); }
-
 }  // namespace einkorn

@@ -1,8 +1,5 @@
-#include "einkorn/store/gcs/gcs_store.h"
-
+// A bucket of Google Cloud Storage, through its JSON API. A generation is the object's own.
 #include <fmt/core.h>
-
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/text.h"
 #include "einkorn/codec/checksum.h"
@@ -11,6 +8,7 @@
 #include "einkorn/store/gcs/google_credentials.h"
 #include "einkorn/store/network/credential_sources.h"
 #include "einkorn/store/network/crypto.h"
+#include "einkorn/store/open/remote_resources.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::network {
@@ -18,8 +16,8 @@ namespace {
 
 constexpr std::string_view google_endpoint = "https://storage.googleapis.com";
 
-std::string gcs_endpoint(const GcsOptions& options, const Environment& environment) {
-  std::string url = options.endpoint;
+std::string gcs_endpoint(const Json& spec, const Environment& environment) {
+  std::string url = string_member(spec, "endpoint", "");
   if (url.empty()) {
     url = environment.first_of(
         {"TENSORSTORE_GCS_HTTP_URL", "STORAGE_EMULATOR_HOST", "CLOUD_STORAGE_EMULATOR_ENDPOINT"});
@@ -30,8 +28,8 @@ std::string gcs_endpoint(const GcsOptions& options, const Environment& environme
 
 class GcsService final : public Service {
  public:
-  GcsService(const GcsOptions& options, const EnvironmentPtr& environment)
-      : Service(gcs_endpoint(options, *environment), options.requests, environment,
+  GcsService(const StoreArguments& given, const EnvironmentPtr& environment)
+      : Service(gcs_endpoint(given.spec, *environment), request_options(given), environment,
                 google_credentials(environment)) {}
 
   void authorize(Request& request, const Credentials& credentials) const override {
@@ -43,7 +41,7 @@ class GcsService final : public Service {
 
   Refusal refusal(const Response& response) const override {
     Refusal refusal = Service::refusal(response);
-    const nlohmann::json body = nlohmann::json::parse(response.body.view(), nullptr, false);
+    const Json body = parse_strict_json(response.body.view());
     if (body.contains("error")) {
       const std::string message = text_member(body["error"], "message");
       if (!message.empty()) refusal.message = message;
@@ -56,12 +54,11 @@ class GcsService final : public Service {
 
 class GcsStore final : public BucketStore {
  public:
-  explicit GcsStore(const GcsOptions& options)
-      : BucketStore(std::make_shared<GcsService>(options, Environment::current())),
-        bucket_(options.bucket),
-        user_project_(options.user_project) {}
+  explicit GcsStore(const StoreArguments& given)
+      : BucketStore(std::make_shared<GcsService>(given, Environment::current())),
+        bucket_(given.spec["bucket"].text()),
+        user_project_(string_member(given.context.options("gcs_user_project"), "project_id", "")) {}
 
-  std::string_view scheme() const override { return "gcs"; }
   std::string describe(std::string_view key) const override {
     return fmt::format("gs://{}/{}", bucket_, key);
   }
@@ -187,7 +184,7 @@ class GcsStore final : public BucketStore {
   // The response is a success, a failed condition, or says that the object is absent.
   Response send_to_object(Request request) const {
     return await(service().start<Response>(
-        std::move(request), [self = shared_from_this()](Request& sent, const Response& response) {
+        std::move(request), [self = share()](Request& sent, const Response& response) {
           if (response.succeeded() && (sent.method == "GET" || !response.body.empty())) {
             parse_gcs_json(response);
           }
@@ -204,25 +201,32 @@ class GcsStore final : public BucketStore {
     if (!response.may_have_landed) return std::nullopt;
     const Response stored = send_to_object(object_request("GET", key, {{"einkorn", unique_id()}}));
     if (!stored.succeeded() ||
-        text_member(parse_gcs_json(stored).value("metadata", nlohmann::json()), gcs_write_id) !=
-            id) {
+        text_member(parse_gcs_json(stored).value("metadata", Json()), gcs_write_id) != id) {
       refuse_unknown_outcome(key);
     }
     return parse_gcs_generation(stored);
   }
 
   std::string bucket_;
-  std::string user_project_;
+  std::string user_project_;  // The one that pays, for a bucket whose requesters do.
 };
+
+std::shared_ptr<void> check_user_project(const Json& options, const std::string& name) {
+  require_known_members(options, name, {"project_id"});
+  return nullptr;
+}
+
+const StoreRegistration gcs_registration(with_request_resources({
+    .driver = "gcs",
+    .schemes = {"gs"},
+    .url_form = UrlForm::bucket,
+    .members = {"bucket", "endpoint"},
+    .resources = {{"gcs_user_project", check_user_project}},
+    .normalize = check_bucket_spec,
+    .open = [](const StoreArguments& given) -> StorePtr {
+      return std::make_shared<GcsStore>(given);
+    },
+}));
 
 }  // namespace
 }  // namespace einkorn::network
-
-namespace einkorn {
-
-StorePtr make_gcs_store(const GcsOptions& options) {
-  network::check_bucket_name(options.bucket);
-  return std::make_shared<network::GcsStore>(options);
-}
-
-}  // namespace einkorn

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/base/text.h"
 #include "einkorn/codec/checksum.h"
 #include "einkorn/store/network/credential_sources.h"
@@ -18,7 +16,7 @@ std::uint32_t extend_checksum(std::uint32_t crc, std::span<const Buffer> parts) 
   return crc;
 }
 
-nlohmann::json object_resource(const std::string& key, const std::string& write_id) {
+Json object_resource(const std::string& key, const std::string& write_id) {
   return {{"name", key},
           {"contentType", "application/octet-stream"},
           {"metadata", {{gcs_write_id, write_id}}}};
@@ -102,8 +100,8 @@ std::string gcs_checksum_text(std::uint32_t crc) {
   return to_base64(bytes);
 }
 
-nlohmann::json parse_gcs_json(const Response& response) {
-  nlohmann::json json = nlohmann::json::parse(response.body.view(), nullptr, false);
+Json parse_gcs_json(const Response& response) {
+  Json json = parse_strict_json(response.body.view());
   if (!json.is_object() || json.contains("error")) {
     throw PassingError(fmt::format("the response is not what was asked for: {}",
                                    response.body.view().substr(0, 300)));
@@ -119,14 +117,14 @@ Generation parse_gcs_generation(const Response& response) {
 
 Response upload_gcs_object(const Service& service, Request request, const std::string& key,
                            const std::string& write_id, std::span<const Buffer> parts) {
-  nlohmann::json resource = object_resource(key, write_id);
+  Json resource = object_resource(key, write_id);
   resource["crc32c"] = gcs_checksum_text(extend_checksum(0, parts));
   const std::string boundary = unique_id();
   set_field(request.headers, "content-type", "multipart/related; boundary=" + boundary);
   request.body = {Buffer::copy_of(
       fmt::format("--{0}\r\nContent-Type: application/json; charset=UTF-8\r\n\r\n{1}\r\n"
                   "--{0}\r\nContent-Type: application/octet-stream\r\n\r\n",
-                  boundary, resource.dump()))};
+                  boundary, dump_strict_json(resource)))};
   request.body.insert(request.body.end(), parts.begin(), parts.end());
   request.body.push_back(Buffer::copy_of(fmt::format("\r\n--{}--\r\n", boundary)));
   return await(service.start<Response>(std::move(request), [](Request&, const Response& response) {
@@ -139,7 +137,7 @@ std::unique_ptr<PartedWrite> begin_gcs_upload(
     std::function<std::optional<Generation>(const Response&)> conclude) {
   Request session{.method = "PUT", .subject = request.subject};
   set_field(request.headers, "content-type", "application/json; charset=UTF-8");
-  request.body = {Buffer::copy_of(object_resource(key, write_id).dump())};
+  request.body = {Buffer::copy_of(dump_strict_json(object_resource(key, write_id)))};
   const Response opened =
       await(service->start<Response>(std::move(request), [](Request&, const Response& response) {
         if (response.succeeded() && !response.header("location").starts_with("http")) {

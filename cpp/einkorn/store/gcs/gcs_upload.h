@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 
+#include "einkorn/json/members.h"
 #include "einkorn/store/network/bucket_store.h"
 
 namespace einkorn::network {
@@ -16,7 +16,7 @@ inline constexpr const char* gcs_write_id = "einkorn-write-id";
 std::string gcs_checksum_text(std::uint32_t crc);
 
 // Throws a PassingError if the body is no JSON object.
-nlohmann::json parse_gcs_json(const Response& response);
+Json parse_gcs_json(const Response& response);
 // The generation of the object that the response describes.
 Generation parse_gcs_generation(const Response& response);
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/credential_sources.h"
 #include "einkorn/store/network/crypto.h"
@@ -11,14 +9,12 @@
 namespace einkorn::network {
 namespace {
 
-using nlohmann::json;
-
 constexpr const char* google_scope = "https://www.googleapis.com/auth/cloud-platform";
 
 Credentials parse_token_response(const std::string& text) {
   const std::string source = "the token service's response";
-  const json response = parse_secret_json(text, source);
-  const json life = response.value("expires_in", json());
+  const Json response = parse_secret_json(text, source);
+  const Json life = response.value("expires_in", Json());
   return {.token = required_member(response, "access_token", source),
           .expires = wall_seconds() + (life.is_number() ? life.get<double>() : 3600)};
 }
@@ -26,7 +22,7 @@ Credentials parse_token_response(const std::string& text) {
 // One kind of credentials file, turned into a token.
 class CredentialsFile {
  public:
-  CredentialsFile(const EnvironmentPtr& environment, const json& file, const std::string& path)
+  CredentialsFile(const EnvironmentPtr& environment, const Json& file, const std::string& path)
       : environment_(environment), file_(file), path_(path) {}
 
   Credentials exchange(bool may_impersonate = true) const {
@@ -57,16 +53,17 @@ class CredentialsFile {
 
   Credentials from_key() const {
     const auto now = static_cast<std::int64_t>(wall_seconds());
-    json header = {{"alg", "RS256"}, {"typ", "JWT"}};
+    Json header = {{"alg", "RS256"}, {"typ", "JWT"}};
     if (const std::string id = text_member(file_, "private_key_id"); !id.empty())
       header["kid"] = id;
-    const json claims = {{"iss", required("client_email")},
+    const Json claims = {{"iss", required("client_email")},
                          {"scope", google_scope},
                          {"aud", token_url()},
                          {"iat", now},
                          {"exp", now + 3600}};
     const std::string key = required("private_key");
-    std::string assertion = base64_url(header.dump()) + '.' + base64_url(claims.dump());
+    std::string assertion =
+        base64_url(dump_strict_json(header)) + '.' + base64_url(dump_strict_json(claims));
     try {
       assertion += '.' + base64_url(sign_rs256(key, assertion));
     } catch (const Error& error) {
@@ -97,23 +94,23 @@ class CredentialsFile {
   }
 
   std::string subject_token() const {
-    const json source = file_.value("credential_source", json::object());
+    const Json source = file_.value("credential_source", Json::object());
     std::string text;
     if (const std::string file = text_member(source, "file"); !file.empty()) {
       text = read_required_file(file);
     } else if (source.contains("url") && !source.contains("environment_id")) {
       Request request{.url = required_member(source, "url", path_)};
-      const json headers = source.value("headers", json::object());
+      const Json headers = source.value("headers", Json::object());
       for (const auto& header : headers.items()) {
-        set_field(request.headers, lower_case(header.key()),
-                  request.secrets.emplace_back(text_member(headers, header.key().c_str())));
+        set_field(request.headers, lower_case(header.first),
+                  request.secrets.emplace_back(text_member(headers, header.first.c_str())));
       }
       text = ask_for_credentials(environment_, std::move(request));
     } else {
       throw UnsupportedError(
           fmt::format("{}: a credential source must be a file or a plain URL", path_));
     }
-    const json format = source.value("format", json::object());
+    const Json format = source.value("format", Json::object());
     if (text_member(format, "type") != "json") return std::string(trim(text));
     const std::string name = required_member(format, "subject_token_field_name", path_);
     return required_member(parse_secret_json(text, "the subject token"), name.c_str(),
@@ -121,15 +118,15 @@ class CredentialsFile {
   }
 
   Credentials impersonate(const Credentials& caller) const {
-    json body = {{"scope", json::array({google_scope})}};
+    Json body = {{"scope", Json::array({google_scope})}};
     if (file_.contains("delegates")) body["delegates"] = file_["delegates"];
     const std::string source = "the impersonation service's response";
-    const json response = parse_secret_json(
+    const Json response = parse_secret_json(
         ask_for_credentials(environment_, {.method = "POST",
                                            .url = required("service_account_impersonation_url"),
                                            .headers = {{"authorization", "Bearer " + caller.token},
                                                        {"content-type", "application/json"}},
-                                           .body = {Buffer::copy_of(body.dump())},
+                                           .body = {Buffer::copy_of(dump_strict_json(body))},
                                            .secrets = {caller.token}}),
         source);
     return {.token = required_member(response, "accessToken", source),
@@ -137,7 +134,7 @@ class CredentialsFile {
   }
 
   const EnvironmentPtr& environment_;
-  const json& file_;
+  const Json& file_;
   const std::string& path_;
 };
 
@@ -176,12 +173,12 @@ Credentials find_google_credentials(const EnvironmentPtr& environment) {
     text = read_required_file(path);
   }
   if (!text) return from_google_metadata(environment);
-  const json file = parse_secret_json(*text, path);
+  const Json file = parse_secret_json(*text, path);
   try {
     Credentials credentials = CredentialsFile(environment, file, path).exchange();
     credentials.billed_project = text_member(file, "quota_project_id");
     return credentials;
-  } catch (const json::exception&) {
+  } catch (const JsonTypeError&) {
     throw InvalidArgumentError(fmt::format("a member of {} has the wrong type", path));
   }
 }

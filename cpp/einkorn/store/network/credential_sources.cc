@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <ctime>
 #include <memory>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/service.h"
@@ -51,19 +50,18 @@ std::string read_required_file(const std::string& path) {
   return std::move(*text);
 }
 
-nlohmann::json parse_secret_json(std::string_view text, const std::string& source) {
-  nlohmann::json json = nlohmann::json::parse(text, nullptr, false);
+Json parse_secret_json(std::string_view text, const std::string& source) {
+  Json json = parse_strict_json(text);
   if (!json.is_object()) throw InvalidArgumentError(fmt::format("{} is no JSON object", source));
   return json;
 }
 
-std::string text_member(const nlohmann::json& object, const char* name) {
-  const auto found = object.find(name);
-  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+std::string text_member(const Json& object, const char* name) {
+  const Json& value = member(object, name);
+  return value.is_string() ? value.text() : "";
 }
 
-std::string required_member(const nlohmann::json& object, const char* name,
-                            const std::string& source) {
+std::string required_member(const Json& object, const char* name, const std::string& source) {
   std::string text = text_member(object, name);
   if (text.empty()) throw InvalidArgumentError(fmt::format("{} lacks \"{}\"", source, name));
   return text;

@@ -1,10 +1,10 @@
 // What the searches for Google's and Amazon's credentials share. No message here shows a secret.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 
+#include "einkorn/json/members.h"
 #include "einkorn/store/network/environment.h"
 #include "einkorn/store/network/message.h"
 
@@ -15,11 +15,10 @@ std::optional<std::string> read_optional_file(const std::string& path);
 std::string read_required_file(const std::string& path);
 
 // `source` says where the text is from.
-nlohmann::json parse_secret_json(std::string_view text, const std::string& source);
+Json parse_secret_json(std::string_view text, const std::string& source);
 // Empty if the member is absent, or is no string.
-std::string text_member(const nlohmann::json& object, const char* name);
-std::string required_member(const nlohmann::json& object, const char* name,
-                            const std::string& source);
+std::string text_member(const Json& object, const char* name);
+std::string required_member(const Json& object, const char* name, const std::string& source);
 
 // The seconds since 1970 of a time such as "2030-01-02T03:04:05Z".
 double parse_timestamp(const std::string& text, const std::string& source);

@@ -28,7 +28,7 @@ ObjectPtr RemoteStore::open(const std::string& key) const {
 
 Future<ObjectPtr> RemoteStore::start_open(const std::string& key, const ReadHint& hint) const {
   try {
-    return open_remote_object(shared_from_this(), key, hint);
+    return open_remote_object(share(), key, hint);
   } catch (const Error&) {
     return Future<ObjectPtr>::run([]() -> ObjectPtr { throw; });
   }

@@ -8,7 +8,7 @@
 
 namespace einkorn::network {
 
-class RemoteStore : public Store, public std::enable_shared_from_this<RemoteStore> {
+class RemoteStore : public Store {
  public:
   explicit RemoteStore(ServicePtr service) : service_(std::move(service)) {}
 
@@ -17,10 +17,11 @@ class RemoteStore : public Store, public std::enable_shared_from_this<RemoteStor
   int write_concurrency() const override;
   ObjectPtr open(const std::string& key) const override;
   Future<ObjectPtr> start_open(const std::string& key, const ReadHint& hint) const override;
-  // A write is durable once it is acknowledged.
-  void sync(std::span<const std::string> /*keys*/) override {}
   void remove_prefix(const std::string& prefix) override;
 
+  std::shared_ptr<const RemoteStore> share() const {
+    return std::static_pointer_cast<const RemoteStore>(shared_from_this());
+  }
   const Service& service() const { return *service_; }
 
   // A GET of the key's value. With `generation` it is for that version, or if `matches` is false,

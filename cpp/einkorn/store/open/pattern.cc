@@ -9,7 +9,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/store/open/missing_shards.h"
-#include "einkorn/store/open/url.h"
+#include "einkorn/store/open/spec.h"
 #include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
@@ -94,7 +94,7 @@ class GlobWalk {
  private:
   void match_below(const std::string& folder, std::string_view rest) {
     // One listing does for a store that has no links to folders.
-    if (store_->scheme() != "file") {
+    if (!store_->is_local()) {
       for (std::string& key :
            select_paths(store_->list(folder, Listing::deep), folder, fmt::format("**/{}", rest))) {
         keys_.push_back(std::move(key));
@@ -121,7 +121,7 @@ class GlobWalk {
       names.push_back(
           key.substr(folder.size(), key.size() - folder.size() - (wants_folders ? 1 : 0)));
     }
-    if (wants_folders || store_->scheme() != "file") return names;
+    if (wants_folders || !store_->is_local()) return names;
     // A link that leads nowhere is a file that is missing, and not one to leave out.
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
@@ -182,7 +182,7 @@ void refuse_missing_shard(std::span<const std::string> paths, std::string_view p
 std::vector<Location> expand_pattern(std::string_view pattern) {
   const Location whole = resolve_url(pattern);
   // The current directory's own name is no part of the pattern.
-  const std::string written = parse_url(pattern).path;
+  const std::string written = kvstore_spec_of_url(pattern)["path"].text();
   const std::string base = whole.key.substr(0, whole.key.size() - written.size());
   if (written.find_first_of("*?[@") == std::string::npos || exists(*whole.store, whole.key)) {
     return {whole};

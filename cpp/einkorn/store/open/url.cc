@@ -7,17 +7,11 @@
 #include <map>
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
-#include "einkorn/store/drivers/file_store.h"
-#include "einkorn/store/drivers/http_store.h"
-#include "einkorn/store/drivers/memory_store.h"
-#include "einkorn/store/gcs/gcs_store.h"
-#include "einkorn/store/network/environment.h"
-#include "einkorn/store/network/locks.h"
+#include "einkorn/base/text.h"
 #include "einkorn/store/network/message.h"
 #include "einkorn/store/network/secrets.h"
+#include "einkorn/store/open/definition.h"
 #include "einkorn/store/posix/descriptor.h"
-#include "einkorn/store/s3/s3_store.h"
 
 namespace einkorn {
 namespace {
@@ -26,24 +20,15 @@ using network::percent_decode;
 using network::percent_encode;
 using network::UrlParts;
 
-bool is_web_scheme(std::string_view scheme) { return scheme == "http" || scheme == "https"; }
-
-// The files of one data set share a store, and so what it learns of its bucket.
-StorePtr shared_remote_store(const Url& url) {
-  using Key = std::tuple<network::EnvironmentPtr, std::string, std::string>;
-  auto& stores = made_once([] { return new std::map<Key, std::weak_ptr<Store>>; });
-  const Key key{network::Environment::current(), url.scheme, url.place};
-  {
-    const auto lock = network::lock_shared_state();
-    if (StorePtr known = stores[key].lock()) return known;
+[[noreturn]] void refuse_scheme(const std::string& scheme, std::string_view url) {
+  std::vector<std::string> choices{"a path"};
+  for (const StoreDefinition& store : store_definitions()) {
+    if (store.url_form == UrlForm::adapter) continue;
+    for (const std::string& known : store.schemes) choices.push_back(known + "://");
   }
-  StorePtr store = url.scheme == "gs"   ? make_gcs_store({url.place})
-                   : url.scheme == "s3" ? make_s3_store({url.place})
-                                        : make_http_store({url.place});
-  const auto lock = network::lock_shared_state();
-  std::erase_if(stores, [](const auto& entry) { return entry.second.expired(); });
-  stores[key] = store;
-  return store;
+  throw UnsupportedError(fmt::format("cannot open {}: there is no store for {}:// URLs; use {}",
+                                     quote(network::conceal_url(url), 400), scheme,
+                                     list_in_words(choices, "or")));
 }
 
 }  // namespace
@@ -56,8 +41,10 @@ Url parse_url(std::string_view text) {
     return {"file", std::string(text)};
   }
   const std::string_view rest = text.substr(end + 3);
-  if (scheme == "file" || scheme == "memory") return {scheme, percent_decode(rest)};
-  if (scheme == "gs" || scheme == "s3") {
+  const StoreDefinition* store = find_scheme(scheme);
+  if (store == nullptr) refuse_scheme(scheme, text);
+  if (store->url_form == UrlForm::path) return {scheme, percent_decode(rest)};
+  if (store->url_form == UrlForm::bucket) {
     const std::string_view bucket = rest.substr(0, rest.find('/'));
     // A secret key may have a slash in it, so none of the URL is shown.
     if (bucket.find_first_of(":@") != std::string_view::npos) {
@@ -68,21 +55,17 @@ Url parse_url(std::string_view text) {
             std::string(bucket)};
   }
   const std::string concealed = network::conceal_url(text);
-  if (!is_web_scheme(scheme)) {
-    throw UnsupportedError(
-        fmt::format("cannot open {}: there is no store for {}:// URLs; use a path, file://, "
-                    "memory://, http://, https://, gs:// or s3://",
-                    quote(concealed, 400), scheme));
-  }
   const std::string path = UrlParts::of(concealed).path;
   const std::size_t begin = std::min(concealed.find_first_of("/?", end + 3), concealed.size());
   return {scheme, percent_decode(path),
           concealed.substr(0, begin) + concealed.substr(begin + path.size())};
 }
 
+std::string escape_path(std::string_view path) { return percent_encode(path, "!*'():@&=+$,;/"); }
+
 std::string format_url(const Url& url) {
-  const std::string path = percent_encode(url.path, "!*'():@&=+$,;/");
-  if (!is_web_scheme(url.scheme)) {
+  const std::string path = escape_path(url.path);
+  if (find_scheme(url.scheme)->url_form != UrlForm::server) {
     return fmt::format("{}://{}{}{}", url.scheme, url.place, url.place.empty() ? "" : "/", path);
   }
   const std::size_t query = std::min(url.place.find('?'), url.place.size());
@@ -99,12 +82,11 @@ std::string absolute_path(const std::string& path) {
   return (folder == "/" ? folder : folder + "/") + path;
 }
 
-Location resolve_url(std::string_view text) {
-  const auto& files = made_once([] { return new StorePtr(make_file_store()); });
-  const auto& memory = made_once([] { return new StorePtr(make_memory_store()); });
-  const Url url = parse_url(text);
-  if (url.scheme == "file") return {files, absolute_path(url.path)};
-  return {url.scheme == "memory" ? memory : shared_remote_store(url), url.path};
+std::string join_path(std::string_view path, std::string_view more) {
+  if (path.empty() || more.empty()) return std::string(path) + std::string(more);
+  if (path.ends_with('/')) path.remove_suffix(1);
+  if (more.starts_with('/')) more.remove_prefix(1);
+  return fmt::format("{}/{}", path, more);
 }
 
 }  // namespace einkorn

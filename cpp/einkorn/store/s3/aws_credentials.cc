@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
 #include <pugixml.hpp>
 
 #include "einkorn/base/text.h"
@@ -20,7 +19,7 @@ using FoundCredentials = std::optional<Credentials>;
 
 // As a process, a container's service and an instance's give them.
 Credentials parse_aws_json(std::string_view text, const std::string& source) {
-  const nlohmann::json json = parse_secret_json(text, source);
+  const Json json = parse_secret_json(text, source);
   const std::string expiry = text_member(json, "Expiration");
   return {.key_id = required_member(json, "AccessKeyId", source),
           .secret_key = required_member(json, "SecretAccessKey", source),
@@ -176,7 +175,7 @@ class AwsSearch {
     const std::string id = session.empty() ? profiles_.get(name, "sso_start_url") : session;
     const std::string path =
         environment_->expand_home(fmt::format("~/.aws/sso/cache/{}.json", hex(sha1(id))));
-    const nlohmann::json login = parse_secret_json(read_optional_file(path).value_or("{}"), path);
+    const Json login = parse_secret_json(read_optional_file(path).value_or("{}"), path);
     const std::string token = text_member(login, "accessToken");
     if (token.empty() || parse_timestamp(text_member(login, "expiresAt"), path) < wall_seconds()) {
       throw PermissionDeniedError(
@@ -191,7 +190,7 @@ class AwsSearch {
     const std::string text = ask_for_credentials(
         environment_,
         {.url = url, .headers = {{"x-amz-sso_bearer_token", token}}, .secrets = {token}});
-    nlohmann::json role = parse_secret_json(text, source)["roleCredentials"];
+    Json role = parse_secret_json(text, source)["roleCredentials"];
     return {.key_id = required_member(role, "accessKeyId", source),
             .secret_key = required_member(role, "secretAccessKey", source),
             .token = required_member(role, "sessionToken", source),

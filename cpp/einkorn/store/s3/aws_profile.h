@@ -6,7 +6,7 @@
 
 #include "einkorn/store/network/environment.h"
 #include "einkorn/store/network/message.h"
-#include "einkorn/store/s3/s3_store.h"
+#include "einkorn/store/s3/s3_options.h"
 
 namespace einkorn::network {
 

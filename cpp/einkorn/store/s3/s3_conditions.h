@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "einkorn/store/s3/s3_service.h"
+#include "einkorn/store/store.h"
 
 namespace einkorn::network {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "einkorn/store/network/service.h"
-#include "einkorn/store/s3/s3_store.h"
+#include "einkorn/store/s3/s3_options.h"
 
 namespace pugi {
 class xml_document;

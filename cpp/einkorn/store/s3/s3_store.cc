@@ -1,5 +1,4 @@
-#include "einkorn/store/s3/s3_store.h"
-
+// A bucket of Amazon S3, or of a service that speaks its protocol. A generation is the ETag.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/crypto.h"
+#include "einkorn/store/open/remote_resources.h"
 #include "einkorn/store/posix/file_lock.h"
 #include "einkorn/store/posix/folder.h"
 #include "einkorn/store/s3/s3_conditions.h"
@@ -65,7 +65,6 @@ class S3Store final : public BucketStore {
         sends_conditions_(service->settings().conditional_write.value_or(true)),
         checks_first_(is_unknown_ || !sends_conditions_) {}
 
-  std::string_view scheme() const override { return "s3"; }
   std::string describe(std::string_view key) const override {
     return fmt::format("s3://{}/{}", bucket_, key);
   }
@@ -206,14 +205,70 @@ class S3Store final : public BucketStore {
   bool checks_first_;
 };
 
-}  // namespace
-}  // namespace einkorn::network
-
-namespace einkorn {
-
-StorePtr make_s3_store(const S3Options& options) {
-  network::check_bucket_name(options.bucket);
-  return std::make_shared<network::S3Store>(network::S3Service::make(options));
+AwsCredentialOptions parse_aws_credentials(const Json& options, const std::string& name) {
+  // "filename" and "metadata_endpoint" are older spellings.
+  require_known_members(options, name,
+                        {"type", "profile", "config_file", "credentials_file", "endpoint",
+                         "auth_token_file", "filename", "metadata_endpoint"});
+  const auto text = [&](const char* key) { return string_member(options, key, ""); };
+  const std::string type = string_member(options, "type", "default");
+  if (type != "default" && type != "anonymous" && type != "environment" && type != "profile" &&
+      type != "imds" && type != "ecs") {
+    refuse_json("type", type, "default, anonymous, environment, profile, imds or ecs");
+  }
+  return {.type = type,
+          .profile = text("profile"),
+          .config_file = text("config_file"),
+          .credentials_file = string_member(options, "credentials_file", text("filename")),
+          .endpoint = string_member(options, "endpoint", text("metadata_endpoint")),
+          .auth_token_file = text("auth_token_file")};
 }
 
-}  // namespace einkorn
+S3Options parse_s3_spec(const Json& spec) {
+  const auto text = [&](const char* key) { return string_member(spec, key, ""); };
+  S3Options options{.bucket = text("bucket"),
+                    .endpoint = text("endpoint"),
+                    .region = text("aws_region"),
+                    .addressing_style = text("addressing_style"),
+                    .host_header = text("host_header"),
+                    .requester_pays = bool_member(spec, "requester_pays", false)};
+  const std::string& style = options.addressing_style;
+  if (!style.empty() && style != "auto" && style != "path" && style != "virtual") {
+    refuse_json("addressing_style", style, "auto, path or virtual");
+  }
+  if (!member(spec, "use_conditional_write").is_null()) {
+    options.conditional_write = bool_member(spec, "use_conditional_write", true);
+  }
+  return options;
+}
+
+void check_s3_spec(Json& spec) {
+  check_bucket_spec(spec);
+  parse_s3_spec(spec);
+}
+
+std::shared_ptr<void> make_aws_credentials(const Json& options, const std::string& name) {
+  return std::make_shared<AwsCredentialOptions>(parse_aws_credentials(options, name));
+}
+
+StorePtr open_s3_store(const StoreArguments& given) {
+  S3Options options = parse_s3_spec(given.spec);
+  options.credentials = *given.context.shared<AwsCredentialOptions>("aws_credentials");
+  options.requests = request_options(given);
+  return std::make_shared<S3Store>(S3Service::make(options));
+}
+
+const StoreRegistration s3_registration(with_request_resources({
+    .driver = "s3",
+    .schemes = {"s3"},
+    .url_form = UrlForm::bucket,
+    .members = {"bucket", "endpoint", "aws_region", "addressing_style", "host_header",
+                "requester_pays", "use_conditional_write"},
+    .defaults = {{"aws_region", ""}, {"requester_pays", false}},
+    .resources = {{"aws_credentials", make_aws_credentials}},
+    .normalize = check_s3_spec,
+    .open = open_s3_store,
+}));
+
+}  // namespace
+}  // namespace einkorn::network

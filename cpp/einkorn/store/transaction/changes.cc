@@ -48,8 +48,7 @@ bool is_removal(const Edit& edit) {
 
 std::string held_name(const Location& location) {
   const Store& store = *location.store;
-  const void* identity = store.scheme() == "memory" ? &store : nullptr;
-  return fmt::format("{} {}{}", identity, store.describe(""), location.key);
+  return fmt::format("{} {}{}", store.memory_identity(), store.describe(""), location.key);
 }
 
 bool is_atomic_store(const Location& location) {
@@ -62,7 +61,7 @@ class ScopeFinder {
   void add(const Destination& destination, Change& change) {
     change.scope = destination.folder;
     change.scope_has_readers = destination.holds_array == nullptr;
-    if (change.scope_has_readers || change.location.store->scheme() != "file") return;
+    if (change.scope_has_readers || !change.location.store->is_local()) return;
     const std::string folder = folder_of(change.location.key);
     if (const std::string& array = array_above(destination, folder); !array.empty()) {
       change.scope = array;
@@ -105,9 +104,8 @@ void HeldChanges::touch_data(Held& held) {
   const Location& location = held.destination.location;
   if (held.is_data || !options_.atomic) return;
   if (!first_data_) first_data_ = location;
-  const bool together = is_atomic_store(location)
-                            ? location.store->scheme() == first_data_->store->scheme()
-                            : held_name(location) == held_name(*first_data_);
+  const bool together = is_atomic_store(location) ? class_of(location) == class_of(*first_data_)
+                                                  : held_name(location) == held_name(*first_data_);
   if (!together) {
     throw UnsupportedError(fmt::format(
         "{} and {} cannot be in one atomic transaction. One can hold any number of files, or of "
@@ -230,7 +228,7 @@ void HeldChanges::edit(const Destination& destination, std::shared_ptr<Edit> edi
 }
 
 void HeldChanges::remove_prefix(const Destination& prefix) {
-  if (prefix.location.store->scheme() == "file" && prefix.location.key.size() <= 1) {
+  if (prefix.location.store->is_local() && prefix.location.key.size() <= 1) {
     throw InvalidArgumentError("refusing to remove every file: the path names no folder");
   }
   const std::string name = held_name(prefix.location);

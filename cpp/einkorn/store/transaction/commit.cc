@@ -62,14 +62,14 @@ void check_conditions(std::span<const Condition> conditions) {
 }
 
 void commit_plan(CommitPlan plan) {
-  std::map<std::string_view, CommitPlan> by_scheme;
+  std::map<std::type_index, CommitPlan> by_class;
   for (Change& change : plan.changes) {
-    by_scheme[change.location.store->scheme()].changes.push_back(std::move(change));
+    by_class[class_of(change.location)].changes.push_back(std::move(change));
   }
   for (Condition& condition : plan.conditions) {
-    by_scheme[condition.location.store->scheme()].conditions.push_back(std::move(condition));
+    by_class[class_of(condition.location)].conditions.push_back(std::move(condition));
   }
-  for (const auto& [scheme, part] : by_scheme) {
+  for (const auto& [store_class, part] : by_class) {
     if (part.changes.empty()) continue;
     auto* atomic = dynamic_cast<AtomicStore*>(part.changes[0].location.store.get());
     if (atomic == nullptr || (part.changes.size() == 1 && part.conditions.empty())) {

@@ -47,7 +47,7 @@ class SpilledObject final : public Object {
 
 void create_spill_file(Spill::State& state, const Location& destination) {
   std::error_code ignored;
-  const std::string folder = destination.store->scheme() == "file"
+  const std::string folder = destination.store->is_local()
                                  ? existing_folder(folder_of(destination.key))
                                  : (std::filesystem::temp_directory_path(ignored) / "").string();
   state.name = "the transaction's temporary file in " + folder;

@@ -12,7 +12,6 @@ import numpy as np
 import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._cli import boxes
-from einkorn._cli.convert import codec_memory
 from einkorn._cli.terminal import progress
 from einkorn.arrays._facts import size_text
 
@@ -54,7 +53,7 @@ def _share_memory(source: Any, target: Any, memory: int | None) -> tuple[int, in
     read, written = boxes.chunk_of(source, "read_chunk"), boxes.chunk_of(target, "write_chunk")
     encoded = math.prod(boxes.chunk_of(target, "read_chunk")) * size
     cores = len(os.sched_getaffinity(0))
-    encoders = codec_memory.encoder_bytes(target.codec.to_json(), encoded) * cores
+    encoders = _core.encoder_bytes(target._native, encoded) * cores
     coding = 2 * math.prod(read) * size * cores + encoders
     needed = 4 * math.prod(written) * size + coding
     if memory is not None and memory < needed:

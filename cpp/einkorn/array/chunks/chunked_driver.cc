@@ -1,13 +1,11 @@
-#include "einkorn/array/open/chunked_driver.h"
+#include "einkorn/array/chunks/chunked_driver.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "einkorn/array/chunks/chunks.h"
 #include "einkorn/array/core/array.h"
-#include "einkorn/array/open/consolidated.h"
 #include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
@@ -16,9 +14,6 @@ namespace {
 // A read that decodes no more than this is done by the thread that asks.
 constexpr double quick_read_bytes = 128 << 10;
 constexpr double chunk_overhead_bytes = 8192;
-
-constexpr std::string_view zarr2_attributes_key = ".zattrs";
-constexpr const char* xarray_dimensions = "_ARRAY_DIMENSIONS";
 
 // One for all drivers, since fork() has to know it.
 std::mutex& chunk_stores_mutex() {
@@ -72,11 +67,6 @@ Schema check_schema(const StoredArray& array, Schema wanted) {
   return schema;
 }
 
-bool has_labels(const IndexDomain& domain) {
-  return !domain.empty() && std::none_of(domain.begin(), domain.end(),
-                                         [](const Dim& dim) { return dim.label.empty(); });
-}
-
 class ChunkedDriver final : public Driver, public std::enable_shared_from_this<ChunkedDriver> {
  public:
   ChunkedDriver(const ArrayFormat& format, KvStore folder, Json spec)
@@ -114,7 +104,7 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     }
     StoredArray array = format_.parse(document, spec_);
     if (!created && !assumed_) check_constraints(format_, array, spec_);
-    if (format_.name() == "zarr" && !assumed_) sync_xarray_labels(array.domain, wanted, created);
+    if (!assumed_) format_.sync_labels(folder_, array.domain, wanted, created);
     for (const Dim& dim : check_schema(array, wanted).domain.value_or(IndexDomain())) {
       labels_.push_back(dim.label);
     }
@@ -123,8 +113,8 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     adopt(std::move(array));
     if (created) metadata_changed();
     // What was there may have been in another format.
-    for (const std::string_view other : {"zarr", "zarr3"}) {
-      if (mode.delete_existing && other != format_.name()) update_consolidated(folder_, other);
+    for (const ArrayFormat* other : stored_formats()) {
+      if (mode.delete_existing && other != &format_) other->update_copies(folder_, Reach::node);
     }
     if (const ScopePtr& scope = chunks_->scope()) scope->sweep();
   }
@@ -142,7 +132,7 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     const bool minimal = detail == SpecDetail::minimal;
     Json json = *chunks()->array().spec;
     for (const std::string_view name : format_.spec_members()) {
-      if (minimal && !assumed_ && name.ends_with("metadata")) json.erase(std::string(name));
+      if (minimal && !assumed_ && name.ends_with("metadata")) json.erase(name);
     }
     for (const char* name : {"recheck_cached", "recheck_cached_data", "recheck_cached_metadata",
                              "fill_missing_data_reads", "store_data_equal_to_fill_value"}) {
@@ -228,7 +218,7 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
   std::optional<KvStore> kvstore() const override { return folder_; }
 
   void metadata_changed() const override {
-    update_consolidated(folder_, format_.name());
+    format_.update_copies(folder_, Reach::node);
     if (!folder_.transaction) return;
     // The array that this one was bound from learns of the change when that is committed.
     if (const auto origin = origin_.lock()) {
@@ -338,30 +328,6 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     if (why != nullptr) {
       throw InvalidArgumentError(fmt::format("cannot resize the array, for dimension {}, {}: {}",
                                              number, dim.text(), why));
-    }
-  }
-
-  // Zarr v2 has no names for dimensions, and xarray keeps them in an attribute.
-  void sync_xarray_labels(IndexDomain& domain, const Schema& wanted, bool created) const {
-    if (created && wanted.domain && has_labels(*wanted.domain)) {
-      folder_.update_json(zarr2_attributes_key, [&](Json& attributes) {
-        Json& names = attributes[xarray_dimensions] = Json::array();
-        for (const Dim& dim : *wanted.domain) names.push_back(dim.label);
-      });
-    }
-    if (created) return;
-    try {
-      const Json names = member(folder_.read_json(zarr2_attributes_key), xarray_dimensions);
-      IndexDomain labelled = domain;
-      if (!names.is_array() || names.size() != domain.size()) return;
-      for (std::size_t i = 0; i < names.size(); ++i)
-        labelled[i].label = as_string(names[i], "a name");
-      check_domain(labelled);
-      if (wanted.domain) merge_domains(labelled, *wanted.domain);
-      domain = labelled;
-    } catch (const Error& error) {
-      // Attributes that give no usable names do not keep the array from opening.
-      if (error.kind() == ErrorKind::io || error.kind() == ErrorKind::permission_denied) throw;
     }
   }
 

@@ -1,4 +1,5 @@
-// The resources that arrays share, such as a cache and a memory store, and their options.
+// The resources that stores and arrays share, such as a cache and a memory store, and their
+// options.
 //
 // A context is immutable, and any thread may use one. What it does not define comes from its
 // parent. "name#tag" defines a second resource of a kind, and a string refers to another.
@@ -8,12 +9,26 @@
 #include <memory>
 #include <string>
 
-#include "einkorn/index/json.h"
-#include "einkorn/kvstore/chunk_cache.h"
-#include "einkorn/store/network/options.h"
-#include "einkorn/store/store.h"
+#include "einkorn/json/members.h"
 
-namespace einkorn::arrays {
+namespace einkorn {
+
+struct ResourceDefinition {
+  std::string name;
+  // Checks the options, which messages call `name`, and makes what the resource's users share. A
+  // resource may have none of either.
+  std::shared_ptr<void> (*make)(const Json& options, const std::string& name) = nullptr;
+  // Those of a resource that is not given: an object, or true or false for a switch.
+  Json options = Json::object();
+  // Whether a store's spec names it when it is asked for its defaults.
+  bool is_shown = true;
+  bool belongs_to_store = false;
+};
+
+// For a resource that no store's definition lists. Make one a constant of the resource's file.
+struct ResourceRegistration {
+  explicit ResourceRegistration(ResourceDefinition definition);
+};
 
 class Context;
 using ContextPtr = std::shared_ptr<const Context>;
@@ -35,12 +50,11 @@ class Context {
   // The options of every resource that has any, for making a like context elsewhere.
   Json describe() const;
 
-  // Null if its limit is 0.
-  const std::shared_ptr<ChunkCache>& cache() const { return find("cache_pool").cache; }
-  // For "file" or "memory".
-  StorePtr store(std::string_view scheme) const;
-  // For "http", "gcs" or "s3".
-  network::RequestOptions request_options(const std::string& driver) const;
+  // What the definition's `make` gave.
+  template <typename Shared>
+  std::shared_ptr<Shared> shared(const std::string& name) const {
+    return std::static_pointer_cast<Shared>(find(name).shared);
+  }
 
   // The texts that a store's spec has stand-ins in (store/network/secrets.h). Their secrets go with
   // the context to another process.
@@ -50,10 +64,7 @@ class Context {
  private:
   struct Resource {
     SharedJson options;
-    std::shared_ptr<ChunkCache> cache = nullptr;
-    StorePtr memory = nullptr;
-    std::shared_ptr<const network::RequestLimit> request_limit = nullptr;
-    std::shared_ptr<const network::RateLimit> rate_limit = nullptr;
+    std::shared_ptr<void> shared;
   };
 
   static Resource make_resource(const std::string& name, const Json& options);
@@ -65,4 +76,4 @@ class Context {
   std::string concealed_;
 };
 
-}  // namespace einkorn::arrays
+}  // namespace einkorn

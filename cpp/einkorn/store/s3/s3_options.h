@@ -1,11 +1,10 @@
-// A bucket of Amazon S3, or of a service that speaks its protocol. A generation is the ETag.
+// What a spec and its context say of a bucket of S3.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "einkorn/store/network/options.h"
-#include "einkorn/store/store.h"
 
 namespace einkorn {
 
@@ -34,7 +33,5 @@ struct S3Options {
   AwsCredentialOptions credentials{};
   network::RequestOptions requests{};
 };
-
-StorePtr make_s3_store(const S3Options& options);
 
 }  // namespace einkorn

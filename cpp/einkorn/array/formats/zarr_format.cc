@@ -1,12 +1,10 @@
-#include "einkorn/array/open/consolidated.h"
+#include "einkorn/array/formats/zarr_format.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
-#include "einkorn/array/open/group.h"
 #include "einkorn/store/posix/folder.h"
 
 namespace einkorn::arrays {
@@ -15,9 +13,10 @@ namespace {
 // In Zarr v2 an entry of a copy is a file, and in v3 a node. A path ends in "/", or is empty.
 class CopyFormat {
  public:
-  explicit CopyFormat(std::string_view driver) : driver_(driver), is_v2_(driver == "zarr") {}
+  explicit CopyFormat(const ZarrFormat& zarr) : zarr_(zarr), is_v2_(zarr.name() == "zarr") {}
 
-  bool has_copies() const { return is_v2_ || driver_ == "zarr3"; }
+  // Only in Zarr v2 does a group's copy tell of the group itself.
+  bool copies_itself() const { return is_v2_; }
   const char* key() const { return is_v2_ ? ".zmetadata" : "zarr.json"; }
 
   const Json& entries_in(const Json& document) const {
@@ -70,12 +69,13 @@ class CopyFormat {
                  member(put(path.substr(0, path.size() - 1), "zarr.json"), "node_type") == "group";
     }
     if (is_group && reach == Reach::node) return;
-    auto& all = entries.get_ref<Json::object_t&>();
+    Json::Members& all = entries.members();
     for (auto next = all.lower_bound(path); next != all.end() && next->first.starts_with(path);) {
       next = path_of(next->first) == path ? std::next(next) : all.erase(next);
     }
     if (!is_group) return;
-    for (const std::string& name : Group::open(node, driver_, false).members()) {
+    require_group(node, zarr_.kind_of(node));
+    for (const std::string& name : zarr_.members(node)) {
       copy_node(entries, node.subfolder(name), path + name + '/', reach);
     }
   }
@@ -117,7 +117,7 @@ class CopyFormat {
   bool are_one_array(const Json& stored, const Json& copied) const {
     const auto parse = [&](const Json& document) -> std::optional<StoredArray> {
       try {
-        return find_format(driver_)->parse(document, Json::object());
+        return zarr_.parse(document, Json::object());
       } catch (const Error&) {
         return std::nullopt;
       }
@@ -134,7 +134,7 @@ class CopyFormat {
            settings_agree(*a->schema.codec, *b->schema.codec);
   }
 
-  std::string driver_;
+  const ZarrFormat& zarr_;
   bool is_v2_;
 };
 
@@ -148,8 +148,7 @@ struct CopyAbove {
 // The nearest comes first. A node that is reached through a link has two lines of parents.
 std::vector<CopyAbove> copies_above(const KvStore& node, const CopyFormat& format) {
   std::vector<CopyAbove> copies;
-  if (!format.has_copies()) return copies;
-  const bool is_file = node.store->scheme() == "file";
+  const bool is_file = node.store->is_local();
   std::set<std::pair<std::string, std::string>> known;
   const auto real = [&](const std::string& folder) {
     return is_file ? canonical_folder(folder).value_or(folder) : folder;
@@ -172,7 +171,7 @@ std::vector<CopyAbove> copies_above(const KvStore& node, const CopyFormat& forma
 // With the node's own first, if it is a group that has one.
 std::vector<CopyAbove> copies_of(const KvStore& node, const CopyFormat& format) {
   std::vector<CopyAbove> copies = copies_above(node, format);
-  std::optional<Json> own = format.has_copies() ? format.look_at(node) : std::nullopt;
+  std::optional<Json> own = format.look_at(node);
   if (own && own->is_object()) copies.insert(copies.begin(), {node, "", std::move(*own)});
   return copies;
 }
@@ -184,7 +183,7 @@ void add_stale_entries(const CopyAbove& copy, const KvStore& node, const CopyFor
   Json names = copy.entries;
   names.update(stored);
   for (const auto& item : names.items()) {
-    const std::string& name = item.key();
+    const std::string& name = item.first;
     if (format.mean_the_same(name, member(stored, name), member(copy.entries, name))) continue;
     messages.push_back(
         fmt::format("the consolidated metadata in {} is stale for {}; consolidate the group again",
@@ -194,9 +193,8 @@ void add_stale_entries(const CopyAbove& copy, const KvStore& node, const CopyFor
 
 }  // namespace
 
-void write_consolidated(const KvStore& group, std::string_view driver) {
-  const CopyFormat format(driver);
-  if (!format.has_copies()) throw UnsupportedError("N5 has no consolidated metadata");
+void ZarrFormat::consolidate(const KvStore& group) const {
+  const CopyFormat format(*this);
   group.update_json(format.key(), [&](Json& document) {
     Json entries = Json::object();
     format.copy_node(entries, group, "", Reach::all_below);
@@ -204,11 +202,10 @@ void write_consolidated(const KvStore& group, std::string_view driver) {
   });
 }
 
-void update_consolidated(const KvStore& node, std::string_view driver, Reach reach) {
-  const CopyFormat format(driver);
-  // Only in Zarr v2 does a group's copy tell of the group itself.
+void ZarrFormat::update_copies(const KvStore& node, Reach reach) const {
+  const CopyFormat format(*this);
   for (const CopyAbove& copy :
-       driver == "zarr" ? copies_of(node, format) : copies_above(node, format)) {
+       format.copies_itself() ? copies_of(node, format) : copies_above(node, format)) {
     copy.group.update_json(format.key(), [&](Json& document) {
       Json entries = format.entries_in(document);
       if (!entries.is_object()) return;
@@ -225,10 +222,9 @@ void update_consolidated(const KvStore& node, std::string_view driver, Reach rea
   }
 }
 
-std::vector<std::string> find_stale_copies(const KvStore& node, std::string_view driver) {
-  const CopyFormat format(driver);
+std::vector<std::string> ZarrFormat::find_stale_copies(const KvStore& node) const {
+  const CopyFormat format(*this);
   std::vector<std::string> messages;
-  if (!format.has_copies()) return messages;
   for (const CopyAbove& copy : copies_above(node, format)) {
     add_stale_entries(copy, node, format, messages);
   }
@@ -238,22 +234,27 @@ std::vector<std::string> find_stale_copies(const KvStore& node, std::string_view
     const std::optional<Json> own = format.look_at(folder);
     if (!own) continue;
     if (own->is_object()) add_stale_entries({folder, "", *own}, folder, format, messages);
-    for (const std::string& name : Group::open(folder, std::string(driver), false).members()) {
+    require_group(folder, kind_of(folder));
+    for (const std::string& name : members(folder)) {
       folders.push_back(folder.subfolder(name));
     }
   }
   return messages;
 }
 
-std::optional<std::vector<std::string>> consolidated_members(const KvStore& group,
-                                                             std::string_view driver) {
-  const CopyFormat format(driver);
-  const std::vector<CopyAbove> copies = copies_of(group, format);
-  if (copies.empty()) return std::nullopt;
+std::vector<std::string> ZarrFormat::members(const KvStore& group) const {
+  const CopyFormat format(*this);
+  std::vector<CopyAbove> copies;
+  try {
+    return ArrayFormat::members(group);
+  } catch (const UnsupportedError&) {
+    copies = copies_of(group, format);
+    if (copies.empty()) throw;
+  }
   const std::string& prefix = copies[0].path;
   std::set<std::string> names;
   for (const auto& item : copies[0].entries.items()) {
-    const std::string path = format.path_of(item.key());
+    const std::string path = format.path_of(item.first);
     if (path.size() <= prefix.size() || !path.starts_with(prefix)) continue;
     names.insert(path.substr(prefix.size(), path.find('/', prefix.size()) - prefix.size()));
   }

@@ -1,0 +1,106 @@
+#include "einkorn/store/open/context.h"
+
+#include <fmt/core.h>
+
+#include "einkorn/base/error.h"
+#include "einkorn/base/fork.h"
+
+namespace einkorn {
+namespace {
+
+auto& defined_resources() {
+  return made_once([] { return new std::map<std::string, ResourceDefinition, std::less<>>; });
+}
+
+// These only tune TensorStore, and have no effect.
+const ResourceRegistration unused_resources[] = {ResourceRegistration({"data_copy_concurrency"}),
+                                                 ResourceRegistration({"ocdbt_coordinator"})};
+
+std::string kind_of_resource(const std::string& name) { return name.substr(0, name.find('#')); }
+
+}  // namespace
+
+ResourceRegistration::ResourceRegistration(ResourceDefinition definition) {
+  defined_resources().emplace(definition.name, definition);
+}
+
+bool Context::is_resource_name(std::string_view name) { return defined_resources().contains(name); }
+
+Context::Context(const Json& spec, ContextPtr parent) : parent_(std::move(parent)) {
+  require_object(spec, "a context");
+  if (!parent_ && !spec.empty()) parent_ = std::make_shared<Context>(Json::object(), nullptr);
+  if (!parent_) {
+    for (const auto& [name, kind] : defined_resources()) {
+      resources_.emplace(name, make_resource(name, nullptr));
+    }
+  }
+  for (const auto& item : spec.items()) define(spec, item.first, 0);
+}
+
+Context::Resource Context::make_resource(const std::string& name, const Json& options) {
+  const auto found = defined_resources().find(kind_of_resource(name));
+  if (found == defined_resources().end()) {
+    throw InvalidArgumentError(fmt::format("a context has no resource {}", quote(name)));
+  }
+  const ResourceDefinition& kind = found->second;
+  const Json& chosen = options.is_null() ? kind.options : options;
+  if (kind.options.is_object()) require_object(chosen, name);
+  if (kind.options.is_boolean() && !chosen.is_boolean()) refuse_json(name, chosen, "true or false");
+  return {share_json(chosen), kind.make != nullptr ? kind.make(chosen, name) : nullptr};
+}
+
+const Context::Resource& Context::define(const Json& spec, const std::string& name, int depth) {
+  if (const auto known = resources_.find(name); known != resources_.end()) return known->second;
+  const Json& options = spec[name];
+  if (!options.is_string()) return resources_[name] = make_resource(name, options);
+  const auto target = options.text();
+  if (kind_of_resource(target) != kind_of_resource(name) || depth > 32) {
+    refuse_json(name, options, "the name of another resource of its kind");
+  }
+  const Resource resource = target != name && spec.contains(target)
+                                ? define(spec, target, depth + 1)
+                                : parent_->find(target);
+  return resources_[name] = resource;
+}
+
+const Context::Resource& Context::find(const std::string& name) const {
+  if (const auto known = resources_.find(name); known != resources_.end()) return known->second;
+  if (parent_) return parent_->find(name);
+  throw InvalidArgumentError(fmt::format("the context has no resource {}", quote(name)));
+}
+
+ContextPtr Context::for_spec(const Json& spec, ContextPtr parent) {
+  const Json& own = member(spec, "context");
+  if (!parent || !own.empty()) {
+    parent = std::make_shared<Context>(own.is_null() ? Json::object() : own, parent);
+  }
+  Json named = Json::object();
+  for (const auto& [key, value] : spec.items()) {
+    if (is_resource_name(key)) named[key] = value;
+  }
+  return named.empty() ? parent : std::make_shared<Context>(named, parent);
+}
+
+ContextPtr Context::with_stores_of(const ContextPtr& owner, const ContextPtr& context) {
+  auto combined = std::make_shared<Context>(Json::object(), context);
+  for (const auto& [name, kind] : defined_resources()) {
+    if (kind.belongs_to_store) combined->resources_[name] = owner->find(name);
+  }
+  return combined;
+}
+
+ContextPtr Context::with_concealed(std::string text, ContextPtr context) {
+  auto child = std::make_shared<Context>(Json::object(), std::move(context));
+  child->concealed_ = std::move(text);
+  return child;
+}
+
+Json Context::describe() const {
+  Json spec = Json::object();
+  for (const auto& [name, kind] : defined_resources()) {
+    if (options(name) != kind.options) spec[name] = options(name);
+  }
+  return spec;
+}
+
+}  // namespace einkorn
