@@ -26,8 +26,17 @@ nb::object map_memory(int descriptor, std::size_t size, bool shared) {
   return to_numpy({Buffer(owner, data, size), {static_cast<std::int64_t>(size)}});
 }
 
+// Returns the descriptor of new memory with no name. Not every build of Python has os.memfd_create.
+int create_memory() {
+  const int descriptor = memfd_create("einkorn", MFD_CLOEXEC);
+  if (descriptor >= 0) return descriptor;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw nb::python_error();
+}
+
 const Bindings process_bindings(Layer::base, [](nb::module_& module) {
   module.def("map_memory", map_memory, nb::arg("descriptor"), nb::arg("size"), nb::arg("shared"));
+  module.def("memfd_create", create_memory);
   module.def("core_count", core_count);
   module.def("die_with_parent", [] {
 #ifdef __linux__

@@ -10,7 +10,6 @@ import os
 import pickle
 import socket
 import struct
-import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -44,21 +43,7 @@ def cut(block: Any, spans: Sequence[tuple[int, int]]) -> Parts:
 
 
 def _create_memory(size: int) -> int:
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("einkorn")
-    elif sys.platform == "linux":
-        # conda's Python lacks the function, and a temporary file would be written to the disk.
-        import ctypes
-
-        close_on_exec = 1
-        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"einkorn", close_on_exec)
-        if descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    else:
-        import tempfile
-
-        with tempfile.TemporaryFile() as file:
-            descriptor = os.dup(file.fileno())
+    descriptor = _core.memfd_create()
     os.ftruncate(descriptor, size)
     return descriptor
 
