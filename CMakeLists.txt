@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(einkorn VERSION 0.1.0 LANGUAGES CXX)
+project(einkorn VERSION 0.2.0 LANGUAGES CXX)
 
 if(SKBUILD)
   set(EINKORN_PYTHON ON)
@@ -64,6 +64,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   endif()
 endif()
 
+if(EINKORN_FOLDERS STREQUAL ".*")
+  include(cmake/factories.cmake)
+endif()
 include(cmake/install.cmake)
 
 if(EINKORN_TESTS)

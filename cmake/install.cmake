@@ -8,11 +8,11 @@ include(GNUInstallDirs)
 set(public_headers
     arrays.h einkorn.h pipeline.h plugin.h version.h
     base/buffer.h base/dtype.h base/element.h base/error.h base/tensor.h base/values.h
-    ops/ops.h
+    api/datasets.h
+    ops/arguments.h ops/op_class.h
     definition/parameters.h
     pipeline/core/needs.h pipeline/core/op.h pipeline/core/read_options.h pipeline/core/source.h
-    pipeline/core/user_op.h
-    registry/op_class.h)
+    pipeline/core/user_op.h)
 
 file(STRINGS cpp/einkorn/version.h version_line REGEX "\"${PROJECT_VERSION}\"")
 if(NOT version_line)
@@ -25,7 +25,7 @@ function(einkorn_write_package folder library_folder include_folder)
   string(CONFIGURE "${template}" text @ONLY)
   file(GENERATE OUTPUT ${folder}/einkornConfig.cmake CONTENT "${text}")
   write_basic_package_version_file(${folder}/einkornConfigVersion.cmake
-                                   COMPATIBILITY SameMinorVersion)
+                                   COMPATIBILITY SameMajorVersion)
 endfunction()
 
 # For a package that is imported from the source tree. It too shows only the public headers.
@@ -37,6 +37,7 @@ function(einkorn_describe_build_tree folder)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cpp/einkorn/${header}
          ${PROJECT_BINARY_DIR}/include/einkorn/${header} SYMBOLIC)
   endforeach()
+  file(CREATE_LINK ${factories_header} ${PROJECT_BINARY_DIR}/include/einkorn/ops/factories.h SYMBOLIC)
   einkorn_write_package(${folder} $<TARGET_FILE_DIR:einkorn> ${PROJECT_BINARY_DIR}/include)
 endfunction()
 
@@ -56,6 +57,7 @@ block()
     cmake_path(GET header PARENT_PATH subfolder)
     install(FILES cpp/einkorn/${header} DESTINATION ${include}/einkorn/${subfolder})
   endforeach()
+  install(FILES ${factories_header} DESTINATION ${include}/einkorn/ops)
 
   cmake_path(ABSOLUTE_PATH package BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE from)
   foreach(folder IN ITEMS library include)

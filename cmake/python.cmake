@@ -1,4 +1,4 @@
-# The Python module and its type stubs. Outside pip, both are written into python/einkorn, so that
+# The Python module, its type stubs, and the classes of its ops and sources. Outside pip, all are written into python/einkorn, so that
 # the source tree can be imported as it is.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
@@ -21,6 +21,8 @@ if(SKBUILD)
   set_target_properties(_core PROPERTIES INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
   install(TARGETS _core LIBRARY DESTINATION einkorn)
   install(FILES ${module_directory}/_core.pyi DESTINATION einkorn)
+  install(FILES ${module_directory}/ops/_classes.py DESTINATION einkorn/ops)
+  install(FILES ${module_directory}/sources/_classes.py DESTINATION einkorn/sources)
 else()
   set(module_directory ${PROJECT_SOURCE_DIR}/python/einkorn)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${module_directory})
@@ -29,9 +31,11 @@ endif()
 
 # The module is imported alone, by its path: its folder also holds modules that would shadow the
 # standard library's.
+set(written ${module_directory}/_core.pyi ${module_directory}/ops/_classes.py
+            ${module_directory}/sources/_classes.py)
 add_custom_command(
-  OUTPUT ${module_directory}/_core.pyi
-  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_stub.py $<TARGET_FILE:_core>
-          ${module_directory}/_core.pyi
-  DEPENDS _core)
-add_custom_target(stub ALL DEPENDS ${module_directory}/_core.pyi)
+  OUTPUT ${written}
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_python.py $<TARGET_FILE:_core>
+          ${module_directory}
+  DEPENDS _core einkorn cmake/write_python.py)
+add_custom_target(stub ALL DEPENDS ${written} factories)

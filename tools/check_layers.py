@@ -19,10 +19,13 @@ LAYERS = """
     store/drivers store/gcs store/s3
     record record/array_record record/tfrecord
     kvstore array/data array/core array/chunks array/formats array/views array/open
-    pipeline ops sources checkpoint registry saving api
+    pipeline/order pipeline/core pipeline/execution pipeline/graph
+    pipeline/map pipeline/stream pipeline/packing
+    ops/kernels ops ops/values ops/structure ops/image
+    sources sources/patches sources/tfds checkpoint saving api
 """.split()  # noqa: SIM905
 # These two say what a plug-in and the library must agree on, and include nothing of a later layer.
-EARLY_HEADERS = {"version.h": "base", "plugin.h": "registry"}
+EARLY_HEADERS = {"version.h": "base", "plugin.h": "ops"}
 
 
 def layer_of(path: str) -> int:

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "einkorn/base/error.h"
-#include "einkorn/registry/op_class.h"
+#include "einkorn/ops/op_class.h"
 #include "einkorn/version.h"
 
 namespace einkorn {

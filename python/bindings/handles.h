@@ -7,7 +7,6 @@
 namespace einkorn {
 class MapStage;
 class StreamStage;
-struct Step;
 }  // namespace einkorn
 
 namespace einkorn::python {
@@ -20,8 +19,10 @@ struct SourceHandle {
   SourcePtr source;
 };
 
+// A transform as a stage's argument.
 struct StepHandle {
-  std::shared_ptr<const Step> step;
+  OpPtr op;
+  Element for_workers;
 };
 
 struct MapHandle {
@@ -31,5 +32,14 @@ struct MapHandle {
 struct StreamHandle {
   std::shared_ptr<const StreamStage> stage;
 };
+
+// A Handle is a MapHandle or a StreamHandle.
+template <typename Handle>
+auto stages_of(const std::vector<Handle>& handles) {
+  std::vector<decltype(Handle::stage)> stages;
+  stages.reserve(handles.size());
+  for (const Handle& handle : handles) stages.push_back(handle.stage);
+  return stages;
+}
 
 }  // namespace einkorn::python

@@ -6,7 +6,7 @@
 namespace einkorn::python {
 namespace {
 
-const Bindings label_bindings(Layer::ops, [](nb::module_& module) {
+const Bindings label_bindings(Layer::pipeline, [](nb::module_& module) {
   nb::class_<LabelKeys>(module, "LabelKeys")
       .def(nb::init<nb::handle>(), nb::arg("element").none())
       .def("mark", &LabelKeys::mark, nb::arg("result").none());

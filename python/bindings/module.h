@@ -10,17 +10,7 @@
 namespace einkorn::python {
 
 // Lower layers are bound first, so that their types are known to the higher ones.
-enum class Layer : std::uint8_t {
-  base,
-  store,
-  record,
-  index,
-  array,
-  transform,
-  pipeline,
-  ops,
-  sources
-};
+enum class Layer : std::uint8_t { base, store, record, index, array, transform, pipeline, sources };
 
 struct Bindings {
   Bindings(Layer layer, void (*bind)(nb::module_& module));

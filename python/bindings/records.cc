@@ -6,13 +6,11 @@
 
 #include <mutex>
 
-#include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/paths.h"
 #include "einkorn/base/tracked_writes.h"
 #include "einkorn/record/array_record/writer.h"
 #include "einkorn/record/tfrecord/writer.h"
-#include "einkorn/sources/array_record_groups.h"
 #include "einkorn/store/open/spec.h"
 
 namespace einkorn::python {
@@ -52,18 +50,6 @@ class SharedWriter {
   std::shared_ptr<FutureState> unclosed_ = std::make_shared<FutureState>();
 };
 
-using RecordRange = std::optional<std::pair<std::int64_t, std::int64_t>>;
-
-SourceHandle open_array_records(const std::vector<std::pair<nb::bytes, RecordRange>>& items,
-                                const std::string& reader_options) {
-  std::vector<RecordFiles> files;
-  for (const auto& [path, range] : items) {
-    files.push_back({path_from(path), std::nullopt});
-    if (range) files.back().range = {range->first, range->second};
-  }
-  return {without_gil([&] { return make_grouped_array_record_source(files, reader_options); })};
-}
-
 template <typename Writer>
 void bind_writer(nb::module_& module, const char* name) {
   using Self = SharedWriter<Writer>;
@@ -84,10 +70,6 @@ void bind_writer(nb::module_& module, const char* name) {
 const Bindings writer_bindings(Layer::record, [](nb::module_& module) {
   bind_writer<ArrayRecordWriter>(module, "ArrayRecordWriter");
   bind_writer<TFRecordWriter>(module, "TFRecordWriter");
-});
-
-const Bindings array_record_bindings(Layer::sources, [](nb::module_& module) {
-  module.def("array_record_source", open_array_records);
 });
 
 }  // namespace

@@ -38,10 +38,6 @@ const Bindings saving_bindings(Layer::sources, [](nb::module_& module) {
       "check_saveable", [](nb::handle value) { write_json_text(to_native(value)); },
       nb::arg("value").none());
 
-  module.def("describe_op", [](const OpHandle& handle) { return as_any(describe_op(*handle.op)); });
-  module.def("make_op", [](const std::string& name, nb::handle parameters) {
-    return OpHandle{make_op(name, native_dict(parameters))};
-  });
   module.def("max_fan_out", [](const OpHandle& handle) {
     return dynamic_cast<const FlatMap&>(*handle.op).max_fan_out();
   });

@@ -11,13 +11,10 @@ from typing import TYPE_CHECKING, Any
 from einkorn import _core, errors, transforms
 from einkorn._base import exit as _exit  # noqa: F401
 from einkorn._base.config import config
-from einkorn._dataset.map_dataset import MapDataset
-
-# isort: split
-# MapDataset comes first: its module loads the others in the order that they need.
 from einkorn._base.options import MultiprocessingOptions, ReadOptions
 from einkorn._base.record import Record, RecordMetadata
 from einkorn._dataset.iter_dataset import IterDataset
+from einkorn._dataset.map_dataset import MapDataset
 from einkorn._engine.iterator import DatasetIterator
 
 if TYPE_CHECKING:

@@ -2,12 +2,9 @@
 
 from einkorn._base.options import DatasetOptions, ExecutionTrackingMode
 from einkorn._base.random import RngPool, index_shuffle
-from einkorn._dataset.devices import device_put
 from einkorn._dataset.elastic import ElasticIterator
 from einkorn._dataset.file_streams import ParquetIterDataset, TFRecordIterDataset
 from einkorn._dataset.interleave import InterleaveIterDataset
-from einkorn._dataset.iterables import HFIterableDatasetProtocol, HFIterDataset
-from einkorn._dataset.map_stages import FlatMapMapDataset, WindowShuffleMapDataset, ZipMapDataset
 from einkorn._dataset.packing import (
     BestFitPackIterDataset,
     BOSHandling,
@@ -15,21 +12,25 @@ from einkorn._dataset.packing import (
     FirstFitPackIterDataset,
 )
 from einkorn._dataset.positions import get_next_index, set_next_index
-from einkorn._dataset.prefetch import (
-    ThreadPrefetchDatasetIterator,
-    ThreadPrefetchIterDataset,
-    multithread_prefetch,
-)
 from einkorn._dataset.resume_check import assert_equal_output_after_checkpoint
-from einkorn._dataset.stream_stages import (
+from einkorn._dataset.stage_classes import (
     CacheIterDataset,
     FlatMapIterDataset,
+    FlatMapMapDataset,
+    HFIterableDatasetProtocol,
+    HFIterDataset,
     LimitIterDataset,
     RebatchIterDataset,
     RepeatIterDataset,
+    ThreadPrefetchDatasetIterator,
+    ThreadPrefetchIterDataset,
     WindowShuffleIterDataset,
+    WindowShuffleMapDataset,
     WithOptionsIterDataset,
     ZipIterDataset,
+    ZipMapDataset,
+    device_put,
+    multithread_prefetch,
 )
 from einkorn._dataset.tuning import PerformanceConfig, pick_performance_config
 from einkorn._elements.batching import batch_and_pad

@@ -1,8 +1,9 @@
 // How the library reaches inside the public classes.
 #pragma once
 
+#include "einkorn/api/datasets.h"
 #include "einkorn/arrays.h"
-#include "einkorn/pipeline.h"
+#include "einkorn/saving/saved_arrays.h"
 #include "einkorn/saving/saved_file.h"
 
 namespace einkorn {
@@ -16,13 +17,15 @@ struct ApiAccess {
   }
   static const NodePtr& node(const Dataset& dataset) { return dataset.node_; }
 
-  static DataSource source(Element part) {
+  static DataSource source(Element argument) {
     DataSource made;
-    made.part_ = std::move(part);
+    made.argument_ = std::move(argument);
     return made;
   }
-  static const Element& part(const DataSource& source) { return source.part_; }
-  static Element part(const Array& array) { return array_part(*array.view_); }
+  static const Element& argument(const DataSource& source) { return source.argument_; }
+  static Element argument(const Array& array) {
+    return ObjectArgument{.array = std::make_shared<arrays::Array>(*array.view_)}.as_element();
+  }
   static Rebinding rebinding(const LoadOptions& options) {
     return {options.placeholders_, options.paths_};
   }
@@ -35,7 +38,16 @@ struct ApiAccess {
   }
 };
 
-// A dict of the arrays' parts.
-Dict parts_by_name(const std::vector<std::pair<std::string, Array>>& arrays);
+inline Element op_argument(const Transform& transform) {
+  if (!transform.op()) throw InvalidArgumentError("a transform is null");
+  return ObjectArgument{.op = transform.op()}.as_element();
+}
+
+inline Element dataset_argument(const Dataset& dataset) {
+  return ObjectArgument{.dataset = ApiAccess::node(dataset)}.as_element();
+}
+
+// A dict of the arrays as arguments.
+Dict arguments_by_name(const std::vector<std::pair<std::string, Array>>& arrays);
 
 }  // namespace einkorn

@@ -5,41 +5,43 @@ namespace einkorn {
 
 DataSource::DataSource(SourcePtr source, const std::string& name) {
   if (!source) throw InvalidArgumentError("a source is null");
-  part_ = source_part(std::move(source), make_dict({{"placeholder", name}}));
+  argument_ =
+      ObjectArgument{.source = std::move(source), .description = make_dict({{"placeholder", name}})}
+          .as_element();
 }
 
-Dict parts_by_name(const std::vector<std::pair<std::string, Array>>& arrays) {
-  Dict parts = make_dict({});
+Dict arguments_by_name(const std::vector<std::pair<std::string, Array>>& arrays) {
+  Dict arguments = make_dict({});
   for (const auto& [name, array] : arrays) {
-    if (parts.find(name) != nullptr)
+    if (arguments.find(name) != nullptr)
       throw InvalidArgumentError("two arrays are named " + quote(name));
-    set_field(parts, name, ApiAccess::part(array));
+    set_field(arguments, name, ApiAccess::argument(array));
   }
-  return parts;
+  return arguments;
 }
 
 namespace sources {
 namespace {
 
-DataSource described(std::initializer_list<Field> fields) {
-  return ApiAccess::source(make_source(make_dict(fields)));
+DataSource described(std::string_view name, std::initializer_list<Field> fields) {
+  const SourceDefinition& definition = *find_definition<SourceDefinition>(name);
+  return ApiAccess::source(
+      source_argument(definition, definition.check(make_dict(fields)), Mode::build));
 }
 
 }  // namespace
 
 DataSource array_record(const std::vector<std::string>& paths) {
-  return described({{"type", "ArrayRecordDataSource"}, {"paths", paths}});
+  return described("ArrayRecordDataSource", {{"paths", paths}});
 }
 
 DataSource tfrecord(const std::vector<std::string>& paths) {
-  return described({{"type", "TFRecordDataSource"}, {"paths", paths}});
+  return described("TFRecordDataSource", {{"paths", paths}});
 }
 
 DataSource tfds(const std::string& directory, const std::string& split, bool decode_images) {
-  return described({{"type", "TFDSDataSource"},
-                    {"directory", directory},
-                    {"split", split},
-                    {"decode_images", decode_images}});
+  return described("TFDSDataSource",
+                   {{"directory", directory}, {"split", split}, {"decode_images", decode_images}});
 }
 
 DataSource tensors(Element tensors, const std::string& name) {
@@ -47,11 +49,11 @@ DataSource tensors(Element tensors, const std::string& name) {
 }
 
 DataSource rows(const Array& array) {
-  return described({{"type", "ArrayDataSource"}, {"arrays", ApiAccess::part(array)}});
+  return described("ArrayDataSource", {{"arrays", ApiAccess::argument(array)}});
 }
 
 DataSource rows(const std::vector<std::pair<std::string, Array>>& arrays) {
-  return described({{"type", "ArrayDataSource"}, {"arrays", parts_by_name(arrays)}});
+  return described("ArrayDataSource", {{"arrays", arguments_by_name(arrays)}});
 }
 
 }  // namespace sources

@@ -1,7 +1,6 @@
 #include "einkorn/api/access.h"
 #include "einkorn/pipeline/core/step.h"
 #include "einkorn/pipeline/core/user_op.h"
-#include "einkorn/registry/stage_reader.h"
 
 namespace einkorn {
 namespace {
@@ -42,22 +41,20 @@ Element seed_value(std::optional<std::uint64_t> seed) {
 
 template <typename Kind>
 Kind add_stage(const NodePtr& parent, std::string_view stage, Dict parameters) {
-  set_field(parameters, "stage", make_string(stage));
-  set_field(parameters, "stream", std::is_same_v<Kind, IterDataset>);
-  return ApiAccess::dataset<Kind>(make_node(std::move(parameters), parent));
+  const StageDefinition& definition = stage_named(stage, std::is_same_v<Kind, IterDataset>);
+  return ApiAccess::dataset<Kind>(make_node(definition, std::move(parameters), parent));
 }
 
 template <typename Kind>
 Kind join(std::string_view stage, const std::vector<Kind>& datasets, Dict parameters) {
   List parts;
-  for (const Kind& dataset : datasets)
-    parts.values.push_back(dataset_part(ApiAccess::node(dataset)));
+  for (const Kind& dataset : datasets) parts.values.push_back(dataset_argument(dataset));
   set_field(parameters, "datasets", std::move(parts));
   return add_stage<Kind>(nullptr, stage, std::move(parameters));
 }
 
 Dict transform_parameter(const Transform& transform) {
-  return make_dict({{"transform", op_part(transform.op())}});
+  return make_dict({{"transform", op_argument(transform)}});
 }
 
 }  // namespace
@@ -93,7 +90,7 @@ template <typename Self>
 Self DatasetStages<Self>::random_map(const Transform& transform,
                                      std::optional<std::uint64_t> seed) const {
   return then("random_map",
-              make_dict({{"transform", op_part(transform.op())}, {"seed", seed_value(seed)}}));
+              make_dict({{"transform", op_argument(transform)}, {"seed", seed_value(seed)}}));
 }
 
 template <typename Self>
@@ -150,11 +147,11 @@ Self DatasetStages<Self>::seed(std::uint64_t seed) const {
 
 template <typename Self>
 Self DatasetStages<Self>::shard(const ShardOptions& options) const {
-  if (node_->stage == "tfrecord" && !options.drop_remainder) {
-    Dict parameters = node_->parameters;
+  if (node_->arguments.find("shards") != nullptr && !options.drop_remainder) {
+    Dict parameters = node_->arguments;
     parameters.at("shards").get<List>()->values.push_back(
         make_value(std::vector{options.shard_index, options.shard_count}));
-    return add_stage<Self>(nullptr, "tfrecord", std::move(parameters));
+    return add_stage<Self>(nullptr, node_->definition->name, std::move(parameters));
   }
   return then("shard", make_dict({{"shard_index", options.shard_index},
                                   {"shard_count", options.shard_count},
@@ -170,7 +167,8 @@ template class DatasetStages<MapDataset>;
 template class DatasetStages<IterDataset>;
 
 MapDataset MapDataset::source(const DataSource& source) {
-  return add_stage<MapDataset>(nullptr, "source", make_dict({{"source", ApiAccess::part(source)}}));
+  return add_stage<MapDataset>(nullptr, "source",
+                               make_dict({{"source", ApiAccess::argument(source)}}));
 }
 
 MapDataset MapDataset::range(std::int64_t start, std::int64_t stop, std::int64_t step) {
@@ -183,7 +181,7 @@ MapDataset MapDataset::patches(const std::vector<std::pair<std::string, Array>>&
   Dict axes = make_dict({});
   for (const auto& [name, sampled] : options.axes) set_field(axes, name, make_value(sampled));
   return add_stage<MapDataset>(nullptr, "patches",
-                               make_dict({{"arrays", parts_by_name(arrays)},
+                               make_dict({{"arrays", arguments_by_name(arrays)},
                                           {"axes", axes},
                                           {"shape", options.shape},
                                           {"count", options.count},
@@ -204,10 +202,10 @@ MapDataset MapDataset::zip(const std::vector<MapDataset>& datasets) {
   return join("zip", datasets, {});
 }
 
-std::int64_t MapDataset::size() const { return node_->map->size(); }
+std::int64_t MapDataset::size() const { return node_->built.map->size(); }
 
 Element MapDataset::operator[](std::int64_t index) const {
-  return read_element(*node_->map, index);
+  return read_element(*node_->built.map, index);
 }
 
 MapDataset MapDataset::flat_map(std::function<std::vector<Element>(Element)> function,

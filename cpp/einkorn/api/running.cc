@@ -60,7 +60,7 @@ struct DatasetIterator::Running {
                             ending->is_over = true;
                             ending->changed.notify_all();
                           }};
-    iterator.emplace(node.as_stream(), std::move(context), true);
+    iterator.emplace(node.built.as_stream(), std::move(context), true);
   }
 
   ~Running() {

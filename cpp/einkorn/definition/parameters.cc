@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/core/op.h"
 
 namespace einkorn {
 
@@ -44,20 +43,6 @@ const Dict& Parameters::finish() const {
                                            asked_.empty() ? "none" : list_keys(asked_)));
   }
   return values_;
-}
-
-Dict describe_op(const Op& op) {
-  const std::optional<Dict> parameters = op.parameters();
-  if (!parameters) {
-    throw UnsupportedError(op.name() +
-                           " has no name to be saved by; use a class that is given to "
-                           "register_transform or to a plug-in");
-  }
-  Dict description = make_dict({{"op", op.name()}});
-  for (std::size_t i = 0; i < parameters->values.size(); ++i) {
-    set_field(description, (*parameters->keys)[i], parameters->values[i]);
-  }
-  return description;
 }
 
 }  // namespace einkorn

@@ -1,4 +1,4 @@
-// The named arguments of an op, a source or a stage, as a saved pipeline or Python gives them.
+// The named arguments of an op, a source or a stage, as its constructor or its builder reads them.
 #pragma once
 
 #include <limits>
@@ -41,6 +41,7 @@ class Parameters {
   // Throws if a parameter has not been asked for. Returns them all, with the defaults.
   const Dict& finish() const;
   const std::string& owner() const { return owner_; }
+  const Dict& values() const { return values_; }
 
  private:
   const Element* find(std::string_view name, bool is_required);
@@ -103,9 +104,5 @@ class Parameters {
   Dict values_;
   std::vector<std::string> asked_;
 };
-
-class Op;
-// {"op": its name, its parameters...}. Throws an UnsupportedError if it cannot be saved.
-Dict describe_op(const Op& op);
 
 }  // namespace einkorn

@@ -24,22 +24,23 @@ void check_distinct(std::string_view op, const KeyList& names) {
   }
 }
 
-KeyedOp::KeyedOp(std::string name, KeyList keys) : name_(std::move(name)), keys_(std::move(keys)) {
+Parameter keys() {
+  Parameter parameter = list_of(text("key")).or_none();
+  parameter.expected = "None, a name, or a list of at least one";
+  parameter.read = [read = parameter.read](const Element& value) -> std::optional<Element> {
+    const std::optional<Element> names = read(value);
+    if (!names || names->get<List>()->values.empty()) return std::nullopt;
+    const std::vector<Element>& items = names->get<List>()->values;
+    return items.size() == 1 ? items[0] : *names;
+  };
+  return in_cpp(parameter, "KeyList");
+}
+
+KeyedOp::KeyedOp(Parameters& given)
+    : DefinedOp(given), keys_(given.get<std::optional<KeyList>>("key").value_or(KeyList())) {
   if (std::ranges::count(keys_, "") > 0) refuse("a key must not be empty");
-  check_distinct(name_, keys_);
+  check_distinct(name(), keys_);
   if (keys_.empty()) keys_.emplace_back();
-}
-
-Dict KeyedOp::with_keys(std::initializer_list<Field> fields) const {
-  Dict dict = make_dict(fields);
-  if (!keys_[0].empty()) {
-    set_field(dict, "key", keys_.size() > 1 ? make_value(keys_) : make_value(keys_[0]));
-  }
-  return dict;
-}
-
-void KeyedOp::refuse(const std::string& reason) const {
-  throw InvalidArgumentError(name_ + ": " + reason);
 }
 
 void ValueOp::apply(Element& element, OpContext& context) const {

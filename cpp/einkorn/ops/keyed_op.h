@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "einkorn/base/error.h"
-#include "einkorn/ops/loading.h"
+#include "einkorn/ops/op_definition.h"
 
 namespace einkorn::ops {
 
@@ -22,11 +22,13 @@ inline Element& value_at(Element& element, const std::string& key) {
   return key.empty() ? element : element.as_dict().at(key);
 }
 
-class KeyedOp : public Op {
- public:
-  KeyedOp(std::string name, KeyList keys);
+// The parameter `key` of a KeyedOp: None, one name or several.
+Parameter keys();
 
-  std::string name() const final { return name_; }
+class KeyedOp : public DefinedOp {
+ public:
+  explicit KeyedOp(Parameters& given);
+
   std::vector<std::string> replaced_keys() const final { return keys_; }
   // Never empty: "" stands for the element itself.
   const KeyList& keys() const { return keys_; }
@@ -39,18 +41,12 @@ class KeyedOp : public Op {
       try {
         visit(key);
       } catch (const Error& error) {
-        rethrow_from(name_, error, key);
+        rethrow_from(name(), error, key);
       }
     }
   }
 
-  // The op's own parameters, and then "key" unless it is the default.
-  Dict with_keys(std::initializer_list<Field> fields) const;
-  // For a wrong argument of the op.
-  [[noreturn]] void refuse(const std::string& reason) const;
-
  private:
-  std::string name_;
   KeyList keys_;
 };
 

@@ -1,10 +1,11 @@
 #include "einkorn/saving/migration.h"
 
 #include "einkorn/definition/parameters.h"
-#include "einkorn/ops/loading.h"
 
 namespace einkorn {
 namespace {
+
+using Names = std::vector<std::string>;
 
 void add_old_values(Dict& parameters, std::initializer_list<Field> values) {
   for (const Field& field : values) {
@@ -19,26 +20,26 @@ void blend_the_other_keys(std::string_view name, Dict& parameters) {
   Parameters given(std::string(name), parameters);
   if (parameters.at("nearest").get<bool>() != nullptr) return;
   Dict by_key = make_dict({});
-  for (const std::string& key : ops::load_keys(given)) set_field(by_key, key, false);
-  for (const std::string& key : given.get<ops::KeyList>("nearest")) set_field(by_key, key, true);
+  for (const std::string& key : given.get<std::optional<Names>>("key", {}).value_or(Names()))
+    set_field(by_key, key, false);
+  for (const std::string& key : given.get<Names>("nearest")) set_field(by_key, key, true);
   set_field(parameters, "nearest", std::move(by_key));
 }
 
 }  // namespace
 
-void migrate_stage_from_version_1(Dict& stage, const NodePtr& parent) {
-  Parameters head("a stage", stage);
-  const auto name = head.get<std::string>("stage");
-  const bool is_stream = head.get<bool>("stream", is_stream_by_default(name, parent));
-  if (name == "repeat") add_old_values(stage, {{"reseed_each_epoch", !is_stream}});
-  if (name == "split") add_old_values(stage, {{"reseed_each_epoch", false}});
-  if (name == "patches") add_old_values(stage, {{"sweeps", 1}});
-  if (name == "parquet") add_old_values(stage, {{"partition_columns", false}});
+void migrate_stage_from_version_1(const StageDefinition& stage, Dict& parameters) {
+  const std::string& name = stage.name;
+  if (name == "repeat") add_old_values(parameters, {{"reseed_each_epoch", !stage.gives_stream}});
+  if (name == "split") add_old_values(parameters, {{"reseed_each_epoch", false}});
+  if (name == "patches") add_old_values(parameters, {{"sweeps", 1}});
+  if (name == "parquet") add_old_values(parameters, {{"partition_columns", false}});
 }
 
 void migrate_part_from_version_1(std::string_view name, Dict& parameters) {
   if (name == "ParquetDataSource") add_old_values(parameters, {{"partition_columns", false}});
-  if (name == "TFDSDataSource") add_old_values(parameters, {{"raw_features", true}});
+  if (name == "TFDSDataSource")
+    add_old_values(parameters, {{"raw_features", true}, {"strict", false}});
   if (name == "DecodeImage") {
     add_old_values(parameters, {{"orient", false}, {"strict", false}, {"dtype", "uint8"}});
   }

@@ -2,12 +2,11 @@
 // parameter is new, these write in the value that does what version 1 did.
 #pragma once
 
-#include "einkorn/registry/node.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 
 namespace einkorn {
 
-// `parent` is the stage before it, if any.
-void migrate_stage_from_version_1(Dict& stage, const NodePtr& parent);
+void migrate_stage_from_version_1(const StageDefinition& stage, Dict& parameters);
 // For an op, or a source, of this name.
 void migrate_part_from_version_1(std::string_view name, Dict& parameters);
 

@@ -8,11 +8,6 @@
 
 namespace einkorn {
 
-// Whether a parameter of this name is a path, or a list of them.
-inline bool holds_paths(std::string_view name) {
-  return name == "paths" || name == "directory" || name == "index_dir";
-}
-
 struct MovedPath {
   std::string key;
   std::string path;

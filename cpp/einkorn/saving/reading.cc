@@ -1,16 +1,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "einkorn/base/error.h"
-#include "einkorn/ops/ops.h"
-#include "einkorn/registry/op_class.h"
+#include "einkorn/ops/op_class.h"
+#include "einkorn/ops/op_definition.h"
 #include "einkorn/saving/json_text.h"
 #include "einkorn/saving/migration.h"
 #include "einkorn/saving/moved_paths.h"
 #include "einkorn/saving/saved_arrays.h"
 #include "einkorn/saving/saved_file.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/network/secrets.h"
 
 namespace einkorn {
@@ -22,7 +24,37 @@ struct PlacedError {
   std::string message;
 };
 
-// Turns the objects of a file into parts, from the inside out. `path` is like "dataset[2].source".
+// What a file says of a DataLoader. Only Python builds one.
+const Registered data_loader = Definition{
+    "data_loader",
+    {object("source", Holds::source),
+     keywords("sampler",
+              {object("placeholder", Holds::placeholder, "sampler").or_absent(),
+               text("type").or_absent(), integer("num_records").or_absent(),
+               keywords("shard_options", shard_parameters()).or_none(), wide_seed().or_none(),
+               flag("shuffle").or_absent(), integer("num_epochs").or_none().or_absent()}),
+     keywords("operations", {object("transform", Holds::callback).or_absent(),
+                             integer("batch_size").or_absent(), flag("drop_remainder").or_absent(),
+                             object("batch_fn", Holds::callback).or_none().or_absent()})
+         .by_default(List()),
+     keywords("shard_options", shard_parameters()).or_none(),
+     keywords("read_options", read_parameters()).or_none(),
+     integer("worker_count").at_least(0).by_default(0).or_none(),
+     integer("worker_buffer_size").at_least(0).by_default(1), flag("enable_profiling").or_absent(),
+     flag("allow_accelerators").by_default(false)}};
+
+// An object that the file only describes: its first key says what it is, and the rest are
+// arguments.
+ObjectArgument described(const Definition& definition, std::string_view key, const Dict& checked) {
+  Dict description = make_dict({{key, definition.name}});
+  for (std::size_t i = 0; i < checked.values.size(); ++i) {
+    set_field(description, (*checked.keys)[i], checked.values[i]);
+  }
+  return {.description = std::move(description), .definition = &definition};
+}
+
+// Turns the objects of a file into arguments, from the inside out. `path` is like
+// "dataset[2].source".
 class FileReader {
  public:
   FileReader(const JsonLines& lines, const Rebinding& rebinding, Mode mode)
@@ -40,8 +72,7 @@ class FileReader {
         }
         if (file.values.size() == 1 && file.find("data_loader") != nullptr) {
           require_python(mode_, "a DataLoader");
-          return checked_part(make_dict(
-              {{"data_loader", read_keywords(std::move(file.values[0]), "data_loader")}}));
+          return read_data_loader(std::move(file.values[0]));
         }
         throw InvalidArgumentError(
             "it must have a \"dataset\" or a \"transform\" or a \"data_loader\", and no more");
@@ -92,102 +123,137 @@ class FileReader {
     throw InvalidArgumentError(fmt::format("{} must be a list, but is {}", path, value.describe()));
   }
 
-  Element read_chain(Element stages, const std::string& path) {
-    NodePtr last;
+  // Replaces each item of a list by read(the item, its path).
+  template <typename Read>
+  static void read_items(Element& list, const std::string& path, Read read) {
     std::size_t number = 0;
-    for (Element& item : items_of(stages, path)) {
-      const std::string inner = fmt::format("{}[{}]", path, number++);
-      in_object(std::move(item), inner, [&](Dict stage, const std::string& place) {
-        read_parts(stage, inner);
-        if (version_ == 1) migrate_stage_from_version_1(stage, last);
-        last = make_node(std::move(stage), last, mode_, place);
-        return Element();
-      });
+    for (Element& item : items_of(list, path)) {
+      item = read(std::move(item), fmt::format("{}[{}]", path, number++));
     }
-    if (!last) throw InvalidArgumentError(path + " has no stages");
-    return dataset_part(last);
   }
 
-  // An object whose keys Python checks.
-  Element read_keywords(Element value, const std::string& path) {
-    return in_object(std::move(value), path, [&](Dict dict, const std::string&) {
-      read_parts(dict, path);
-      return dict;
+  Element read_chain(Element stages, const std::string& path) {
+    NodePtr last;
+    read_items(stages, path, [&](Element item, const std::string& inner) {
+      return in_object(std::move(item), inner, [&](Dict stage, const std::string& place) {
+        last = read_stage(std::move(stage), last, inner, place);
+        return Element();
+      });
+    });
+    if (!last) throw InvalidArgumentError(path + " has no stages");
+    return ObjectArgument{.dataset = last}.as_element();
+  }
+
+  NodePtr read_stage(Dict stage, const NodePtr& previous, const std::string& path,
+                     const std::string& place) {
+    Parameters head("a stage", stage);
+    const auto name = head.get<std::string>("stage");
+    const StageDefinition& definition =
+        stage_named(name, head.get<bool>("stream", is_stream_by_default(name, previous.get())));
+    take_field(stage, "stage");
+    take_field(stage, "stream");
+    if (definition.input == StageDefinition::Input::datasets) {
+      read_objects({object("datasets", Holds::datasets)}, stage, path);
+    }
+    read_objects(definition.parameters, stage, path);
+    if (version_ == 1) migrate_stage_from_version_1(definition, stage);
+    return make_node(definition, std::move(stage), previous, GivenBy::file, mode_, place);
+  }
+
+  Element read_data_loader(Element value) {
+    const Definition& definition = *find_definition<Definition>("data_loader");
+    return in_object(std::move(value), definition.name, [&](Dict dict, const std::string&) {
+      read_objects(definition.parameters, dict, definition.name);
+      return ObjectArgument{.description = definition.check(dict, GivenBy::file),
+                            .definition = &definition}
+          .as_element();
     });
   }
 
-  // A parameter's name says what it holds, in every stage and source.
-  void read_parts(Dict& dict, const std::string& path) {
-    for (std::size_t i = 0; i < dict.values.size(); ++i) {
-      const std::string& key = (*dict.keys)[i];
-      Element& value = dict.values[i];
-      if (value.is_none() && key != "arrays") continue;
-      const std::string inner = path + "." + key;
-      if (key == "transform" || key == "batch_fn" || key == "selection_map" ||
-          key == "worker_init_fn") {
-        value = read_transform(std::move(value), inner);
-      } else if (key == "source") {
-        value = read_source(std::move(value), inner);
-      } else if (key == "dataset_of_datasets") {
-        value = read_chain(std::move(value), inner);
-      } else if (key == "datasets") {
-        std::size_t number = 0;
-        for (Element& chain : items_of(value, inner)) {
-          chain = read_chain(std::move(chain), fmt::format("{}[{}]", inner, number++));
-        }
-      } else if (key == "operations") {
-        std::size_t number = 0;
-        for (Element& item : items_of(value, inner)) {
-          item = read_keywords(std::move(item), fmt::format("{}[{}]", inner, number++));
-        }
-      } else if (key == "arrays") {
-        read_arrays(value, inner);
-      } else if (holds_paths(key)) {
-        rebind_paths(value);
-      }
+  void read_objects(const std::vector<Parameter>& parameters, Dict& arguments,
+                    const std::string& path) {
+    for (const Parameter& parameter : parameters) {
+      Element* value = arguments.find(parameter.name);
+      if (value != nullptr && !value->is_none())
+        read_object(parameter, *value, path + "." + parameter.name);
     }
+  }
+
+  void read_object(const Parameter& parameter, Element& value, const std::string& path) {
+    switch (parameter.holds) {
+      case Holds::path:
+      case Holds::paths:
+        return rebind_paths(value);
+      case Holds::transform:
+      case Holds::callback:
+        value = read_transform(std::move(value), path);
+        return;
+      case Holds::transforms:
+        return read_items(value, path, std::bind_front(&FileReader::read_transform, this));
+      case Holds::source:
+        value = read_source(std::move(value), path);
+        return;
+      case Holds::dataset:
+        value = read_chain(std::move(value), path);
+        return;
+      case Holds::datasets:
+        return read_items(value, path, std::bind_front(&FileReader::read_chain, this));
+      case Holds::arrays:
+        return read_arrays(value, path);
+      case Holds::keywords:
+        return read_keywords(parameter, value, path);
+      default:
+        return;
+    }
+  }
+
+  void read_keywords(const Parameter& parameter, Element& value, const std::string& path) {
+    const auto read = [&](Element item, const std::string& inner) {
+      return in_object(std::move(item), inner, [&](Dict dict, const std::string&) {
+        read_objects(parameter.members, dict, inner);
+        return dict;
+      });
+    };
+    if (value.get<List>() != nullptr) return read_items(value, path, read);
+    value = read(std::move(value), path);
   }
 
   Element read_transform(Element value, const std::string& path) {
     return in_object(std::move(value), path, [&](Dict dict, const std::string&) {
       Parameters head("a transform", dict);
-      if (head.has("python")) {
-        const auto name = head.get<std::string>("python");
-        const auto arguments = head.get<Element>("parameters", make_dict({}));
-        if (arguments.get<Dict>() == nullptr) head.refuse("parameters", "an object", arguments);
-        require_python(mode_, "the Python transform " + quote(name));
-        return checked_part(head.finish());
-      }
-      const auto name = head.get<std::string>("op");
-      if (name == "Compose") return read_compose(std::move(dict), path + ".transforms");
-      take_field(dict, "op");
-      if (version_ == 1) migrate_part_from_version_1(name, dict);
-      return op_part(make_op(name, std::move(dict)));
+      if (!head.has("python")) return read_op(head.get<std::string>("op"), dict, path).as_element();
+      const auto name = head.get<std::string>("python");
+      const auto arguments = head.get<Element>("parameters", make_dict({}));
+      if (arguments.get<Dict>() == nullptr) head.refuse("parameters", "an object", arguments);
+      require_python(mode_, "the Python transform " + quote(name));
+      ++python_transforms_;
+      return ObjectArgument{.description = head.finish()}.as_element();
     });
   }
 
-  Element read_compose(Dict dict, const std::string& path) {
-    Parameters parameters("Compose", std::move(dict));
-    parameters.get<std::string>("op");
-    auto members = parameters.get<Element>("transforms");
-    std::vector<OpPtr> ops;
-    for (Element& member : items_of(members, path)) {
-      member = read_transform(std::move(member), fmt::format("{}[{}]", path, ops.size()));
-      ops.push_back(Part::in(member)->op);
-    }
-    parameters.set("transforms", members);
-    const Dict& complete = parameters.finish();
-    return std::ranges::count(ops, nullptr) > 0 ? checked_part(complete)
-                                                : op_part(ops::compose(ops));
+  ObjectArgument read_op(const std::string& name, Dict& dict, const std::string& path) {
+    take_field(dict, "op");
+    const auto* definition = find_definition<OpDefinition>(name);
+    if (definition == nullptr) return {.op = make_op(name, dict)};
+    const std::size_t before = python_transforms_;
+    read_objects(definition->parameters, dict, path);
+    if (version_ == 1) migrate_part_from_version_1(name, dict);
+    const Dict checked = definition->check(dict, GivenBy::file);
+    if (python_transforms_ > before) return described(*definition, "op", checked);
+    return {.op = make_op(name, checked)};
   }
 
   Element read_source(Element value, const std::string& path) {
     return in_object(std::move(value), path, [&](Dict dict, const std::string&) {
-      if (dict.find("placeholder") != nullptr) return bind(std::move(dict), &Part::source);
-      read_parts(dict, path);
+      if (dict.find("placeholder") != nullptr)
+        return bind(std::move(dict), &ObjectArgument::source);
       const auto name = Parameters("a source", dict).get<std::string>("type");
+      const auto* definition = find_definition<SourceDefinition>(name);
+      if (definition == nullptr) throw InvalidArgumentError("there is no source " + quote(name));
+      take_field(dict, "type");
+      read_objects(definition->parameters, dict, path);
       if (version_ == 1) migrate_part_from_version_1(name, dict);
-      return make_source(std::move(dict), mode_);
+      return source_argument(*definition, definition->check(dict, GivenBy::file), mode_);
     });
   }
 
@@ -201,9 +267,11 @@ class FileReader {
       return;
     }
     tree = in_object(std::move(tree), path, [&](Dict leaf, const std::string&) {
-      if (leaf.find("placeholder") != nullptr) return bind(std::move(leaf), &Part::array);
+      if (leaf.find("placeholder") != nullptr) return bind(std::move(leaf), &ObjectArgument::array);
       if (Element* url = leaf.find("url")) rebind_paths(*url);
-      return mode_ == Mode::check ? checked_part(leaf) : array_part(open_described_array(leaf));
+      if (mode_ == Mode::check) return ObjectArgument{.description = leaf}.as_element();
+      return ObjectArgument{.array = std::make_shared<arrays::Array>(open_described_array(leaf))}
+          .as_element();
     });
   }
 
@@ -212,20 +280,22 @@ class FileReader {
   }
 
   template <typename Pointer>
-  Element bind(Dict dict, Pointer Part::* wanted) {
+  Element bind(Dict dict, Pointer ObjectArgument::* wanted) {
     Parameters parameters("a placeholder", std::move(dict));
     const auto name = parameters.get<std::string>("placeholder");
     const Dict& complete = parameters.finish();
-    if (mode_ == Mode::check) return checked_part(complete);
+    if (mode_ == Mode::check) return ObjectArgument{.description = complete}.as_element();
     const auto found = rebinding_.placeholders.find(name);
-    if (found == rebinding_.placeholders.end() || !(Part::in(found->second)->*wanted)) {
+    if (found == rebinding_.placeholders.end() || !(ObjectArgument::in(found->second)->*wanted)) {
       throw MissingKeyError(
           fmt::format("the placeholder {} needs {}; give it with LoadOptions::bind", quote(name),
                       std::is_same_v<Pointer, SourcePtr> ? "a source" : "an array"));
     }
     used_placeholders_.insert(name);
-    const Part& part = *Part::in(found->second);
-    return part.array ? array_part(*part.array, complete) : source_part(part.source, complete);
+    ObjectArgument bound = *ObjectArgument::in(found->second);
+    bound.description = complete;
+    bound.definition = nullptr;
+    return bound.as_element();
   }
 
   void rebind_paths(Element& value) {
@@ -260,11 +330,20 @@ class FileReader {
   const Rebinding& rebinding_;
   Mode mode_;
   std::int64_t version_ = saved_file_version;
+  std::size_t python_transforms_ = 0;  // An op that holds one is only described.
   std::set<std::string> used_placeholders_;
   std::set<std::string> used_paths_;
 };
 
 }  // namespace
+
+Element source_argument(const SourceDefinition& definition, const Dict& checked, Mode mode) {
+  if (definition.open == nullptr) require_python(mode, definition.name);
+  ObjectArgument argument = described(definition, "type", checked);
+  Parameters given(definition.name, checked);
+  if (mode == Mode::build) argument.source = definition.open(given);
+  return argument.as_element();
+}
 
 Element read_saved_file(std::string_view text, const Rebinding& rebinding, Mode mode) {
   JsonLines lines;

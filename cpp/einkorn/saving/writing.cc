@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
-#include "einkorn/definition/parameters.h"
+#include "einkorn/ops/op_definition.h"
 #include "einkorn/saving/json_text.h"
-#include "einkorn/saving/moved_paths.h"
 #include "einkorn/saving/saved_arrays.h"
 #include "einkorn/saving/saved_file.h"
 #include "einkorn/store/network/secrets.h"
@@ -13,39 +12,31 @@
 namespace einkorn {
 namespace {
 
-void leave_out_secrets(Element& value, bool is_path) {
-  if (auto* dict = value.get<Dict>()) {
-    for (std::size_t i = 0; i < dict->values.size(); ++i) {
-      const std::string& key = (*dict->keys)[i];
-      // Those of a Python transform are its own business.
-      if (key != "parameters") leave_out_secrets(dict->values[i], holds_paths(key) || key == "url");
-    }
-  } else if (auto* list = value.get<List>()) {
-    for (Element& item : list->values) leave_out_secrets(item, is_path);
-  } else if (is_path && (value.get<String>() != nullptr || value.get<Bytes>() != nullptr)) {
-    const Buffer path = value.as_bytes();
-    const std::string shown = network::save_path(path.view());
-    if (shown != path.view()) value = make_string(shown);
-  }
+void leave_out_secrets(Element& path) {
+  if (auto* list = path.get<List>()) std::ranges::for_each(list->values, leave_out_secrets);
+  if (path.get<String>() == nullptr && path.get<Bytes>() == nullptr) return;
+  const Buffer given = Element(path).as_bytes();
+  const std::string shown = network::save_path(given.view());
+  if (shown != given.view()) path = make_string(shown);
 }
 
-// Replaces parts by their descriptions.
+// Replaces object arguments by their descriptions.
 class Describer {
  public:
   explicit Describer(bool in_full) : in_full_(in_full) {}
 
-  Dict describe_file(const Element& part) {
-    const auto* own = Part::in(part)->description.get<Dict>();
-    if (const Element* loader = own != nullptr ? own->find("data_loader") : nullptr) {
-      return make_dict({{"einkorn", saved_file_version}, {"data_loader", describe(*loader)}});
-    }
-    const char* key = Part::in(part)->dataset ? "dataset" : "transform";
-    return make_dict({{"einkorn", saved_file_version}, {key, describe(part)}});
+  Dict describe_file(const Element& contents) {
+    const ObjectArgument& argument = *ObjectArgument::in(contents);
+    const bool is_loader =
+        argument.definition != nullptr && argument.definition->name == "data_loader";
+    const char* key = is_loader ? "data_loader" : argument.dataset ? "dataset" : "transform";
+    return make_dict({{"einkorn", saved_file_version}, {key, describe(contents)}});
   }
 
  private:
   Element describe(Element value) {
-    if (const Part* part = Part::in(value)) return describe_part(*part);
+    if (const ObjectArgument* argument = ObjectArgument::in(value))
+      return describe_object(*argument);
     if (auto* dict = value.get<Dict>()) {
       for (Element& child : dict->values) child = describe(std::move(child));
     } else if (auto* list = value.get<List>()) {
@@ -54,54 +45,96 @@ class Describer {
     return value;
   }
 
-  Element describe_part(const Part& part) {
-    if (part.dataset) return describe_chain(part.dataset);
-    if (part.op) return describe_op(*part.op);
-    if (const auto* dict = part.description.get<Dict>()) {
-      if (const Element* name = dict->find("placeholder")) claim_name(*name, part);
-      Dict shown = make_dict({});
-      add_parameters(*dict, shown);
-      return shown;
+  Element describe_object(const ObjectArgument& argument) {
+    if (argument.dataset) return describe_chain(*argument.dataset);
+    if (argument.op) return describe_op(*argument.op);
+    if (const auto* dict = argument.description.get<Dict>()) {
+      if (argument.definition != nullptr)
+        return with_arguments(make_dict({}), argument.definition->parameters, *dict);
+      if (const Element* name = dict->find("placeholder")) claim_name(*name, argument);
+      return with_arguments(make_dict({}), {path("url")}, *dict);
     }
-    if (std::optional<Dict> stored = describe_array(*part.array)) return std::move(*stored);
-    throw UnsupportedError("an array has no URL to be saved by");
+    const std::optional<Dict> stored = describe_array(*argument.array);
+    if (!stored) throw UnsupportedError("an array has no URL to be saved by");
+    return with_arguments(make_dict({}), {path("url")}, *stored);
   }
 
-  void claim_name(const Element& name, const Part& part) {
-    const std::string text(Element(name).as_bytes().view());
-    const void* thing = part.source.get();
-    if (placeholders_.try_emplace(text, thing).first->second == thing) return;
-    throw InvalidArgumentError(fmt::format("two sources are named {}", quote(text)));
+  Dict describe_op(const Op& op) {
+    const std::optional<Dict> arguments = op.parameters();
+    if (!arguments) {
+      throw UnsupportedError(op.name() +
+                             " has no name to be saved by; use a class that is given to "
+                             "register_transform or to a plug-in");
+    }
+    const auto* definition = find_definition<OpDefinition>(op.name());
+    return with_arguments(make_dict({{"op", op.name()}}),
+                          definition != nullptr ? definition->parameters : std::vector<Parameter>(),
+                          *arguments);
   }
 
-  // A file leaves out null, which is the default wherever it is allowed but in the filter limits.
-  void add_parameters(const Dict& parameters, Dict& shown) {
-    for (std::size_t i = 0; i < parameters.values.size(); ++i) {
-      const std::string& key = (*parameters.keys)[i];
-      const Element& value = parameters.values[i];
-      if (in_full_ || !value.is_none() || key.starts_with("filter_")) {
+  void claim_name(const Element& name, const ObjectArgument& argument) {
+    const std::string shown(Element(name).as_bytes().view());
+    const void* thing = argument.source.get();
+    if (placeholders_.try_emplace(shown, thing).first->second == thing) return;
+    throw InvalidArgumentError(fmt::format("two sources are named {}", quote(shown)));
+  }
+
+  // A file leaves out a null that is the default.
+  Dict with_arguments(Dict shown, const std::vector<Parameter>& parameters, const Dict& arguments) {
+    for (std::size_t i = 0; i < arguments.values.size(); ++i) {
+      const std::string& key = (*arguments.keys)[i];
+      const auto parameter = std::ranges::find(parameters, key, &Parameter::name);
+      const Element& value = arguments.values[i];
+      if (parameter == parameters.end()) {
         set_field(shown, key, describe(value));
+        continue;
       }
+      const bool is_default =
+          value.is_none() && parameter->default_value && parameter->default_value->is_none();
+      if (!parameter->is_internal && (in_full_ || !is_default))
+        set_field(shown, key, describe_argument(*parameter, value));
     }
+    return shown;
   }
 
-  List describe_chain(const NodePtr& last) {
+  Element describe_argument(const Parameter& parameter, Element value) {
+    if (!in_full_ && (parameter.holds == Holds::path || parameter.holds == Holds::paths))
+      leave_out_secrets(value);
+    if (parameter.holds != Holds::keywords || value.is_none()) return describe(std::move(value));
+    if (const auto* dict = value.get<Dict>())
+      return with_arguments(make_dict({}), parameter.members, *dict);
+    for (Element& item : value.get<List>()->values) item = describe_argument(parameter, item);
+    return value;
+  }
+
+  List describe_chain(const DatasetNode& last) {
     List stages;
-    for (const DatasetNode* node = last.get(); node != nullptr; node = node->parent.get()) {
-      Dict stage = make_dict({{"stage", node->stage}});
-      if (in_full_ || node->is_stream != is_stream_by_default(node->stage, node->parent)) {
-        set_field(stage, "stream", node->is_stream);
-      }
-      if (in_full_) set_field(stage, "place", make_string(node->place));
+    for (const DatasetNode* node = &last; node != nullptr; node = node->previous()) {
       try {
-        add_parameters(node->parameters, stage);
+        stages.values.emplace_back(describe_stage(*node));
       } catch (const Error& error) {
-        throw_error(error.kind(), fmt::format("the stage {}: {}", node->stage, error.what()));
+        throw_error(error.kind(),
+                    fmt::format("the stage {}: {}", node->definition->name, error.what()));
       }
-      stages.values.emplace_back(std::move(stage));
     }
     std::ranges::reverse(stages.values);
     return stages;
+  }
+
+  Dict describe_stage(const DatasetNode& node) {
+    const StageDefinition& definition = *node.definition;
+    Dict stage = make_dict({{"stage", definition.name}});
+    if (in_full_ || node.is_stream() != is_stream_by_default(definition.name, node.previous())) {
+      set_field(stage, "stream", node.is_stream());
+    }
+    if (in_full_) set_field(stage, "place", make_string(node.place));
+    stage = with_arguments(std::move(stage), definition.parameters, node.arguments);
+    if (definition.input != StageDefinition::Input::datasets) return stage;
+    List datasets;
+    for (const NodePtr& parent : node.parents)
+      datasets.values.emplace_back(describe_chain(*parent));
+    set_field(stage, "datasets", std::move(datasets));
+    return stage;
   }
 
   bool in_full_;
@@ -110,12 +143,10 @@ class Describer {
 
 }  // namespace
 
-Dict describe_in_full(const Element& part) { return Describer(true).describe_file(part); }
+Dict describe_in_full(const Element& contents) { return Describer(true).describe_file(contents); }
 
-std::string write_saved_file(const Element& part) {
-  Element file = Describer(false).describe_file(part);
-  leave_out_secrets(file, false);
-  return write_json_text(file) + "\n";
+std::string write_saved_file(const Element& contents) {
+  return write_json_text(Describer(false).describe_file(contents)) + "\n";
 }
 
 }  // namespace einkorn

@@ -9,6 +9,7 @@
 #include "einkorn/record/pinned_file.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
@@ -87,4 +88,41 @@ SourcePtr make_grouped_array_record_source(const std::vector<RecordFiles>& files
   return std::make_shared<GroupedSource>(make_array_record_source(files, reader_options), files);
 }
 
+namespace {
+
+SourcePtr open_array_record(Parameters& given) {
+  std::vector<RecordFiles> files;
+  for (std::string& name : given.get<std::vector<std::string>>("paths"))
+    files.push_back({std::move(name), std::nullopt});
+  std::string options;
+  if (const auto* named = given.values().at("reader_options").get<Dict>()) {
+    for (std::size_t i = 0; i < named->values.size(); ++i) {
+      options += (i > 0 ? "," : "") + (*named->keys)[i] + ":" +
+                 given.convert<std::string>("reader_options", named->values[i]);
+    }
+  }
+  return make_grouped_array_record_source(files, options);
+}
+
+const Registered array_record_source =
+    define_source("ArrayRecordDataSource", {paths(), dict_of(text("reader_options")).or_none()},
+                  R"doc(
+The records of ArrayRecord files, joined in the order given, as bytes.
+
+`paths` is one item or many. An item is a path or URL, a glob, "name@N" for the shards
+"name-00000-of-0000N" and on, "path[start:end]" for some of a file's records, or an object with
+`filename`, `skip`, `take` and `examples_in_shard`. `reader_options` are checked, and have no
+effect.
+
+>>> import einkorn as ek
+>>> with ek.records.ArrayRecordWriter("memory://grains.array_record") as writer:
+...     for name in [b"einkorn", b"emmer", b"spelt"]:
+...         writer.write(name)
+>>> list(ek.sources.ArrayRecordDataSource("memory://grains.array_record[1:3]"))
+[b'emmer', b'spelt']
+)doc",
+                  open_array_record)
+        .extended_in_python();
+
+}  // namespace
 }  // namespace einkorn

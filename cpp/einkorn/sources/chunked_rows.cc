@@ -1,19 +1,30 @@
-#include "einkorn/sources/chunked_rows.h"
-
+// The rows of chunked arrays, alone or beside those of tensors.
 #include <fmt/core.h>
 
 #include "einkorn/base/future.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/definition/object_argument.h"
 #include "einkorn/pipeline/core/stack.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/chunked_array.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
 namespace {
 
+struct ChunkedRowsSpec {
+  // Their first axes are equally long.
+  std::vector<ChunkedArray> arrays;
+  // What an element looks like: a tree whose leaves are numbers of `arrays`, or else tensors and
+  // columns whose rows are taken as make_array_source does.
+  Element form;
+  // For the slabs that have been decoded: one chunk thick, and whole along the other axes.
+  std::size_t cache_bytes = 0;
+};
 // The interpreter's arrays of strings or objects become columns.
 void open_columns(Element& form) {
   form.coerce();
@@ -154,8 +165,6 @@ class ChunkedRowsSource final : public Source, public HasBlocks {
   BlockCache cache_;
 };
 
-}  // namespace
-
 SourcePtr make_chunked_rows_source(ChunkedRowsSpec spec) {
   if (spec.arrays.empty()) throw InvalidArgumentError("ArrayDataSource: there are no arrays");
   for (const ChunkedArray& array : spec.arrays) {
@@ -167,4 +176,50 @@ SourcePtr make_chunked_rows_source(ChunkedRowsSpec spec) {
   return std::make_shared<ChunkedRowsSource>(std::move(spec));
 }
 
+// Moves the tree's chunked arrays into `spec`, and leaves their numbers.
+void number_arrays(Element& tree, const std::string& name, ChunkedRowsSpec& spec) {
+  if (auto* dict = tree.get<Dict>()) {
+    for (std::size_t i = 0; i < dict->values.size(); ++i) {
+      number_arrays(dict->values[i], fmt::format("{}['{}']", name, (*dict->keys)[i]), spec);
+    }
+  } else if (auto* list = tree.get<List>()) {
+    list->kind = List::Kind::tuple;
+    for (std::size_t i = 0; i < list->values.size(); ++i) {
+      number_arrays(list->values[i], fmt::format("{}[{}]", name, i), spec);
+    }
+  } else if (const ObjectArgument* given = ObjectArgument::in(tree)) {
+    if (spec.arrays.emplace_back(name, *given->array).shape().empty()) {
+      throw InvalidArgumentError("ArrayDataSource: the arrays must have equally many rows");
+    }
+    tree = std::ssize(spec.arrays) - 1;
+  }
+}
+
+SourcePtr open_chunked_rows(Parameters& given) {
+  ChunkedRowsSpec spec{{}, given.get<Element>("arrays"), given.get<std::size_t>("cache_bytes")};
+  number_arrays(spec.form, "arrays", spec);
+  return make_chunked_rows_source(std::move(spec));
+}
+
+const Registered array_source =
+    define_source("ArrayDataSource",
+                  {object("arrays", Holds::arrays),
+                   integer("cache_bytes").at_least(0).by_default(256 << 20).keyword_only()},
+                  R"doc(
+The rows of one array, or of a dict or tuple of equally long arrays.
+
+NumPy's arrays in C order, memory-mapped ones too, are read where they lie, and their rows
+are read-only views. A mapped file that is written over is a `ConflictError`. einkorn's and
+zarr-python's arrays of numbers are decoded as they are needed, and up to `cache_bytes` of them
+are kept. Any other is copied once.
+
+>>> import numpy as np, einkorn as ek
+>>> source = ek.sources.ArrayDataSource({"x": np.eye(3), "y": np.arange(3)})
+>>> source[1]["x"]
+array([0., 1., 0.])
+)doc",
+                  open_chunked_rows)
+        .extended_in_python();
+
+}  // namespace
 }  // namespace einkorn

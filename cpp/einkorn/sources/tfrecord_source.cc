@@ -10,6 +10,7 @@
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"
@@ -265,4 +266,30 @@ SourcePtr make_tfrecord_source(const TFRecordSpec& spec) {
   }
 }
 
+namespace {
+
+SourcePtr open_tfrecord(Parameters& given) {
+  TFRecordSpec spec{{}, given.get<std::optional<std::string>>("index_dir").value_or("")};
+  for (std::string& name : given.get<std::vector<std::string>>("paths"))
+    spec.files.push_back({std::move(name), std::nullopt});
+  return make_tfrecord_source(spec);
+}
+
+const Registered tfrecord_source = define_source(
+    "TFRecordDataSource", {some_paths(), path("index_dir").or_none().keyword_only()}, R"doc(
+The records of uncompressed TFRecord files, joined in the order given, as bytes.
+
+`paths` is one item or many: a path or URL, a glob, or "name@N". Each file is scanned once, and
+its index is kept in `index_dir`: by default under `$EINKORN_CACHE_DIR` or `~/.cache/einkorn`.
+
+>>> import einkorn as ek
+>>> with ek.records.TFRecordWriter("memory://grains.tfrecord") as writer:
+...     for name in [b"einkorn", b"emmer", b"spelt"]:
+...         writer.write(name)
+>>> ek.sources.TFRecordDataSource("memory://grains.tfrecord")[1]
+b'emmer'
+)doc",
+    open_tfrecord);
+
+}  // namespace
 }  // namespace einkorn

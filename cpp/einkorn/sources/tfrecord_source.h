@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/pipeline/graph/stream.h"
 #include "einkorn/sources/array_record_source.h"
 
 namespace einkorn {
@@ -16,15 +15,5 @@ struct TFRecordSpec {
   std::string index_folder;
 };
 SourcePtr make_tfrecord_source(const TFRecordSpec& spec);
-
-struct TFRecordStreamSpec {
-  // Paths, URLs or patterns. The files may be compressed.
-  std::vector<std::string> paths;
-  // Of the files that those stand for, the ones to read, in order.
-  std::vector<std::int64_t> chosen;
-};
-// A damaged payload fails its record. If a server fails, next throws, and can be called again for
-// the same record. After any other failure, the stream goes on at the next file.
-StreamStagePtr tfrecord_stream_stage(const TFRecordStreamSpec& spec);
 
 }  // namespace einkorn

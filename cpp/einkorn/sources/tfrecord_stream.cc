@@ -1,10 +1,14 @@
+// The records of TFRecord files in order. The files may be compressed. A damaged payload fails its
+// record. If a server fails, next throws, and can be called again for the same record. After any
+// other failure, the stream goes on at the next file.
 #include <fmt/core.h>
 
 #include "einkorn/record/tfrecord/scanner.h"
 #include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/sources/fingerprints.h"
-#include "einkorn/sources/tfrecord_source.h"
 #include "einkorn/store/open/pattern.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
+#include "einkorn/pipeline/stream/stride_stream.h"
 
 namespace einkorn {
 namespace {
@@ -114,30 +118,46 @@ std::string fingerprint_of_ends(const std::vector<Location>& files) {
   return fingerprint_of_files(std::vector<FilePart>{{&first}, {files.size() > 1 ? &last : &first}});
 }
 
-}  // namespace
-
-StreamStagePtr tfrecord_stream_stage(const TFRecordStreamSpec& spec) {
+StreamStagePtr build_tfrecord_stream(StageArguments& given) {
   std::vector<Location> all;
-  for (const std::string& path : spec.paths) {
-    for (Location& location : expand_pattern(path)) all.push_back(std::move(location));
+  for (const std::string& name : given.get<std::vector<std::string>>("paths")) {
+    for (Location& location : expand_pattern(name)) all.push_back(std::move(location));
+  }
+  const std::vector<Shard> shards = given.shards();
+  const std::size_t by_files = count_shards_by_parts(std::ssize(all), shards);
+  std::size_t first = 0;
+  std::size_t step = 1;
+  for (std::size_t i = 0; i < by_files; ++i) {
+    first += static_cast<std::size_t>(shards[i].index) * step;
+    step *= static_cast<std::size_t>(shards[i].count);
   }
   const auto files = std::make_shared<std::vector<Location>>();
   Digest digest;
-  for (const std::int64_t number : spec.chosen) {
-    if (number < 0 || number >= std::ssize(all)) {
-      throw OutOfRangeError(fmt::format("{}: there is no file {} among {}", tfrecord_stream_name,
-                                        number, all.size()));
-    }
-    files->push_back(all[static_cast<std::size_t>(number)]);
-    digest.add(static_cast<std::uint64_t>(number));
+  for (std::size_t number = first; number < all.size(); number += step) {
+    files->push_back(all[number]);
+    digest.add(number);
   }
-  return make_stream_stage(
-      {}, fmt::format("tfrecord(files={} of {}, {})", files->size(), all.size(), digest.text()),
-      [files](const StreamContext& context) {
-        return std::make_unique<TFRecordStream>(files, context);
-      },
-      StreamTraits{.read_options = {}},
-      [files](std::vector<std::string>& found) { found.push_back(fingerprint_of_ends(*files)); });
+  const StreamStagePtr stage =
+      make_stream_stage({.parents = {},
+                         .open =
+                             [files](const StreamContext& context) {
+                               return std::make_unique<TFRecordStream>(files, context);
+                             },
+                         .order = fmt::format("tfrecord(files={} of {}, {})", files->size(),
+                                              all.size(), digest.text()),
+                         .traits = StreamTraits{.read_options = {}},
+                         .list_fingerprints =
+                             [files](std::vector<std::string>& found) {
+                               found.push_back(fingerprint_of_ends(*files));
+                             }});
+  return shard_by_stride(stage, std::span(shards).subspan(by_files));
 }
 
+const Registered tfrecord_stream =
+    stream_stage("tfrecord", {some_paths(), source_shards()}, build_tfrecord_stream)
+        .reading(StageDefinition::Input::nothing)
+        .with(StageDefinition::lazy)
+        .printed_as("TFRecordIterDataset");
+
+}  // namespace
 }  // namespace einkorn

@@ -1,20 +1,16 @@
-// The random-access stages.
+// The random-access stages that call Python, and what Python asks of any.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/convert.h"
 #include "bindings/errors.h"
+#include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/pipeline/generators.h"
 #include "bindings/pipeline/reseeding.h"
-#include "bindings/pipeline/stage_handles.h"
 #include "bindings/pipeline/user_reads.h"
-#include "einkorn/pipeline/execution/transform_stage.h"
-#include "einkorn/pipeline/map/batch_stage.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/map/combine.h"
-#include "einkorn/pipeline/map/reindex.h"
-#include "einkorn/pipeline/map/split_stage.h"
 
 namespace einkorn::python {
 namespace {
@@ -22,14 +18,13 @@ namespace {
 using namespace nb::literals;
 
 MapHandle select_by_python(const std::vector<MapHandle>& parents, std::int64_t size,
-                           nb::handle owner) {
-  return {
-      select_stage(stages_of(parents), size, [select = Reference(owner, "_select")](Index index) {
-        return in_python([&] {
-          const nb::object pair = call(select.get(), {index_to_python(index).ptr()});
-          return Selection{nb::cast<std::size_t>(pair[0]), index_from_python(pair[1])};
-        });
-      })};
+                           nb::handle function) {
+  return {select_stage(stages_of(parents), size, [select = Reference(function)](Index index) {
+    return in_python([&] {
+      const nb::object pair = call(select.get(), {index_to_python(index).ptr()});
+      return Selection{nb::cast<std::size_t>(pair[0]), index_from_python(pair[1])};
+    });
+  })};
 }
 
 nb::object sample(const Sampler& sampler, std::int64_t position) {
@@ -56,11 +51,8 @@ void bind_first_stages(nb::module_& module) {
       .def("sample", sample, "position"_a);
   module.def("python_source",
              [](nb::handle reader) { return SourceHandle{make_python_source(reader)}; });
-  module.def("range_source", [](std::int64_t start, std::int64_t step, std::int64_t size) {
-    return SourceHandle{make_range_source(start, step, size)};
-  });
-  module.def("source_stage", [](const SourceHandle& source) {
-    return MapHandle{in_library([&] { return source_stage(source.source); })};
+  module.def("range_source", [](std::int64_t start, std::int64_t stop, std::int64_t step) {
+    return SourceHandle{make_range_source(start, stop, step)};
   });
   module.def("sampled_stage", [](const SourceHandle& source, nb::handle sampler,
                                  std::int64_t positions, const Shard& shard) {
@@ -89,46 +81,9 @@ const Bindings map_stage_bindings(Layer::pipeline, [](nb::module_& module) {
     return to_python(in_library([&] { return read_element(*handle.stage, index, reseeding); }));
   });
 
-  module.def("shuffle_stage", over<MapHandle>(shuffle_stage));
-  module.def("window_shuffle_stage", over<MapHandle>(window_shuffle_stage));
-  module.def(
-      "block_shuffle_stage",
-      [](const MapHandle& parent, std::int64_t window, std::optional<std::int64_t> block_size,
-         std::uint32_t seed) {
-        return MapHandle{without_gil(
-            [&] { return block_shuffle_stage(parent.stage, window, block_size, seed); })};
-      },
-      "parent"_a, "window"_a, "block_size"_a.none(), "seed"_a);
-  module.def("count_blocks", [](const MapHandle& handle) {
-    return std::max<std::size_t>(without_gil([&] { return block_starts_of(handle.stage); }).size(),
-                                 1) -
-           1;
-  });
-  module.def("slice_stage", over<MapHandle>(slice_stage));
-  module.def("gather_stage", over<MapHandle>(gather_stage));
-  module.def("repeat_stage", over<MapHandle>(repeat_stage), "parent"_a, "epochs"_a.none(),
-             "reseed_each_epoch"_a.none());
-  module.def("batch_stage", over<MapHandle>(batch_stage));
-  module.def("split_stage", [](const MapHandle& parent, const std::vector<double>& fractions,
-                               std::size_t part, std::uint32_t seed, bool reseeds) {
-    return MapHandle{split_stage(parent.stage, fractions, part, seed, reseeds)};
-  });
-  module.def("transform_stage", [](const MapHandle& parent, const StepHandle& step) {
-    return MapHandle{transform_stage(parent.stage, *step.step)};
-  });
-  module.def("flat_map_stage",
-             [](const MapHandle& parent, const StepHandle& step, std::int64_t fan_out) {
-               return MapHandle{flat_map_stage(parent.stage, *step.step, fan_out)};
-             });
-  module.def("mix_stage",
-             [](const std::vector<MapHandle>& parents, const std::vector<double>& weights) {
-               return MapHandle{mix_stage(stages_of(parents), weights)};
-             });
-  module.def("concatenate_stage", [](const std::vector<MapHandle>& parents) {
-    return MapHandle{concatenate_stage(stages_of(parents))};
-  });
-  module.def("zip_stage", [](const std::vector<MapHandle>& parents) {
-    return MapHandle{zip_stage(stages_of(parents))};
+  module.def("count_blocks", [](const SourceHandle& handle) {
+    const auto starts = without_gil([&] { return block_starts_of(source_stage(handle.source)); });
+    return std::max<std::size_t>(starts.size(), 1) - 1;
   });
   module.def("select_stage", select_by_python);
 });

@@ -86,14 +86,6 @@ class PythonOp final : public Op {
   Role role_;
 };
 
-StepHandle make_python_step(const OpHandle* op, const std::optional<std::string>& seed,
-                            bool takes_none, nb::handle for_workers) {
-  Step step = make_step(op != nullptr ? op->op : nullptr,
-                        seed ? std::optional(Seed::parse(*seed)) : std::nullopt, takes_none);
-  step.for_workers = wrap(for_workers);
-  return {std::make_shared<Step>(std::move(step))};
-}
-
 // Users' own datasets are in it too, and need not have these attributes.
 struct PythonGraph {
   static std::optional<SeedWords> seed(nb::handle node) {
@@ -128,8 +120,9 @@ const Bindings step_bindings(Layer::pipeline, [](nb::module_& module) {
         return OpHandle{std::make_shared<PythonOp>(owner, std::move(name), role)};
       },
       "owner"_a, "name"_a, "role"_a);
-  module.def("make_step", make_python_step, "op"_a.none(), "seed"_a.none(), "takes_none"_a,
-             "for_workers"_a);
+  module.def("make_step", [](const OpHandle& op, nb::handle for_workers) {
+    return StepHandle{op.op, wrap(for_workers)};
+  });
   module.def("derive_seed",
              [](nb::object dataset) { return derive_seed(std::move(dataset), PythonGraph()); });
 

@@ -195,7 +195,8 @@ std::unique_ptr<Runner> WorkerExecutor::attach(const SegmentPtr& segment,
   return in_python([&] {
     nb::list steps;
     for (const Step& step : segment->work.chain.steps()) {
-      if (step.in_stream && !step.for_workers.is_none()) steps.append(to_python(step.for_workers));
+      if (!step.in_stream || step.kind == Step::Kind::drop_nones) continue;
+      steps.append(nb::make_tuple(to_python(step.for_workers), step.seed, step.takes_none));
     }
     const nb::object for_workers = nb::make_tuple(to_python(segment->head_for_workers), steps,
                                                   segment->batch_size, options.threads);

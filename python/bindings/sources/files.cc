@@ -1,16 +1,13 @@
-// TFRecord and TFDS, and stored files as Python reads them for PyArrow.
+// Stored files as Python reads them for PyArrow.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/handles.h"
 #include "bindings/module.h"
 #include "bindings/numpy.h"
 #include "bindings/paths.h"
 #include "einkorn/record/format_guess.h"
 #include "einkorn/record/pinned_file.h"
-#include "einkorn/sources/tfds/tfds_source.h"
-#include "einkorn/sources/tfrecord_source.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"
 #include "einkorn/store/read_plan.h"
@@ -126,25 +123,7 @@ void bind_stored_file(nb::module_& module) {
   module.def("guess_format", [](const nb::bytes& start) { return guess_format(path_from(start)); });
 }
 
-const Bindings file_source_bindings(Layer::sources, [](nb::module_& module) {
-  bind_stored_file(module);
-  module.def("tfrecord_source", [](const std::vector<nb::bytes>& paths, const nb::bytes& folder) {
-    TFRecordSpec spec{{}, path_from(folder)};
-    for (std::string& path : paths_from(paths))
-      spec.files.push_back({std::move(path), std::nullopt});
-    return SourceHandle{without_gil([&] { return make_tfrecord_source(spec); })};
-  });
-  module.def("tfrecord_stream",
-             [](const std::vector<nb::bytes>& paths, std::vector<std::int64_t> chosen) {
-               const TFRecordStreamSpec spec{paths_from(paths), std::move(chosen)};
-               return StreamHandle{without_gil([&] { return tfrecord_stream_stage(spec); })};
-             });
-  module.def("tfds_source", [](const nb::bytes& directory, const std::string& split,
-                               bool decodes_images, const nb::bytes& folder, bool allows_raw) {
-    const TFDSSpec spec{path_from(directory), split, decodes_images, path_from(folder), allows_raw};
-    return SourceHandle{without_gil([&] { return make_tfds_source(spec); })};
-  });
-});
+const Bindings stored_file_bindings(Layer::sources, bind_stored_file);
 
 }  // namespace
 }  // namespace einkorn::python

@@ -83,12 +83,11 @@ SourceHandle row_groups_source(
 // For a stream whose files are opened in Python. `find` is held weakly.
 StreamHandle fingerprinted_stream(const StreamHandle& parent, nb::handle find) {
   const StreamStagePtr& stage = parent.stage;
-  return {make_stream_stage(
-      {stage}, "", [stage](const StreamContext& context) { return stage->open(context); },
-      stage->traits(),
-      [function = Reference(find)](std::vector<std::string>& found) {
-        found.push_back(in_python([&] { return nb::cast<std::string>(call(function.get(), {})); }));
-      })};
+  const auto list = [function = Reference(find)](std::vector<std::string>& found) {
+    found.push_back(in_python([&] { return nb::cast<std::string>(call(function.get(), {})); }));
+  };
+  const auto open = [stage](const StreamContext& context) { return stage->open(context); };
+  return {make_stream_stage({{stage}, open, "", stage->traits(), StateWrapping(), list})};
 }
 
 const Bindings table_bindings(Layer::sources, [](nb::module_& module) {

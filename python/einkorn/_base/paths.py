@@ -5,25 +5,9 @@ import re
 from collections.abc import Iterable
 
 from einkorn import _core
-from einkorn.errors import Error, InvalidArgumentError, WrongTypeError
+from einkorn.errors import Error
 
 Path = str | os.PathLike[str]
-
-
-def list_paths(paths: Path | Iterable[Path], user: str) -> list[str]:
-    """One path or many, as a list that is not empty."""
-    is_one = isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable)
-    items: list[object] = [paths] if is_one else list(paths)  # type: ignore[arg-type]
-    names = []
-    for item in items:
-        if not isinstance(item, str | bytes | os.PathLike):
-            raise WrongTypeError(
-                f"{user}: a path must be a string or an os.PathLike, not {type(item).__name__}"
-            )
-        names.append(os.fsdecode(item))
-    if not names:
-        raise InvalidArgumentError(f"{user}: the list of paths is empty")
-    return names
 
 
 def absolute(path: str) -> str:
@@ -49,7 +33,7 @@ def pin_paths(paths: Iterable[str], user: str) -> list[str]:
     pinned = []
     try:
         for path in paths:
-            if is_web_url(path):
+            if is_web_url(path) or without_range(path) != path:
                 pinned.append(absolute(path))
             else:
                 pinned += pin_files(_core.find_stored_files(os.fsencode(path)))

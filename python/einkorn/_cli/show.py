@@ -146,16 +146,15 @@ def _shape_after(index: tuple[Any, ...], shape: tuple[int, ...]) -> list[int]:
 
 def _examples_of(dataset: Any) -> Iterator[Any]:
     """Its elements, or the rows of its batches."""
-    from einkorn._dataset import map_stages, stream_stages
+    from einkorn._dataset.iter_dataset import IterStage
+    from einkorn._engine.graph import stage_name
 
     def depth(node: Any) -> int:
         above = depth(node._parents[0]) if node._parents else 0
-        if type(node) in (map_stages.BatchMapDataset, stream_stages.BatchIterDataset):
-            return above + 1
-        return above - isinstance(node, stream_stages.UnbatchIterDataset)
+        return above + {"batch": 1, "unbatch": -1}.get(stage_name(node), 0)
 
     for _ in range(depth(dataset)):
-        dataset = stream_stages.UnbatchIterDataset(dataset)
+        dataset = IterStage("unbatch", dataset)
     yield from dataset
 
 

@@ -4,35 +4,25 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core
 from einkorn._base.options import MultiprocessingOptions, ReadOptions
-from einkorn._dataset import prefetch, stream_stages
-from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.map_dataset import MapDataset
-from einkorn._dataset.map_stages import lower_map
-from einkorn._dataset.slicing import sliced
-from einkorn._engine.graph import walk
-from einkorn._engine.iterator import DatasetIterator, NativeIterator
+from einkorn._engine.graph import stage_name, walk
+from einkorn._engine.iterator import DatasetIterator
+from einkorn._engine.native_iterator import NativeIterator
+from einkorn._engine.slicing import sliced
+from einkorn._engine.stage import inputs_of, lower_map
 from einkorn.errors import InvalidArgumentError, UnsupportedError
 from einkorn.sharding import ShardOptions
 
 _DEFAULT_READ_OPTIONS = ReadOptions()
 _BY_PLACE = "draws_by_place"
-_COUNTERS = ("index_for_rng", "counter", "count_elements_read")
 # No two of their outputs come from one input.
 _KEEP_PLACES = (
-    stream_stages.StepIterDataset,
-    stream_stages.BatchIterDataset,
-    stream_stages.LimitIterDataset,
-    stream_stages.SeedIterDataset,
-    stream_stages.WithOptionsIterDataset,
-    prefetch.ThreadPrefetchIterDataset,
-    prefetch.MultithreadPrefetchIterDataset,
-    prefetch.ProcessPrefetchIterDataset,
-    prefetch.RayPrefetchIterDataset,
+    *("map", "map_with_index", "random_map", "filter", "ignore_errors", "batch", "limit", "seed"),
+    *("with_options", "prefetch", "multithread_prefetch", "mp_prefetch", "ray_prefetch"),
 )
 
 
@@ -101,9 +91,9 @@ class ElasticIterator(DatasetIterator[Any]):
             share = sliced(self._whole, slice(index, None, count))
             if has_places:
                 interleave, *random_maps = _drawing_stages(share)
-                interleave._placed_shard = index, count
+                interleave._replace(placed_shard=[index, count])
                 for stage in random_maps:
-                    stage._draws_by_place = True
+                    stage._replace(by_place=True)
             batches = share.batch(size)
         return NativeIterator(batches.mp_prefetch(self._workers))
 
@@ -164,25 +154,25 @@ class ElasticIterator(DatasetIterator[Any]):
             )
         other = self._open(has_places)
         other.set_state(state, check)
+        self._go_on_with(other, has_places)
+
+    def _go_on_with(self, other: NativeIterator[Any], has_places: bool) -> None:
         earlier, self._parents, self._has_places = self._parent, (other,), has_places
         earlier.close()
 
     def get_shard_states(self) -> dict[int, dict[str, Any]]:
         """Returns the position of each of this host's inputs, by its number among all of them."""
         inputs = self._own_inputs("get_shard_states")
-        *later, state = _down_to_interleave(self.get_state())
-        counts = [stage[key] for stage in later for key in _COUNTERS if key in stage]
-        known = {int(k): (saved is None, saved) for k, saved in state["future_states"].items()}
-        slots = zip(state["exhausted"], state["iterators_in_use_states"], strict=True)
-        known.update(zip(state["iterators_in_use_indices"], slots, strict=True))
+        positions, counts = _core.input_states_in(
+            self._parent._dataset._lower(), self._parent.get_state()
+        )
         _, whole_stamp = _first_state(self._whole)
         states = {}
-        for place, (number, dataset) in enumerate(inputs.items()):
-            ended, saved = known.get(place, (place < state["next_index_in_datasets"], None))
+        for (number, dataset), (ended, saved, place) in zip(inputs.items(), positions, strict=True):
             start, stamp = _first_state(dataset)
             own = {"pipeline": whole_stamp, "input": stamp, "counts": counts}
             if self._has_places and saved is not None:
-                saved, own["next_place"] = saved["parent"], saved["next_place"]
+                own["next_place"] = place
             states[number] = {
                 "exhausted": int(ended),
                 "state": start if saved is None else saved,
@@ -204,34 +194,24 @@ class ElasticIterator(DatasetIterator[Any]):
         if check and numbers and "einkorn" in (first := given[numbers[0]]):
             start, _ = _first_state(self._whole)
             _try_state(self._whole, {**start, "einkorn": first["einkorn"].get("pipeline")}, check)
-        state = self.get_state() | ({_BY_PLACE: True} if self._wants_places else {})
-        *later, inner = _down_to_interleave(state)
-        _carry_counts(later, given.values())
-        slots = len(inner["exhausted"])
-        states = [self._input_state(given[number]) for number in numbers]
-        inner.update(
-            next_index_in_cycle=0,
-            next_index_in_datasets=slots,
-            iterators_in_use_indices=list(range(slots)),
-            iterators_in_use_states=states[:slots],
-            exhausted=[int(saved is None) for saved in states[:slots]],
-            future_states={str(place): states[place] for place in range(slots, len(states))},
-        )
-        self.set_state(state)
-
-    def _input_state(self, saved: dict[str, Any]) -> dict[str, Any] | None:
-        state: dict[str, Any] = saved["state"]
-        if self._wants_places:
-            state = {"parent": state, "next_place": saved.get("einkorn", {}).get("next_place", 0)}
-        return None if saved["exhausted"] else state
+        positions = [
+            (bool(it["exhausted"]), it["state"], it.get("einkorn", {}).get("next_place", 0))
+            for it in (given[number] for number in numbers)
+        ]
+        # Each stage that counts its elements goes on from the highest count of the earlier hosts.
+        counted = filter(None, (it.get("einkorn", {}).get("counts") for it in given.values()))
+        counts = list(map(max, zip(*counted, strict=False)))
+        resumed = self._open(self._wants_places)
+        resumed.set_state(_core.state_with(resumed._dataset._lower(), positions, counts))
+        self._go_on_with(resumed, self._wants_places)
 
     def _own_inputs(self, method: str) -> dict[int, Any]:
-        found = [node for node in walk(self._whole) if isinstance(node, InterleaveIterDataset)]
+        found = [node for node in walk(self._whole) if stage_name(node) == "interleave"]
         if self._is_map or len(found) != 1:
             raise UnsupportedError(
                 f"{method} is only supported for an ElasticIterator over one InterleaveIterDataset."
             )
-        datasets = found[0]._datasets
+        datasets = inputs_of(found[0])
         numbers = range(
             self._shard_options.shard_index, len(datasets), self._shard_options.shard_count
         )
@@ -242,21 +222,12 @@ def _drawing_stages(dataset: Any) -> list[Any]:
     """The stream's interleave, and the random maps after it which its elements' places reach."""
     reached: list[Any] = []
     while len(getattr(dataset, "_parents", ())) == 1:
-        if type(dataset) not in _KEEP_PLACES:
+        if stage_name(dataset) not in _KEEP_PLACES:
             reached.clear()
-        elif type(dataset) is stream_stages.StepIterDataset and dataset._step.kind == "random_map":
+        elif stage_name(dataset) == "random_map":
             reached.append(dataset)
         dataset = dataset._parent
-    return [dataset, *reached] if isinstance(dataset, InterleaveIterDataset) else []
-
-
-def _carry_counts(stages: list[dict[str, Any]], shard_states: Iterable[dict[str, Any]]) -> None:
-    """Each stage that counts its elements goes on from the highest count of the earlier hosts."""
-    counters = [(stage, key) for stage in stages for key in _COUNTERS if key in stage]
-    saved = (state.get("einkorn", {}).get("counts") for state in shard_states)
-    fitting = [counts for counts in saved if counts and len(counts) == len(counters)]
-    for (stage, key), counts in zip(counters, zip(*fitting, strict=True), strict=False):
-        stage[key] = max(counts)
+    return [dataset, *reached] if stage_name(dataset) == "interleave" else []
 
 
 def _open_trial(dataset: Any) -> NativeIterator[Any]:
@@ -294,16 +265,3 @@ def _check_shard_state(number: int, saved: Any, dataset: Any, check: bool) -> No
         _try_state(dataset, {**saved["state"], **stamp}, check)
     except ValueError as error:
         raise InvalidArgumentError(f"set_shard_states: input {number}: {error}") from None
-
-
-def _down_to_interleave(state: dict[str, Any]) -> list[dict[str, Any]]:
-    """The states of the stages after the interleave, from the last, and then its own."""
-    states = [state]
-    while "future_states" not in state:
-        if not set(_COUNTERS) & set(state) or "next_row" in state:
-            raise UnsupportedError(
-                "the inputs' positions are not the whole state, since a later stage "
-                f"holds elements: {sorted(state)}"
-            )
-        states.append(state := state["parent"])
-    return states

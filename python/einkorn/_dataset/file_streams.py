@@ -7,21 +7,22 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from einkorn import _core, errors
-from einkorn._base.extras import import_extra
 from einkorn._base.fingerprints import joined
-from einkorn._base.paths import Path, list_paths, pin_paths
+from einkorn._base.paths import Path
 from einkorn._dataset.interleave import InterleaveIterDataset
+from einkorn._dataset.iter_dataset import IterStage
 from einkorn._dataset.map_dataset import MapDataset
-from einkorn._dataset.stream_source import StreamSource
-from einkorn._dataset.stream_stages import lower_stream
-from einkorn.sources._parquet import ParquetDataSource
-from einkorn.sources._parquet_paths import Found, find_parquet, one_for_each_file, open_found
+from einkorn._engine.native_source import NativeSource
+from einkorn._engine.stage import Stage, builds, lower_stream
+from einkorn.sources._parquet import RowGroups, find_files
+from einkorn.sources._parquet_paths import Found, one_for_each_file, open_found
 
+_PARQUET = "ParquetIterDataset"
 _INTERLEAVED_FILES = 16
 _READ_AHEAD_BYTES = 256 << 20
 
 
-class TFRecordIterDataset(StreamSource[bytes]):
+class TFRecordIterDataset(IterStage[bytes]):
     """The records of TFRecord files, one file after another. They may be gzip or zlib files.
 
     `path` is one item or many: a path or URL, a glob, or "name@N".
@@ -34,40 +35,10 @@ class TFRecordIterDataset(StreamSource[bytes]):
     """
 
     def __init__(self, path: Path | Iterable[Path]) -> None:
-        super().__init__()
-        self._paths = list_paths(path, "TFRecordIterDataset")
-        self._found = [os.fsencode(name) for name in pin_paths(self._paths, "TFRecordIterDataset")]
-        self._chosen = range(sum(len(_core.find_stored_files(name)) for name in self._found))
-
-    def _keep_parts(self, index: int, count: int) -> bool:
-        if has_enough := len(self._chosen) >= count:
-            self._chosen = self._chosen[index::count]
-        return has_enough
-
-    def _make_stream(self, kept: list[Any]) -> _core.StreamStage:
-        return _core.tfrecord_stream(self._found, self._chosen)
+        super().__init__("tfrecord", paths=path)
 
 
-class _ParquetRows(ParquetDataSource):
-    """One file, with the values that Grain gives."""
-
-    _name = "ParquetIterDataset"
-    _like_grain = True
-
-    def __init__(self, found: Found, *arguments: Any, **keywords: Any) -> None:
-        self._found = found
-        super().__init__(found.path, *arguments, **keywords)
-
-    def _find_files(self) -> list[Found]:
-        return [self._found]
-
-    def _make_source(self) -> _core.Source:
-        groups = self._open_groups()
-        [self.group_sizes] = groups.sizes
-        return groups.lower(self._cache_bytes)
-
-
-class ParquetIterDataset(StreamSource[dict[str, Any]]):
+class ParquetIterDataset(IterStage[dict[str, Any]]):
     """The rows of a Parquet file in order, or of up to 16 files in turn.
 
     `path`, `columns`, `filesystem` and `partition_columns` are as for `ParquetDataSource`, but a
@@ -80,43 +51,52 @@ class ParquetIterDataset(StreamSource[dict[str, Any]]):
     [{'word': 'emmer'}, {'word': 'spelt'}]
     """
 
-    _cache_bytes = _READ_AHEAD_BYTES
-
     def __init__(self, path: Path | Sequence[Path], **read_kwargs: Any) -> None:
-        super().__init__()
-        name = type(self).__name__
-        import_extra("pyarrow.parquet", "parquet", name)
-        self._filesystem = read_kwargs.pop("filesystem", None)
-        self._columns = read_kwargs.pop("columns", None)
-        self._partition_columns = bool(read_kwargs.pop("partition_columns", True))
-        self._options = read_kwargs
-        self._given_paths = list_paths(path, name)
-        found = find_parquet(name, self._given_paths, self._filesystem, self._partition_columns)
-        files = [os.path.basename(one.path) for one in found]
-        if files == list(map(os.path.basename, self._given_paths)):
+        own = ("columns", "filesystem", "partition_columns")
+        arguments = {name: read_kwargs.pop(name) for name in own if name in read_kwargs}
+        super().__init__("parquet", paths=path, read_options=read_kwargs or None, **arguments)
+        _files_of(self)
+
+
+def _files_of(stage: Stage) -> list[Found]:
+    """Those that it found when it was made. Its copies and pickles keep them."""
+    if not stage._found_paths:
+        found, given = find_files(_PARQUET, stage._arguments), stage._arguments["paths"]
+        names = [os.path.basename(one.path) for one in found]
+        if names == [os.path.basename(os.fsdecode(path)) for path in given]:
             found = [Found(one.path, {}) for one in found]
-        self._paths = one_for_each_file(found, self._filesystem)
+        stage._found_paths = {"paths": one_for_each_file(found, stage._arguments["filesystem"])}
+    files: list[Found] = stage._found_paths["paths"]
+    return files
 
-    def _keep_parts(self, index: int, count: int) -> bool:
-        if has_enough := len(self._paths) >= count:
-            self._paths = self._paths[index::count]
-        return has_enough
 
-    def _make_stream(self, kept: list[Any]) -> _core.StreamStage:
-        if len(self._paths) > 1:
-            files: Any = _EachFile(self)
-            kept.append(turns := InterleaveIterDataset[Any](files, cycle_length=_INTERLEAVED_FILES))
-            kept.append(fingerprint := files.fingerprint)
-            return _core.fingerprinted_stream(lower_stream(turns, kept), fingerprint)
-        source = _ParquetRows(
-            self._paths[0],
-            self._columns,
-            self._filesystem,
-            cache_bytes=self._cache_bytes,
-            read_options=self._options,
-        )
-        rows = lower_stream(MapDataset.source(source), kept)
-        return _core.row_groups_stream(rows, source.group_sizes)
+@builds("parquet")
+def _build_parquet(stage: Stage, keep_alive: list[Any]) -> _core.StreamStage:
+    files, shards = _files_of(stage), stage._arguments["shards"]
+    by_files = _core.count_shards_by_parts(len(files), shards)
+    for index, count in shards[:by_files]:
+        files = files[index::count]
+    each: Any = _EachFile(files, stage._arguments)
+    if len(files) == 1:
+        keep_alive.append(only := each[0])
+        native = lower_stream(only, keep_alive)
+    else:
+        turns = InterleaveIterDataset[Any](each, cycle_length=_INTERLEAVED_FILES)
+        keep_alive += [turns, fingerprint := each.fingerprint]
+        native = _core.fingerprinted_stream(lower_stream(turns, keep_alive), fingerprint)
+    return _core.shard_by_stride(native, shards[by_files:])
+
+
+class _ParquetRows(NativeSource):
+    """One file, with the values that Grain gives."""
+
+    def __init__(self, found: Found, arguments: dict[str, Any], cache_bytes: int) -> None:
+        self._found, self._arguments, self._cache_bytes = found, arguments, cache_bytes
+
+    def _make_source(self) -> _core.Source:
+        groups = RowGroups(_PARQUET, [self._found], self._arguments, True)
+        [self.group_sizes] = groups.sizes
+        return groups.lower(self._cache_bytes)
 
 
 class _EachFile:
@@ -124,29 +104,31 @@ class _EachFile:
 
     may_have_seeds = False
 
-    def __init__(self, whole: ParquetIterDataset) -> None:
-        self._state = whole.__getstate__()
+    def __init__(self, files: list[Found], arguments: dict[str, Any]) -> None:
+        self._files, self._arguments = files, arguments
 
     def __len__(self) -> int:
-        return len(self._state["_paths"])
+        return len(self._files)
 
     def fingerprint(self) -> str:
         """Of the first and the last. A job that cannot read them must still save its state."""
-        paths = self._state["_paths"]
-        ends = open_found(_ParquetRows._name, [paths[0], paths[-1]], self._state["_filesystem"])
+        ends = open_found(
+            _PARQUET, [self._files[0], self._files[-1]], self._arguments["filesystem"]
+        )
         try:
             for file in ends:
-                file.read_footer(self._state["_options"])
+                file.read_footer(self._arguments["read_options"] or {})
         except errors.Error:
             return ""
         return joined(file.fingerprint for file in ends)
 
-    def __getitem__(self, number: int) -> ParquetIterDataset:
-        one = ParquetIterDataset.__new__(ParquetIterDataset)
-        vars(one).update(
-            self._state,
-            _paths=[self._state["_paths"][number]],
-            _strides=(),
-            _cache_bytes=_READ_AHEAD_BYTES // min(len(self), _INTERLEAVED_FILES),
-        )
-        return one
+    def __getitem__(self, number: int) -> Stage:
+        cache_bytes = _READ_AHEAD_BYTES // min(len(self), _INTERLEAVED_FILES)
+        source = _ParquetRows(self._files[number], self._arguments, cache_bytes)
+        return IterStage("row_groups", MapDataset.source(source))
+
+
+@builds("row_groups")
+def _build_row_groups(stage: Stage, keep_alive: list[Any]) -> _core.StreamStage:
+    [rows] = stage._lower_parents(keep_alive)
+    return _core.row_groups_stream(rows, stage._parent._source.group_sizes)

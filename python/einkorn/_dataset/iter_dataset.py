@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import abc
-import operator
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from einkorn import transforms
+from einkorn._base.extras import import_extra
 from einkorn._base.options import MultiprocessingOptions
+
+# These register the builders of the stages that the methods below make.
+from einkorn._dataset import devices, iterables, workers  # noqa: F401
 from einkorn._engine.graph import Dataset
 from einkorn._engine.iterator import DatasetIterator
-from einkorn._engine.steps import Step, apply_transformations
+from einkorn._engine.native_iterator import NativeIterator
+from einkorn._engine.slicing import slice_in_place, sliced
+from einkorn._engine.stage import Stage
+from einkorn._engine.steps import apply_transformations
 from einkorn.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -34,11 +40,9 @@ class _IterDatasetMeta(abc.ABCMeta):
         >>> list(ek.IterDataset.source(lambda: (n * n for n in range(4))).batch(2))
         [array([0, 1]), array([4, 9])]
         """
-        from einkorn._dataset import iterables
-
-        if any(base.__module__.startswith("datasets.iterable") for base in type(source).__mro__):
-            return iterables.HFIterDataset(source)  # type: ignore[arg-type]
-        return iterables.IterableIterDataset(source)
+        modules = (base.__module__ for base in type(source).__mro__)
+        is_hugging_face = any(module.startswith("datasets.iterable") for module in modules)
+        return IterStage("iterable", placeholder=source, hugging_face=is_hugging_face)
 
     def mix(
         cls,
@@ -49,7 +53,14 @@ class _IterDatasetMeta(abc.ABCMeta):
 
         Dicts are taken in the order of their sorted keys.
         """
-        return stream_stages.MixedIterDataset(datasets, weights)
+        if not isinstance(datasets, Mapping):
+            return IterStage("mix", datasets, weights=() if weights is None else weights)
+        names = sorted(datasets)
+        if weights is not None and (not isinstance(weights, Mapping) or sorted(weights) != names):
+            raise InvalidArgumentError(f"mix: the weights must be a dict with the keys {names}")
+        shares = [] if weights is None else [weights[name] for name in names]
+        parents = [datasets[name] for name in names]
+        return IterStage("mix", parents, weights=shares, names=list(map(str, names)))
 
 
 class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
@@ -69,13 +80,13 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
 
     def map(self, transform: transforms.Map | Callable[[T], Any]) -> IterDataset[Any]:
         """Applies a function, or a `Map` such as a native op, to each element."""
-        return stream_stages.StepIterDataset(self, Step("map", transform))
+        return IterStage("map", self, transform=transform)
 
     def map_with_index(
         self, transform: transforms.MapWithIndex | Callable[[int, T], Any]
     ) -> IterDataset[Any]:
         """Like `map`, and also passes the number of elements that came before."""
-        return stream_stages.StepIterDataset(self, Step("map_with_index", transform))
+        return IterStage("map_with_index", self, transform=transform)
 
     def random_map(
         self,
@@ -84,19 +95,19 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         seed: int | None = None,
     ) -> IterDataset[Any]:
         """Like `map`, and also passes a `np.random.Generator` that is seeded for that position."""
-        return stream_stages.StepIterDataset(self, Step("random_map", transform, seed))
+        return IterStage("random_map", self, transform=transform, seed=seed)
 
     def filter(self, transform: transforms.Filter | Callable[[T], Any]) -> IterDataset[T]:
         """Drops the elements that the function rejects."""
-        return stream_stages.StepIterDataset(self, Step("filter", transform, takes_none=True))
+        return IterStage("filter", self, transform=transform)
 
     def flat_map(self, transform: transforms.FlatMap | Callable[[T], Any]) -> IterDataset[Any]:
         """Turns each element into any number of elements."""
-        return stream_stages.FlatMapIterDataset(self, transform)
+        return IterStage("flat_map", self, transform=transform)
 
     def ignore_errors(self) -> IterDataset[T]:
         """Drops the elements that fail. `iterator.stats()` counts them."""
-        return stream_stages.StepIterDataset(self, Step("ignore_errors"))
+        return IterStage("ignore_errors", self)
 
     def batch(
         self,
@@ -106,36 +117,39 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         batch_fn: Callable[[Sequence[T]], Any] | None = None,
     ) -> IterDataset[Any]:
         """Stacks consecutive elements, leaf by leaf, or passes their list to `batch_fn`."""
-        return stream_stages.BatchIterDataset(self, batch_size, drop_remainder, batch_fn)
+        return IterStage(
+            "batch", self, batch_size=batch_size, drop_remainder=drop_remainder, batch_fn=batch_fn
+        )
 
     def unbatch(self) -> IterDataset[Any]:
         """Gives the rows of each batch."""
-        return stream_stages.UnbatchIterDataset(self)
+        return IterStage("unbatch", self)
 
     def seed(self, seed: int) -> IterDataset[T]:
         """Gives each random stage after this one a seed of its own, derived from `seed`."""
-        return stream_stages.SeedIterDataset(self, seed)
+        return IterStage("seed", self, seed=seed)
 
     def shuffle(self, window_size: int, seed: int | None = None) -> IterDataset[T]:
         """Permutes each window of consecutive elements."""
-        return stream_stages.WindowShuffleIterDataset(self, window_size=window_size, seed=seed)
+        return IterStage("window_shuffle", self, window_size=window_size, seed=seed)
 
     def shard(self, shard_options: ShardOptions) -> IterDataset[T]:
         """One host's part: some files of a source that has enough, or else every nth element.
 
         With `drop_remainder` it is always every nth, and all parts are equally long.
         """
-        from einkorn._dataset.stream_source import StrideIterDataset
-
-        return StrideIterDataset(self, shard_options)
+        has_parts = isinstance(self, Stage) and "shards" in self._arguments
+        if has_parts and not shard_options.drop_remainder:
+            part = slice(shard_options.shard_index, None, shard_options.shard_count)
+            result: IterDataset[T] = sliced(self, part)
+            return result
+        return IterStage("shard", self, **shard_arguments(shard_options))
 
     def repeat(
         self, num_epochs: int | None = None, *, reseed_each_epoch: bool | None = None
     ) -> IterDataset[T]:
         """Goes through the dataset several times, or for ever, as `MapDataset.repeat` does."""
-        return stream_stages.RepeatIterDataset(
-            self, num_epochs, reseed_each_epoch=reseed_each_epoch
-        )
+        return IterStage("repeat", self, num_epochs=num_epochs, reseed_each_epoch=reseed_each_epoch)
 
     def apply(
         self, transformations: transforms.Transformation | transforms.Transformations
@@ -155,13 +169,16 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         The data and the saved state are the same with any number of workers, so `sequential_slice`
         has no effect. Each worker first calls `worker_init_fn(its index, the count)`.
         """
-        from einkorn._dataset.prefetch import ProcessPrefetchIterDataset
-
         options = options or MultiprocessingOptions(num_workers=10)
-        return (
-            ProcessPrefetchIterDataset(self, options, worker_init_fn)
-            if options.num_workers
-            else self
+        if not options.num_workers:
+            return self
+        return IterStage(
+            "mp_prefetch",
+            self,
+            num_workers=options.num_workers,
+            per_worker_buffer_size=options.per_worker_buffer_size,
+            worker_init_fn=worker_init_fn,
+            allow_accelerators=options.allow_accelerators,
         )
 
     def ray_prefetch(
@@ -179,18 +196,20 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         dies is replaced, and until then the others take its tasks. If none is running for
         `start_timeout` seconds, the iterator raises a `WorkerError`.
         """
-        from einkorn._dataset.prefetch import RayPrefetchIterDataset
-
-        if operator.index(num_workers) < 0 or per_worker_buffer_size < 0 or not start_timeout > 0:
-            raise InvalidArgumentError(
-                "ray_prefetch: num_workers and per_worker_buffer_size must not be negative, and "
-                "start_timeout must be positive"
-            )
-        options = MultiprocessingOptions(num_workers, per_worker_buffer_size)
-        return (
-            RayPrefetchIterDataset(self, options, worker_init_fn, start_timeout, actor_options)
-            if num_workers
-            else self
+        if not start_timeout > 0:
+            raise InvalidArgumentError("ray_prefetch: start_timeout must be positive")
+        if num_workers == 0:
+            return self
+        amounts = {name: actor_options.pop(name, None) for name in workers.ACTOR_AMOUNTS}
+        return IterStage(
+            "ray_prefetch",
+            self,
+            num_workers=num_workers,
+            per_worker_buffer_size=per_worker_buffer_size,
+            worker_init_fn=worker_init_fn,
+            start_timeout=start_timeout,
+            **amounts,
+            actor_options=actor_options or None,
         )
 
     def to_torch(
@@ -204,13 +223,12 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         >>> next(iter(ek.MapDataset.range(4).to_iter_dataset().batch(2).to_torch()))
         tensor([0, 1])
         """
-        from einkorn._dataset.devices import TorchIterDataset
-        from einkorn._dataset.prefetch import ThreadPrefetchIterDataset
-
-        tensors = TorchIterDataset(self, device, pin_memory)
+        torch = import_extra("torch", "torch", "to_torch")
+        name = None if device is None else str(torch.device(device))
+        tensors = IterStage[Any]("to_torch", self, device=name, pin_memory=pin_memory)
         if device is None and not pin_memory:
             return tensors
-        return ThreadPrefetchIterDataset(tensors, prefetch_buffer_size=buffer_size)
+        return IterStage("prefetch", tensors, prefetch_buffer_size=buffer_size)
 
     def prefetch(self, multiprocessing_options: MultiprocessingOptions) -> IterDataset[T]:
         """The older name of `mp_prefetch`."""
@@ -220,5 +238,22 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         return self.mp_prefetch(multiprocessing_options)
 
 
-# This module subclasses the class above.
-from einkorn._dataset import stream_stages  # noqa: E402
+class IterStage(Stage, IterDataset[T]):
+    """Any stream stage of the library's, by its name."""
+
+    _is_generic = True
+
+    def __iter__(self) -> DatasetIterator[T]:
+        return NativeIterator(self)
+
+    def set_slice(self, sl: slice, sequential_slice: bool = False) -> None:
+        """Keeps this slice of what it begins with: for files, `slice(index, None, count)`."""
+        slice_in_place(self, sl)
+
+    def _runs_natively(self) -> bool:
+        return type(self).__iter__ is IterStage.__iter__
+
+
+def shard_arguments(options: ShardOptions) -> dict[str, Any]:
+    names = "shard_index", "shard_count", "drop_remainder"
+    return {name: getattr(options, name) for name in names}

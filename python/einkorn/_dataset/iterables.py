@@ -5,18 +5,16 @@ from __future__ import annotations
 import copy
 import itertools
 import operator
+import sys
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any
 
 from einkorn import _core
 from einkorn._dataset.hugging_face_stages import has_shuffle_buffer, shards_make_up
-from einkorn._dataset.stream_source import StreamSource
-from einkorn._dataset.stream_stages import lower_user_stream
+from einkorn._engine.stage import Stage, builds
 from einkorn._engine.user_stream import UserStream
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 _SetIterator = type(iter(set[Any]()))
 
 
@@ -32,13 +30,20 @@ def _refuse_set(thing: Any) -> None:
         )
 
 
-class IterableIterDataset(StreamSource[T]):
-    """See `IterDataset.source`."""
+@builds("iterable")
+def _build_iterable(stage: Stage, keep_alive: list[Any]) -> _core.StreamStage:
+    iterable, shards = stage._arguments["placeholder"], stage._arguments["shards"]
+    kind = _HuggingFaceStream if stage._arguments["hugging_face"] else _Iterable
+    source = kind(iterable)
+    by_parts = source.take_shards(shards)
+    keep_alive.append(open_stream := lambda: UserStream(_ResumingIterator(source)))
+    return _core.shard_by_stride(_core.user_stream(open_stream, []), shards[by_parts:])
 
-    _state_key = "state_dict"
+
+class _Iterable:
+    state_key = "state_dict"
 
     def __init__(self, iterable: Any) -> None:
-        super().__init__()
         if isinstance(iterable, Iterator) or not (
             isinstance(iterable, Iterable) or callable(iterable)
         ):
@@ -47,14 +52,15 @@ class IterableIterDataset(StreamSource[T]):
                 f"that returns an iterator, not {type(iterable).__name__}"
             )
         _refuse_set(iterable)
-        self._iterable = self._unsharded = iterable
+        self.iterable = iterable
 
-    def _keep_parts(self, index: int, count: int) -> bool:
-        return False
+    def take_shards(self, shards: list[tuple[int, int]]) -> int:
+        """Returns how many of the first it has taken by its own parts."""
+        return 0
 
-    def _open(self, state: Any) -> tuple[Iterator[T], Any]:
+    def open(self, state: Any) -> tuple[Iterator[Any], Any]:
         """Returns an iterator at `state` or at the start, and whatever can tell its state."""
-        source = self._iterable
+        source = self.iterable
         if isinstance(source, Iterable) and _has_state(source):
             return _open_with_state(copy.copy(source), state)
         iterator: Any = iter(source if isinstance(source, Iterable) else source())
@@ -65,10 +71,36 @@ class IterableIterDataset(StreamSource[T]):
             iterator.load_state_dict(state)
         return iterator, iterator
 
-    def _make_stream(self, kept: list[Any]) -> _core.StreamStage:
-        # A copy, which a later `set_slice` does not reach.
-        own = copy.copy(self)
-        return lower_user_stream(lambda: UserStream(_ResumingIterator(own)), [], kept)
+
+class _HuggingFaceStream(_Iterable):
+    state_key = "hf_state_dict"
+
+    def __init__(self, stream: Any) -> None:
+        if not _has_state(stream):
+            hint = "read a datasets.Dataset with sources.HuggingFaceDataSource"
+            if isinstance(stream, Mapping):
+                hint = f"choose one of its splits: {', '.join(map(repr, stream))}"
+            raise WrongTypeError(
+                f"HFIterDataset: {type(stream).__name__} is no streaming data set; {hint}"
+            )
+        super().__init__(stream)
+
+    def take_shards(self, shards: list[tuple[int, int]]) -> int:
+        if not shards or not shards_make_up(self.iterable):
+            return 0
+        parts = getattr(self.iterable, "num_shards", sys.maxsize)
+        by_parts = _core.count_shards_by_parts(parts, shards)
+        for index, count in shards[:by_parts]:
+            if count > 1:
+                self.iterable = self.iterable.shard(num_shards=count, index=index)
+        return by_parts
+
+    def open(self, state: Any) -> tuple[Iterator[Any], Any]:
+        # Its position lives in the objects that it is made of, so each iterator needs its own.
+        source = copy.deepcopy(self.iterable)
+        if has_shuffle_buffer(source):
+            return iter(source), None
+        return _open_with_state(source, state)
 
 
 def _open_with_state(source: Any, state: Any) -> tuple[Iterator[Any], Any]:
@@ -83,9 +115,9 @@ class _ResumingIterator:
     Then a digest of the elements stands in that state's place, to tell if they are the same.
     """
 
-    def __init__(self, dataset: IterableIterDataset[Any]) -> None:
-        self._dataset = dataset
-        self._stage_name = type(dataset._iterable).__name__
+    def __init__(self, source: _Iterable) -> None:
+        self._source = source
+        self._stage_name = type(source.iterable).__name__
         self._open(None)
         self._count = self._digest = 0
         # A source may not take up a state until it is read.
@@ -94,7 +126,7 @@ class _ResumingIterator:
         self._was_interrupted = False
 
     def _open(self, state: Any) -> None:
-        self._iterator, self._keeper = self._dataset._open(state)
+        self._iterator, self._keeper = self._source.open(state)
         # A loop calls `__iter__`, with which some iterators begin again.
         self._elements = map(next, itertools.repeat(self._iterator))
 
@@ -122,10 +154,10 @@ class _ResumingIterator:
         own = {"digest": self._digest} if self._keeper is None else self._restored
         if own is None:
             own = self._keeper.state_dict()
-        return {"count_elements_read": self._count, self._dataset._state_key: own}
+        return {"count_elements_read": self._count, self._source.state_key: own}
 
     def set_state(self, state: Any) -> None:
-        keys = ["count_elements_read", self._dataset._state_key]
+        keys = ["count_elements_read", self._source.state_key]
         if not isinstance(state, Mapping) or set(state) != set(keys):
             raise InvalidArgumentError(f"set_state: expected the keys {keys}, not {state!r:.200}")
         count, own = operator.index(state[keys[0]]), state[keys[1]]
@@ -165,60 +197,3 @@ class _ResumingIterator:
     def close(self) -> None:
         if hasattr(self._iterator, "close") and not getattr(self._iterator, "gi_running", False):
             self._iterator.close()
-
-
-@runtime_checkable
-class HFIterableDatasetProtocol(Protocol[T_co]):
-    """What `HFIterDataset` needs of a `datasets.IterableDataset`."""
-
-    def __iter__(self) -> Iterator[T_co]:
-        """Starts at the beginning, or at the state that was loaded."""
-
-    def shard(self, num_shards: int, index: int, **kwargs: Any) -> HFIterableDatasetProtocol[T_co]:
-        """Returns one shard."""
-
-    def state_dict(self) -> dict[str, Any]:
-        """Returns the position of the latest iterator."""
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Sets where the next iterator starts."""
-
-
-class HFIterDataset(IterableIterDataset[T]):
-    """A streaming Hugging Face data set, which resumes by its own state.
-
-    That state leaves out the buffer of Hugging Face's `shuffle`, so such a data set resumes by
-    replay. Shuffle with this dataset's `shuffle` to avoid that.
-
-    >>> import datasets, einkorn as ek
-    >>> words = datasets.Dataset.from_dict({"word": ["emmer", "spelt"]}).to_iterable_dataset()
-    >>> list(ek.experimental.HFIterDataset(words))
-    [{'word': 'emmer'}, {'word': 'spelt'}]
-    """
-
-    _state_key = "hf_state_dict"
-
-    def __init__(self, hf_ds: HFIterableDatasetProtocol[T]) -> None:
-        if not _has_state(hf_ds):
-            hint = "read a datasets.Dataset with sources.HuggingFaceDataSource"
-            if isinstance(hf_ds, Mapping):
-                hint = f"choose one of its splits: {', '.join(map(repr, hf_ds))}"
-            raise WrongTypeError(
-                f"HFIterDataset: {type(hf_ds).__name__} is no streaming data set; {hint}"
-            )
-        super().__init__(hf_ds)
-
-    def _keep_parts(self, index: int, count: int) -> bool:
-        if getattr(self._iterable, "num_shards", count) < count or not shards_make_up(
-            self._iterable
-        ):
-            return False
-        self._iterable = self._iterable.shard(num_shards=count, index=index)
-        return True
-
-    def _open(self, state: Any) -> tuple[Iterator[T], Any]:
-        # Its position lives in the objects that it is made of, so each iterator needs its own.
-        source = copy.deepcopy(self._iterable)
-        if has_shuffle_buffer(source):
-            return iter(source), None
-        return _open_with_state(source, state)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import abc
 import builtins
+import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from einkorn import transforms
+from einkorn import _core, transforms
 from einkorn._base.options import ReadOptions
+from einkorn._dataset.iter_dataset import IterDataset, IterStage, shard_arguments
 from einkorn._engine.graph import Dataset
-from einkorn._engine.steps import Step, apply_transformations
+from einkorn._engine.iterator import DatasetIterator
+from einkorn._engine.readers import check_source
+from einkorn._engine.stage import Stage, builds
+from einkorn._engine.steps import apply_transformations
+from einkorn.errors import LimitExceededError, OutOfRangeError
 
 if TYPE_CHECKING:
-    from einkorn._dataset.iter_dataset import IterDataset
-    from einkorn._engine.iterator import DatasetIterator
     from einkorn.sharding import ShardOptions
 
 T = TypeVar("T")
@@ -25,27 +30,33 @@ class _MapDatasetMeta(abc.ABCMeta):
 
     def source(cls, source: Any) -> MapDataset[Any]:
         """The elements of any object with `__len__` and `__getitem__`."""
-        return map_stages.SourceMapDataset(source)
+        check_source(source)
+        return MapStage("source", source=source)
 
     def range(cls, start: int, stop: int | None = None, step: int = 1) -> MapDataset[int]:
         """The integers of Python's `range`."""
-        return map_stages.RangeMapDataset(start, stop, step)
+        numbers = range(0, start, step) if stop is None else range(start, stop, step)
+        if numbers[sys.maxsize :]:
+            raise LimitExceededError(f"the length of {numbers} is past 2**63 - 1")
+        if max(map(abs, (numbers.start, numbers.stop, numbers.step))) > sys.maxsize:
+            return MapStage("source", source=numbers)
+        return MapStage("range", start=numbers.start, stop=numbers.stop, step=numbers.step)
 
     def mix(
         cls, datasets: Sequence[MapDataset[T]], weights: Sequence[float] | None = None
     ) -> MapDataset[T]:
         """Takes from the datasets in turn, in the proportions of `weights`, until one runs out."""
-        return map_stages.MixedMapDataset(datasets, weights)
+        return MapStage("mix", datasets, weights=() if weights is None else weights)
 
     def select_from_datasets(
         cls, datasets: Sequence[MapDataset[T]], selection_map: transforms.DatasetSelectionMap
     ) -> MapDataset[T]:
         """Takes each element from the dataset and the index that `selection_map` gives."""
-        return map_stages.SelectedMapDataset(datasets, selection_map)
+        return MapStage("select_from_datasets", datasets, selection_map=selection_map)
 
     def concatenate(cls, datasets: Sequence[MapDataset[T]]) -> MapDataset[T]:
         """The datasets one after another."""
-        return map_stages.ConcatenateMapDataset(datasets)
+        return MapStage("concatenate", datasets)
 
 
 class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
@@ -59,6 +70,8 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
     >>> ds[0]
     array([80, 60, 70, 90])
     """
+
+    _is_random_access = True
 
     def __init__(self, parents: MapDataset[Any] | Sequence[MapDataset[Any]] = ()) -> None:
         super().__init__(parents)
@@ -80,15 +93,17 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
     def __iter__(self) -> DatasetIterator[T]:
         return iter(self.to_iter_dataset())
 
+    __iter__.is_default = True  # type: ignore[attr-defined]
+
     def map(self, transform: transforms.Map | Callable[[T], Any]) -> MapDataset[Any]:
         """Applies a function, or a `Map` such as a native op, to each element."""
-        return map_stages.StepMapDataset(self, Step("map", transform))
+        return MapStage("map", self, transform=transform)
 
     def map_with_index(
         self, transform: transforms.MapWithIndex | Callable[[int, T], Any]
     ) -> MapDataset[Any]:
         """Like `map`, and also passes the index, which goes on rising in later epochs."""
-        return map_stages.StepMapDataset(self, Step("map_with_index", transform))
+        return MapStage("map_with_index", self, transform=transform)
 
     def random_map(
         self,
@@ -97,21 +112,21 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         seed: int | None = None,
     ) -> MapDataset[Any]:
         """Like `map`, and also passes a `np.random.Generator` that is seeded for that index."""
-        return map_stages.StepMapDataset(self, Step("random_map", transform, seed))
+        return MapStage("random_map", self, transform=transform, seed=seed)
 
     def filter(self, transform: transforms.Filter | Callable[[T], Any]) -> MapDataset[T]:
         """Replaces the elements that the function rejects by None, which iteration skips."""
-        return map_stages.StepMapDataset(self, Step("filter", transform))
+        return MapStage("filter", self, transform=transform)
 
     def flat_map(
         self, transform: transforms.FlatMap | Callable[[T], Any], *, max_fan_out: int | None = None
     ) -> MapDataset[Any]:
         """Turns each element into at most `max_fan_out`, which a `FlatMap` has as an attribute."""
-        return map_stages.FlatMapMapDataset(self, transform, max_fan_out=max_fan_out)
+        return MapStage("flat_map", self, **flat_map_arguments(transform, max_fan_out))
 
     def ignore_errors(self) -> MapDataset[T]:
         """Replaces the elements that fail by None. `iterator.stats()` counts them."""
-        return map_stages.StepMapDataset(self, Step("ignore_errors"))
+        return MapStage("ignore_errors", self)
 
     def batch(
         self,
@@ -121,15 +136,17 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         batch_fn: Callable[[Sequence[T]], Any] | None = None,
     ) -> MapDataset[Any]:
         """Stacks consecutive elements, leaf by leaf, or passes their list to `batch_fn`."""
-        return map_stages.BatchMapDataset(self, batch_size, drop_remainder, batch_fn)
+        return MapStage(
+            "batch", self, batch_size=batch_size, drop_remainder=drop_remainder, batch_fn=batch_fn
+        )
 
     def seed(self, seed: int) -> MapDataset[T]:
         """Gives each random stage after this one a seed of its own, derived from `seed`."""
-        return map_stages.SeedMapDataset(self, seed)
+        return MapStage("seed", self, seed=seed)
 
     def shuffle(self, seed: int | None = None) -> MapDataset[T]:
         """Permutes all the elements, anew in each epoch, with no table in memory."""
-        return map_stages.ShuffleMapDataset(self, seed)
+        return MapStage("shuffle", self, seed=seed)
 
     def block_shuffle(
         self, seed: int | None = None, *, window: int = 8, block_size: int | None = None
@@ -145,7 +162,7 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         >>> len({ds[i] // 3 for i in range(6)})
         2
         """
-        return map_stages.BlockShuffleMapDataset(self, seed, window, block_size)
+        return MapStage("block_shuffle", self, seed=seed, window=window, block_size=block_size)
 
     def shard(self, shard_options: ShardOptions) -> MapDataset[T]:
         """The elements from `shard_index` on, `shard_count` apart.
@@ -154,14 +171,20 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         >>> list(ek.MapDataset.range(5).shard(ek.sharding.ShardOptions(0, 2, drop_remainder=True)))
         [0, 2]
         """
-        return map_stages.ShardMapDataset(self, shard_options)
+        return MapStage("shard", self, **shard_arguments(shard_options))
 
     def slice(self, sl: builtins.slice | Sequence[int], wrap_around: bool = False) -> MapDataset[T]:
         """The elements of a slice, or at a sequence of indices.
 
         With `wrap_around`, later epochs of a slice read the parent's first epoch again.
         """
-        return map_stages.SliceMapDataset(self, sl, wrap_around)
+        if not isinstance(sl, builtins.slice):
+            return MapStage("gather", self, indices=sl)
+        start, stop, step = (
+            None if bound is None else max(-sys.maxsize, min(operator.index(bound), sys.maxsize))
+            for bound in (sl.start, sl.stop, sl.step)
+        )
+        return MapStage("slice", self, start=start, stop=stop, step=step, wrap_around=wrap_around)
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, *, reseed_each_epoch: bool = True
@@ -176,9 +199,16 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         >>> len(train), sorted([*train, *validation]) == list(range(10))
         (8, True)
         """
-        shares = tuple(float(fraction) for fraction in fractions)
+        shares = list(fractions)
         return tuple(
-            map_stages.SplitMapDataset(self, shares, part, seed, reseed_each_epoch)
+            MapStage(
+                "split",
+                self,
+                fractions=shares,
+                part=part,
+                seed=seed,
+                reseed_each_epoch=reseed_each_epoch,
+            )
             for part in range(len(shares) or 1)
         )
 
@@ -190,7 +220,7 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         Each epoch has its own order and draws, unless `reseed_each_epoch=False`. A slice of a
         shuffle would then take in what was held out, so it is refused unless you pass either value.
         """
-        return map_stages.RepeatMapDataset(self, num_epochs, reseed_each_epoch)
+        return MapStage("repeat", self, num_epochs=num_epochs, reseed_each_epoch=reseed_each_epoch)
 
     def apply(
         self, transformations: transforms.Transformation | transforms.Transformations
@@ -203,12 +233,53 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         self, read_options: ReadOptions | None = None, *, allow_nones: bool = False
     ) -> IterDataset[T]:
         """The elements in order, read ahead on threads."""
-        return stream_stages.PrefetchIterDataset(self, read_options, allow_nones)
+        options = read_arguments(read_options or ReadOptions())
+        return IterStage("to_iter_dataset", self, **options, allow_nones=allow_nones)
 
     def to_torch(self, device: Any = None, pin_memory: bool = False) -> IterDataset[Any]:
         """See `IterDataset.to_torch`."""
         return self.to_iter_dataset().to_torch(device, pin_memory)
 
 
-# These modules subclass the class above.
-from einkorn._dataset import map_stages, stream_stages  # noqa: E402
+class MapStage(Stage, MapDataset[T]):
+    """Any random-access stage of the library's, by its name."""
+
+    _is_generic = True
+
+    def __len__(self) -> int:
+        return _core.stage_size(self._lower())
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.slice(index)
+        return _core.read_element(self._lower(), index)
+
+    def _runs_natively(self) -> bool:
+        kind = type(self)
+        return (kind.__len__, kind.__getitem__) == (MapStage.__len__, MapStage.__getitem__)
+
+
+def flat_map_arguments(transform: Any, max_fan_out: int | None) -> dict[str, Any]:
+    most = getattr(transform, "max_fan_out", None) if max_fan_out is None else max_fan_out
+    return {"transform": transform, "max_fan_out": most}
+
+
+def read_arguments(options: ReadOptions) -> dict[str, Any]:
+    names = "num_threads", "prefetch_buffer_size", "prefetch_buffer_bytes"
+    return {name: min(int(getattr(options, name)), sys.maxsize) for name in names}
+
+
+@builds("select_from_datasets")
+def _build_selection(stage: Stage, keep_alive: list[Any]) -> _core.MapStage:
+    selection_map, count = stage._arguments["selection_map"], len(stage._parents)
+
+    def select(index: int) -> tuple[int, int]:
+        dataset, inner = selection_map[index]
+        if not -count <= dataset < count:
+            raise OutOfRangeError(
+                f"select_from_datasets: there is no dataset {dataset} among {count}"
+            )
+        return operator.index(dataset) % count, inner
+
+    keep_alive.append(select)
+    return _core.select_stage(stage._lower_parents(keep_alive), len(selection_map), select)

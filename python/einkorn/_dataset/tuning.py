@@ -9,8 +9,7 @@ from typing import Any
 
 from einkorn import _core
 from einkorn._base.options import MultiprocessingOptions, ReadOptions
-from einkorn._dataset.stream_stages import PrefetchIterDataset
-from einkorn._engine.graph import walk
+from einkorn._engine.graph import stage_name, walk
 
 _DEFAULT_BUFFER_SIZE = 1000
 
@@ -59,7 +58,7 @@ def pick_performance_config(
     prefetched = sum(
         _mean_bytes(node, samples_to_check)
         for node in walk(ds)
-        if isinstance(node, PrefetchIterDataset)
+        if stage_name(node) == "to_iter_dataset"
     )
     return PerformanceConfig(
         MultiprocessingOptions(

@@ -1,11 +1,10 @@
-"""What all datasets share: their parents, their seeds, and how they are lowered."""
+"""What all datasets share: their parents and their seeds."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from einkorn import _core
 from einkorn.errors import InvalidArgumentError
@@ -46,6 +45,7 @@ class Node:
 class Dataset(Node):
     """The base of MapDataset and IterDataset."""
 
+    _is_random_access = False
     # Set on the nodes that `seed` makes.
     _seed_rng_seed: int | None = None
     # Stages that only say where work runs are invisible to seeds.
@@ -64,7 +64,7 @@ class Dataset(Node):
         return func(self, *args, **kwargs)
 
     def _repr_html_(self) -> str:
-        from einkorn._notebook import dataset_html
+        from einkorn._engine.notebook import dataset_html
 
         return dataset_html(self)
 
@@ -88,6 +88,11 @@ class Dataset(Node):
         )
 
 
+def stage_name(node: Any) -> str:
+    """Empty for a user's own dataset."""
+    return str(vars(node).get("_stage", "")) if isinstance(node, Dataset) else ""
+
+
 def walk(node: Any) -> Iterator[Any]:
     """The node and all above it, each once, nearest first."""
     nodes, seen = [node], {id(node)}
@@ -97,50 +102,3 @@ def walk(node: Any) -> Iterator[Any]:
             if id(parent) not in seen:
                 seen.add(id(parent))
                 nodes.append(parent)
-
-
-@dataclasses.dataclass
-class Lowered(Generic[S]):
-    """A native stage, and the Python objects that it refers to weakly."""
-
-    stage: S
-    kept: list[Any]
-
-
-class Lowerable(Generic[S]):
-    """A dataset of einkorn's own, which makes its native stage once, when it is first needed."""
-
-    def _make_stage(self, kept: list[Any]) -> S:
-        """Returns the stage, and adds to `kept` what only the stage would refer to."""
-        raise NotImplementedError
-
-    def _lower(self) -> S:
-        lowered: Lowered[S] | None = vars(self).get("_einkorn_lowered")
-        if lowered is None:
-            kept: list[Any] = []
-            # If two threads get here, both must use the one that is kept.
-            lowered = vars(self).setdefault(
-                "_einkorn_lowered", Lowered(self._make_stage(kept), kept)
-            )
-        return lowered.stage
-
-    def _forget_stage(self) -> None:
-        """For `set_slice`, which changes a dataset. Iterators may still use the old stage."""
-        vars(self).setdefault("_einkorn_retired", []).append(
-            vars(self).pop("_einkorn_lowered", None)
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if not name.startswith("_einkorn_")
-        }
-
-    def _arguments(self) -> str:
-        return ""
-
-    def __str__(self) -> str:
-        arguments = self._arguments()
-        return type(self).__name__ + (f"({arguments})" if arguments else "")
-
-    def __repr__(self) -> str:
-        return f"<{self}>"

@@ -10,8 +10,8 @@ from typing import Any
 
 from einkorn import _core
 from einkorn._base.fingerprints import fingerprint_of, require_same
+from einkorn._engine.native_source import NativeSource
 from einkorn.errors import InvalidArgumentError, WrongTypeError
-from einkorn.sources._native import NativeSource
 
 
 class Reader:
@@ -100,7 +100,7 @@ def check_source(source: Any) -> None:
         )
 
 
-def lower_source(dataset: Any, kept: list[Any]) -> _core.Source:
+def lower_source(dataset: Any, keep_alive: list[Any]) -> _core.Source:
     """The dataset keeps its source's length and fingerprint, for its copies in workers."""
     source = dataset._source
     if isinstance(source, NativeSource) and _reads_natively(type(source)):
@@ -108,10 +108,10 @@ def lower_source(dataset: Any, kept: list[Any]) -> _core.Source:
     if isinstance(source, range) and all(
         abs(n) < 2**63 for n in (source.start, source.stop, source.step)
     ):
-        return _core.range_source(source.start, source.step, len(source))
+        return _core.range_source(source.start, source.stop, source.step)
     if "_source_length" not in vars(dataset):
         dataset._source_length = len(source)
-    kept.append(reader := Reader(source, dataset._source_length, "__getitems__"))
+    keep_alive.append(reader := Reader(source, dataset._source_length, "__getitems__"))
     found = fingerprint_of(source)
     require_same(
         known := vars(dataset).setdefault("_source_fingerprint", found), found, reader.name

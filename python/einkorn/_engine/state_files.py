@@ -10,7 +10,6 @@ import sys
 from collections.abc import Awaitable
 from typing import Any
 
-from einkorn._dataset.elastic import ElasticIterator
 from einkorn.errors import CorruptDataError, NotFoundError, UnsupportedError
 
 
@@ -48,7 +47,7 @@ def _plain(value: Any) -> Any:
 def take_files(iterator: Any) -> dict[str, str]:
     """The names and texts of the files that hold this host's state."""
     files = {_own_name(): to_json(iterator.get_state())}
-    if isinstance(iterator, ElasticIterator):
+    if hasattr(iterator, "get_shard_states"):
         try:
             shard_states = iterator.get_shard_states()
         except UnsupportedError:
@@ -77,7 +76,7 @@ def _read(path: Any) -> Any:
 def restore(iterator: Any, directory: Any) -> None:
     directory = _as_path(directory)
     path = directory / _own_name()
-    if isinstance(iterator, ElasticIterator):
+    if hasattr(iterator, "get_shard_states"):
         return _restore_elastic(iterator, directory, path)
     if not path.exists():
         others = sorted(other.name for other in directory.glob("process_*.json"))
@@ -89,7 +88,7 @@ def restore(iterator: Any, directory: Any) -> None:
     iterator.set_state(path.read_bytes() if isinstance(iterator.get_state(), bytes) else state)
 
 
-def _restore_elastic(iterator: ElasticIterator, directory: Any, own: Any) -> None:
+def _restore_elastic(iterator: Any, directory: Any, own: Any) -> None:
     shards = {
         int(path.stem.rpartition("_")[2]): _read(path)
         for path in directory.glob("shard_state_*.json")
@@ -99,7 +98,8 @@ def _restore_elastic(iterator: ElasticIterator, directory: Any, own: Any) -> Non
             own = min(directory.glob("process_*.json"), default=own)
         if not own.exists():
             raise _MissingStateError(f"restore: File {own} does not exist.")
-        return iterator.set_state(_read(own))
+        iterator.set_state(_read(own))
+        return
     state = _read(own) if own.exists() else None
     iterator.set_shard_states(shards)
     if state is None:
@@ -112,7 +112,7 @@ def _restore_elastic(iterator: ElasticIterator, directory: Any, own: Any) -> Non
             iterator.set_state(by_inputs)
 
 
-def _positions(iterator: ElasticIterator) -> list[Any]:
+def _positions(iterator: Any) -> list[Any]:
     states = iterator.get_shard_states().values()
     return [None if saved["exhausted"] else saved["state"] for saved in states]
 

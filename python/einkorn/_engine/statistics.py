@@ -6,9 +6,8 @@ import dataclasses
 from typing import Any
 
 from einkorn import _core
-from einkorn._dataset.map_stages import ShuffleMapDataset, SourceMapDataset
-from einkorn._engine.graph import walk
-from einkorn.sources._native import NativeSource
+from einkorn._engine.graph import stage_name, walk
+from einkorn._engine.native_source import NativeSource
 
 _KINDS = ("native", "files", "Python")
 
@@ -114,14 +113,14 @@ def _shuffles_blocks_by_row(dataset: Any, name: str) -> bool:
     """Whether the source of this name is decoded in blocks, and is under a global shuffle."""
     sources = []
     for node in walk(dataset):
-        if isinstance(node, ShuffleMapDataset):
-            sources += [
-                above._source for above in walk(node) if isinstance(above, SourceMapDataset)
-            ]
-        elif getattr(getattr(node, "_sampler", None), "_shuffle", False):
+        if stage_name(node) == "shuffle":
+            sources += [above._source for above in walk(node) if stage_name(above) == "source"]
+        elif stage_name(node) == "sampled" and getattr(
+            node._arguments["sampler"], "_shuffle", False
+        ):
             sources.append(node._source)
     return any(
-        1 < _core.count_blocks(_core.source_stage(source._native)) < len(source)
+        1 < _core.count_blocks(source._native) < len(source)
         for source in sources
         if isinstance(source, NativeSource) and name in (k.__name__ for k in type(source).__mro__)
     )

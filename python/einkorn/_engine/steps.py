@@ -10,9 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from einkorn import _core, transforms
-from einkorn._base.random import seed_words
-from einkorn._engine.graph import Dataset
-from einkorn._native_transform import is_native
+from einkorn._engine.native_transform import is_native
 from einkorn.errors import WrongTypeError
 
 # For each kind of step, the classes of transform that it takes, and their methods.
@@ -47,21 +45,15 @@ def name_of(transform: object) -> str:
 class Step:
     """One map, filter or the like.
 
-    Attributes:
-        kind: A key of _METHODS, or "ignore_errors".
-        seed: Of a dataset's random map. A DataLoader's has none, and uses its record's generator.
-        takes_none: Whether None is passed to the transform, and not past it.
+    `kind` is a key of _METHODS. A step is what goes to a worker: its dataset would take all its
+    parents along.
     """
 
     kind: str
-    transform: Any = None
-    seed: int | None = None
-    takes_none: bool = False
+    transform: Any
     function: Callable[..., Any] | None = dataclasses.field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        if self.kind == "ignore_errors":
-            return
         for kind, method in _METHODS[self.kind].items():
             if isinstance(self.transform, kind):
                 self.function = getattr(self.transform, method)
@@ -79,30 +71,20 @@ class Step:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Step, (self.kind, self.transform, self.seed, self.takes_none)
+        return Step, (self.kind, self.transform)
+
+    def __str__(self) -> str:
+        return name_of(self.transform)
 
     @property
     def name(self) -> str:
-        return f"{self.kind}({name_of(self.transform)})"
-
-    def settle_seed(self, dataset: Dataset) -> None:
-        """Checks a random map's seed, or derives one from its dataset's place in the graph."""
-        if self.kind == "random_map":
-            seed_words(seed := dataset._seed_or_default(self.seed, "random_map"))
-            self.seed = int(seed)
-
-    def dataset_name(self, suffix: str) -> str:
-        kind = self.kind.title().replace("_", "") + suffix
-        return kind if self.transform is None else f"{kind}(transform={name_of(self.transform)})"
+        return f"{self.kind}({self})"
 
     def lower(self) -> _core.Step:
         """The native step, which refers to this object weakly."""
-        seed = None if self.seed is None else str(self.seed)
-        return _core.make_step(self._make_op(), seed, self.takes_none, weakref.ref(self))
+        return _core.make_step(self._make_op(), weakref.ref(self))
 
-    def _make_op(self) -> _core.Op | None:
-        if self.kind == "ignore_errors":
-            return None
+    def _make_op(self) -> _core.Op:
         if is_native(self.transform) and kind_of(self.transform) == self.kind:
             op: _core.Op = self.transform._native
             return op
@@ -110,8 +92,6 @@ class Step:
 
     def output_spec(self, spec: Any) -> Any:
         """The shapes and dtypes that come out, given those that go in."""
-        if self.kind in ("filter", "ignore_errors"):
-            return spec
         if not hasattr(self.transform, "output_spec"):
             name = name_of(self.transform)
             raise ValueError(

@@ -11,7 +11,8 @@ import numpy as np
 
 from einkorn import _core, transforms
 from einkorn._base.options import MultiprocessingOptions, ReadOptions
-from einkorn._engine.iterator import Checkpointable, NativeIterator
+from einkorn._engine.checkpointable import Checkpointable
+from einkorn._engine.native_iterator import NativeIterator
 from einkorn._engine.readers import check_source
 from einkorn._loader.operations import (
     BatchOperation,

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from einkorn import _core, transforms
+from einkorn import transforms
 from einkorn._base.record import Record
-from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.packing import plain_tree
-from einkorn._dataset.prefetch import GivenIterDataset
-from einkorn._dataset.stream_stages import (
-    NativeIterDataset,
-    PrefetchIterDataset,
-    StepIterDataset,
-    lower_user_stream,
-)
-from einkorn._engine.iterator import NativeIterator
+from einkorn._dataset.iter_dataset import IterDataset, IterStage
+from einkorn._dataset.stage_classes import given_stream
+from einkorn._engine.graph import stage_name
+from einkorn._engine.native_iterator import NativeIterator
 from einkorn._engine.steps import Step, kind_of
 from einkorn._engine.user_stream import UserStream
 from einkorn._loader.replay import OperationIterator
@@ -40,7 +35,7 @@ class _NativeOperation(Generic[In, Out]):
 
     def __call__(self, input_iterator: Iterator[Record[In]]) -> Iterator[Record[Out]]:
         iterator = NativeIterator[Out](
-            self._apply_to(GivenIterDataset(iter(input_iterator), gives_records=True))
+            self._apply_to(given_stream(iter(input_iterator), gives_records=True))
         )
         return map(_without_key, iter(iterator._next_record, None))
 
@@ -49,20 +44,20 @@ def _without_key(record: Record[In]) -> Record[In]:
     return Record(record.metadata.remove_record_key(), record.data)
 
 
-class _RecordStepIterDataset(StepIterDataset[Any]):
+class _RecordStep(IterStage[Any]):
     """As in Grain, a record keeps its key through a transform, but not through an `Operation`."""
 
     def __init__(
         self, records: IterDataset[Any], kind: str, transform: Any, *, keeps_keys: bool = False
     ) -> None:
-        super().__init__(records, Step(kind, transform, takes_none=True), in_loader=True)
+        super().__init__("step", records, transform=Step(kind, transform), takes_none=True)
         self.keeps_keys = keeps_keys
 
 
 def _keys_survive(records: IterDataset[Any]) -> bool:
-    while isinstance(records, _RecordStepIterDataset) and records.keeps_keys:
+    while isinstance(records, _RecordStep) and records.keeps_keys:
         records = records._parent
-    return isinstance(records, PrefetchIterDataset | _UserOperationIterDataset)
+    return stage_name(records) in ("to_iter_dataset", "python_stream")
 
 
 @dataclasses.dataclass
@@ -72,7 +67,7 @@ class MapOperation(_NativeOperation[In, Out]):
     map_function: Callable[[In], Out]
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _RecordStepIterDataset(records, "map", self.map_function)
+        return _RecordStep(records, "map", self.map_function)
 
 
 @dataclasses.dataclass
@@ -82,7 +77,7 @@ class RandomMapOperation(_NativeOperation[In, Out]):
     random_map_function: Callable[[In, Any], Out]
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _RecordStepIterDataset(records, "random_map", self.random_map_function)
+        return _RecordStep(records, "random_map", self.random_map_function)
 
 
 @dataclasses.dataclass
@@ -92,7 +87,7 @@ class FilterOperation(_NativeOperation[In, In]):
     condition_function: Callable[[In], bool]
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _RecordStepIterDataset(records, "filter", self.condition_function)
+        return _RecordStep(records, "filter", self.condition_function)
 
 
 @dataclasses.dataclass
@@ -136,38 +131,18 @@ class PackAndBatchOperation(_NativeOperation[In, Any]):
     max_sequences_per_bin: int | None = None
 
     def _apply_to(self, records: IterDataset[Any]) -> IterDataset[Any]:
-        return _PackAndBatchIterDataset(records, self)
-
-
-class _PackAndBatchIterDataset(NativeIterDataset[Any]):
-    def __init__(self, parent: IterDataset[Any], operation: PackAndBatchOperation[Any]) -> None:
-        super().__init__(parent)
-        self._operation = operation
-
-    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
-        return _core.bin_packing_stream(
-            self._lower_parent(kept),
-            _core.triple_layout(plain_tree(self._operation.length_struct)),
-            self._operation.batch_size,
-            most_documents=self._operation.max_sequences_per_bin,
-            as_batches=True,
+        return IterStage(
+            "pack_and_batch",
+            records,
+            length_struct=self.length_struct,
+            batch_size=self.batch_size,
+            max_sequences_per_bin=self.max_sequences_per_bin,
         )
 
 
-class _UserOperationIterDataset(NativeIterDataset[Any]):
-    def __init__(self, parent: IterDataset[Any], operation: Operation) -> None:
-        super().__init__(parent)
-        self._operation = operation
-
-    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
-        parent, operation = self._parent, self._operation
-
-        def open_stream() -> UserStream:
-            records = NativeIterator[Any](parent)
-            outputs = OperationIterator(records, operation, keeps_keys=_keys_survive(parent))
-            return UserStream(outputs, gives_records=True)
-
-        return lower_user_stream(open_stream, [self._lower_parent(kept)], kept)
+def _open_operation(parent: IterDataset[Any], operation: Operation) -> UserStream:
+    outputs = OperationIterator(NativeIterator(parent), operation, keeps_keys=_keys_survive(parent))
+    return UserStream(outputs, gives_records=True)
 
 
 def apply_operation(records: IterDataset[Any], operation: Any) -> IterDataset[Any]:
@@ -176,12 +151,17 @@ def apply_operation(records: IterDataset[Any], operation: Any) -> IterDataset[An
         and type(operation).__call__ is _NativeOperation.__call__
     ):
         return operation._apply_to(records)
-    if isinstance(operation, transforms.Batch | transforms.FlatMap):
+    if isinstance(operation, transforms.FlatMap):
+        fan_out = getattr(operation, "max_fan_out", None) or 1
+        return IterStage("flat_map", records, transform=operation, fan_out=fan_out)
+    if isinstance(operation, transforms.Batch):
         return records.apply(operation)
     if (kind := kind_of(operation)) is not None:
-        return _RecordStepIterDataset(records, kind, operation, keeps_keys=True)
+        return _RecordStep(records, kind, operation, keeps_keys=True)
     if not callable(operation):
         raise WrongTypeError(
             f"DataLoader: {operation!r} is neither a transform nor a function of records"
         )
-    return _UserOperationIterDataset(records, operation)
+    return IterStage(
+        "python_stream", records, open=functools.partial(_open_operation, records, operation)
+    )

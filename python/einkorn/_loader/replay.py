@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from einkorn import _core
 from einkorn._base.blame import blame_for
 from einkorn._base.record import Record
-from einkorn._engine.iterator import DatasetIterator, NativeIterator
+from einkorn._engine.iterator import DatasetIterator
+from einkorn._engine.native_iterator import NativeIterator
 from einkorn._engine.steps import name_of
 from einkorn.errors import InvalidArgumentError
 

@@ -1,23 +1,22 @@
-"""From the tree that C++ has read and checked to datasets."""
+"""From the tree that C++ has read and checked to datasets. A parameter's type says how it loads."""
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from einkorn import _core, errors, ops, samplers, transforms
-from einkorn import experimental as more
 from einkorn import sources as source_classes
-from einkorn._base.options import DatasetOptions, MultiprocessingOptions, ReadOptions
-from einkorn._dataset.devices import DevicePutIterDataset, TorchIterDataset
-from einkorn._dataset.iter_dataset import IterDataset
-from einkorn._dataset.iterables import IterableIterDataset
-from einkorn._dataset.map_dataset import MapDataset
-from einkorn._dataset.map_stages import SplitMapDataset
-from einkorn._dataset.patches import patches
-from einkorn._engine.graph import Lowerable
+from einkorn._base.options import ReadOptions
+from einkorn._core import Holds
+
+# These register the builders of their stages.
+from einkorn._dataset import file_streams, interleave  # noqa: F401
+from einkorn._dataset.iter_dataset import IterDataset, IterStage
+from einkorn._dataset.map_dataset import MapDataset, MapStage
+from einkorn._engine.defined import DEFINITIONS as OPS_AND_SOURCES
+from einkorn._engine.stage import DEFINITIONS as STAGES
 from einkorn._loader.data_loader import DataLoader
 from einkorn._saving.registered import make_registered
 from einkorn.ops._plugins import plugin_classes
@@ -57,25 +56,11 @@ def loads(
         elif "data_loader" in tree:
             result = loader.data_loader(tree["data_loader"])
         else:
-            result = _transform(tree["transform"])
+            result = loader.transform(tree["transform"])
         loader.check_all_were_used()
     except errors.Error as error:
         raise type(error)(f"loads: {error}") from error.__cause__
     return result
-
-
-def _transform(tree: Tree) -> Any:
-    if "python" in tree:
-        return make_registered(tree["python"], tree["parameters"])
-    name = tree.pop("op")
-    if name == "Compose":
-        return ops.Compose(map(_transform, tree["transforms"]))
-    if name == "Select":
-        return ops.Select(*tree["keys"])
-    kind = getattr(ops, name) if name in ops.__all__ else plugin_classes.get(name)
-    if kind is None:
-        raise errors.UnsupportedError(f"load the plug-in of {name} with einkorn.load_plugin")
-    return kind(**tree)
 
 
 class _Loader:
@@ -106,31 +91,6 @@ class _Loader:
                 raise kind(f"{place}: {error}") from error
         return dataset
 
-    def data_loader(self, tree: Tree) -> DataLoader:
-        """C++ has checked only its source and its transforms."""
-        try:
-            return _data_loader(self._sampler(tree.pop("sampler", None)), **self._keywords(tree))
-        except errors.Error as error:
-            raise type(error)(f"data_loader: {error}") from error
-        except (TypeError, ValueError, OverflowError) as error:
-            raise errors.InvalidArgumentError(f"data_loader: {error}") from error
-
-    def _sampler(self, tree: Any) -> Any:
-        if isinstance(tree, dict) and list(tree) == ["placeholder"]:
-            return self._bind(tree["placeholder"])
-        if not isinstance(tree, dict) or tree.get("type") not in _SAMPLERS:
-            raise errors.InvalidArgumentError(
-                f"the sampler must be a placeholder, or have a type among {_SAMPLERS}"
-            )
-        kind, shards = getattr(samplers, tree.pop("type")), tree.pop("shard_options", None)
-        seed = self._parameter("seed", tree.pop("seed", None))
-        return kind(
-            **tree, seed=seed, shard_options=ShardOptions(**shards) if shards else NoSharding()
-        )
-
-    def _keywords(self, tree: Tree) -> Tree:
-        return {key: self._parameter(key, value) for key, value in tree.items()}
-
     def _stage(self, parent: Any, stage: Tree) -> Any:
         name, is_stream = stage.pop("stage"), stage.pop("stream")
         if name == "placeholder":
@@ -138,36 +98,57 @@ class _Loader:
             if not isinstance(dataset, kind):
                 raise errors.WrongTypeError(f"sources[{stage['name']!r}] must be a {kind.__name__}")
             return dataset
-        make = (_STREAM_STAGES if is_stream else _MAP_STAGES)[name]
-        keywords = self._keywords(stage)
-        dataset = make(**keywords) if parent is None else make(parent, **keywords)
+        definition = STAGES[name, is_stream]
+        parents = [] if parent is None else [parent]
+        if definition.joins:
+            parents = list(map(self.chain, stage.pop("datasets")))
+        arguments = self._arguments(definition.parameters, stage)
+        dataset = (IterStage if is_stream else MapStage)(name, parents, **arguments)
         # A wrong value is refused now, while its place is known.
-        if isinstance(dataset, Lowerable):
-            dataset._lower()
+        dataset._lower()
         return dataset
 
-    def _parameter(self, key: str, value: Any) -> Any:
-        """As in C++, a parameter's name says what it holds."""
-        if value is None:
-            return None
-        match key:
-            case "transform" | "batch_fn" | "selection_map" | "worker_init_fn":
-                return _transform(value)
-            case "datasets":
-                return list(map(self.chain, value))
-            case "dataset_of_datasets":
-                return self.chain(value)
-            case "operations":
-                return [_operation(**self._keywords(operation)) for operation in value]
-            case "placeholder":
-                return self._bind(value)
-            case "source":
+    def _arguments(self, parameters: list[_core.Parameter], tree: Tree) -> Tree:
+        return {it.name: self._argument(it, tree[it.name]) for it in parameters if it.name in tree}
+
+    def _argument(self, parameter: _core.Parameter, value: Any) -> Any:
+        match None if value is None else parameter.holds:
+            case Holds.transform | Holds.callback:
+                return self.transform(value)
+            case Holds.transforms:
+                return list(map(self.transform, value))
+            case Holds.source:
                 return self._source(value)
-            case "arrays":
+            case Holds.dataset:
+                return self.chain(value)
+            case Holds.datasets:
+                return list(map(self.chain, value))
+            case Holds.arrays:
                 return self._arrays(value)
-            case "seed":
+            case Holds.placeholder:
+                return self._bind(value)
+            case Holds.wide_seed:
                 return int(value)
+            case Holds.keywords if isinstance(value, list):
+                return [self._arguments(parameter.members, item) for item in value]
+            case Holds.keywords:
+                return self._arguments(parameter.members, value)
         return value
+
+    def _call(self, module: Any, name: str, tree: Tree) -> Any:
+        parameters = OPS_AND_SOURCES[name].parameters
+        arguments = self._arguments(parameters, tree)
+        unnamed = [arguments.pop(it.name) for it in parameters if it.is_variadic]
+        return getattr(module, name)(*unnamed, **arguments)
+
+    def transform(self, tree: Tree) -> Any:
+        if "python" in tree:
+            return make_registered(tree["python"], tree["parameters"])
+        if (name := tree.pop("op")) in OPS_AND_SOURCES:
+            return self._call(ops, name, tree)
+        if name not in plugin_classes:
+            raise errors.UnsupportedError(f"load the plug-in of {name} with einkorn.load_plugin")
+        return plugin_classes[name](**tree)
 
     def _bind(self, name: str) -> Any:
         if name not in self._bound:
@@ -181,8 +162,7 @@ class _Loader:
         if "placeholder" in tree:
             return self._bind(tree["placeholder"])
         if (key := repr(tree)) not in self._sources:
-            kind = getattr(source_classes, tree.pop("type"))
-            self._sources[key] = kind(**self._keywords(tree))
+            self._sources[key] = self._call(source_classes, tree["type"], tree)
         return self._sources[key]
 
     def _arrays(self, tree: Any) -> Any:
@@ -196,6 +176,28 @@ class _Loader:
 
         return TensorStore(_core.open_described_array(tree))
 
+    def data_loader(self, tree: Tree) -> DataLoader:
+        [definition] = _core.other_definitions()
+        try:
+            return _data_loader(**self._arguments(definition.parameters, tree))
+        except errors.Error as error:
+            raise type(error)(f"data_loader: {error}") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise errors.InvalidArgumentError(f"data_loader: {error}") from error
+
+
+def _sampler(
+    placeholder: Any = None, type: Any = None, shard_options: Any = None, **keywords: Any
+) -> Any:
+    if placeholder is not None and type is None:
+        return placeholder
+    if type not in _SAMPLERS:
+        raise errors.InvalidArgumentError(
+            f"the sampler must be a placeholder, or have a type among {_SAMPLERS}"
+        )
+    shards = NoSharding() if shard_options is None else ShardOptions(**shard_options)
+    return getattr(samplers, type)(**keywords, shard_options=shards)
+
 
 def _operation(transform: Any = None, **batch: Any) -> Any:
     if transform is not None and batch:
@@ -204,111 +206,18 @@ def _operation(transform: Any = None, **batch: Any) -> Any:
 
 
 def _data_loader(
-    sampler: Any, source: Any, shard_options: Any = None, read_options: Any = None, **keywords: Any
+    source: Any,
+    sampler: Tree,
+    operations: list[Tree],
+    shard_options: Any,
+    read_options: Any,
+    **keywords: Any,
 ) -> DataLoader:
     return DataLoader(
         data_source=source,
-        sampler=sampler,
+        sampler=_sampler(**sampler),
+        operations=[_operation(**operation) for operation in operations],
         shard_options=None if shard_options is None else ShardOptions(**shard_options),
         read_options=None if read_options is None else ReadOptions(**read_options),
         **keywords,
     )
-
-
-def _listed(value: Any) -> Any:
-    """A file may have a lone item in place of a list."""
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _sharded(source: Any, shards: list[list[int]]) -> Any:
-    for index, count in shards:
-        source.set_slice(slice(index, None, count))
-    return source
-
-
-def _iterable(placeholder: Any, hugging_face: bool, shards: list[list[int]]) -> Any:
-    return _sharded(
-        (more.HFIterDataset if hugging_face else IterableIterDataset)(placeholder), shards
-    )
-
-
-def _parquet(paths: Any, read_options: Tree, shards: list[list[int]], **keywords: Any) -> Any:
-    return _sharded(more.ParquetIterDataset(paths, **keywords, **read_options), shards)
-
-
-def _mix_streams(datasets: list[Any], weights: Any, names: Any) -> Any:
-    weights, names = _listed(weights) or None, _listed(names)
-    if not names:
-        return IterDataset.mix(datasets, weights)
-    shares = weights and dict(zip(names, weights, strict=True))
-    return IterDataset.mix(dict(zip(names, datasets, strict=True)), shares)
-
-
-def _interleave(dataset_of_datasets: Any, datasets: Any = None, **keywords: Any) -> Any:
-    inputs = datasets if dataset_of_datasets is None else dataset_of_datasets
-    return more.InterleaveIterDataset(inputs, **keywords)
-
-
-def _pack(packer: Any, parent: Any, meta_features: Any, **keywords: Any) -> Any:
-    if "bos_features" in keywords and keywords["bos_token_id"] is not None:
-        keywords["bos_handling"] = more.BOSHandling.REPLACE_FIRST_TOKEN_WITH_BOS
-        keywords["bos_features"] = _listed(keywords["bos_features"])
-    return packer(parent, meta_features=_listed(meta_features), **keywords)
-
-
-def _methods(kind: type, *names: str) -> dict[str, Callable[..., Any]]:
-    shared = "map", "map_with_index", "random_map", "filter", "flat_map", "ignore_errors", "batch"
-    return {name: getattr(kind, name) for name in (*shared, "seed", "repeat", *names)}
-
-
-# Each takes the parent, unless it is a first stage, and then the saved parameters as keywords.
-_MAP_STAGES: dict[str, Callable[..., Any]] = {
-    **_methods(MapDataset, "source", "range", "concatenate", "select_from_datasets"),
-    **_methods(MapDataset, "shuffle", "block_shuffle"),
-    "gather": lambda parent, indices: parent.slice(_listed(indices)),
-    "mix": lambda datasets, weights: MapDataset.mix(datasets, _listed(weights) or None),
-    "patches": patches,
-    "shard": lambda parent, **options: parent.shard(ShardOptions(**options)),
-    "slice": lambda parent, start, stop, step, wrap_around: parent.slice(
-        slice(start, stop, step), wrap_around
-    ),
-    "split": lambda parent, fractions, **keywords: SplitMapDataset(
-        parent, tuple(_listed(fractions)), **keywords
-    ),
-    "window_shuffle": more.WindowShuffleMapDataset,
-    "zip": lambda datasets: more.ZipMapDataset(datasets),
-}
-
-_STREAM_STAGES: dict[str, Callable[..., Any]] = {
-    **_methods(IterDataset, "unbatch"),
-    "best_fit_pack": functools.partial(_pack, more.BestFitPackIterDataset),
-    "cache": more.CacheIterDataset,
-    "concat_then_split": functools.partial(_pack, more.ConcatThenSplitIterDataset),
-    "device_put": lambda parent, placeholder: DevicePutIterDataset(parent, placeholder),
-    "first_fit_pack": functools.partial(_pack, more.FirstFitPackIterDataset),
-    "interleave": _interleave,
-    "iterable": _iterable,
-    "limit": more.LimitIterDataset,
-    "mix": _mix_streams,
-    "mp_prefetch": lambda parent, worker_init_fn, **options: IterDataset.mp_prefetch(
-        parent, MultiprocessingOptions(**options), worker_init_fn
-    ),
-    "multithread_prefetch": more.multithread_prefetch,
-    "parquet": _parquet,
-    "prefetch": more.ThreadPrefetchIterDataset,
-    "ray_prefetch": lambda parent, **options: IterDataset.ray_prefetch(
-        parent, **{name: value for name, value in options.items() if value is not None}
-    ),
-    "rebatch": more.RebatchIterDataset,
-    "shard": lambda parent, **options: IterDataset.shard(parent, ShardOptions(**options)),
-    "tfrecord": lambda paths, shards: _sharded(more.TFRecordIterDataset(paths), shards),
-    "to_iter_dataset": lambda parent, allow_nones, **options: parent.to_iter_dataset(
-        ReadOptions(**options), allow_nones=allow_nones
-    ),
-    "to_torch": TorchIterDataset,
-    "window_shuffle": more.WindowShuffleIterDataset,
-    "with_options": lambda parent, **options: more.WithOptionsIterDataset(
-        parent, DatasetOptions(**options)
-    ),
-    "zip": lambda datasets, strict: more.ZipIterDataset(datasets, strict=strict),
-}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from einkorn._base.options import MultiprocessingOptions
-from einkorn._engine.graph import walk
+from einkorn._engine.graph import stage_name, walk
 from einkorn._engine.user_stream import UserStream
 from einkorn._workers import pickling
 from einkorn._workers.channels import Channel, HostedIterator, SegmentChannel
@@ -98,12 +98,12 @@ class WorkerPool:
         head, step_references, batch_size, threads = for_workers
         # The processes start while the pickling goes on.
         group = self._group()
-        first = None if head is None else (head()._parent, head()._allow_nones)
-        steps = [reference() for reference in step_references]
+        first = None if head is None else (head()._parent, head()._arguments["allow_nones"])
+        steps = [(reference and reference(), *rest) for reference, *rest in step_references]
         service = functools.partial(SegmentService, first, steps, batch_size, threads)
         parts = [
             *([] if first is None else _named_parts(first[0])),
-            *((step.name, step) for step in steps),
+            *((step.name, step) for step, *_ in steps if step is not None),
         ]
         return SegmentChannel(
             group,
@@ -134,8 +134,9 @@ class WorkerPool:
 def _named_parts(dataset: Any) -> Iterator[tuple[str, Any]]:
     """What the user put into a pipeline, from its start on."""
     for node in reversed(list(walk(dataset))):
+        arguments = node._arguments if stage_name(node) else {}
         for role in ("source", "sampler"):
-            if (part := getattr(node, f"_{role}", None)) is not None:
+            if (part := arguments.get(role)) is not None:
                 yield f"the {role} {type(part).__name__}", part
-        step = getattr(node, "_step", None)
-        yield getattr(step, "name", type(node).__name__), node
+        step = arguments.get("transform") or arguments.get("batch_fn")
+        yield step.name if step else str(node) if arguments else type(node).__name__, node

@@ -6,8 +6,9 @@ import time
 from typing import Any, Protocol
 
 from einkorn import _core
-from einkorn._dataset.stream_stages import NativeIterDataset, PrefetchIterDataset, lower_user_stream
-from einkorn._engine.iterator import NativeIterator
+from einkorn._engine.graph import Dataset
+from einkorn._engine.native_iterator import NativeIterator
+from einkorn._engine.stage import Stage, lower_stream
 from einkorn._engine.steps import Step
 from einkorn._engine.user_stream import UserStream, state_or_missing
 from einkorn._workers import pickling
@@ -29,19 +30,24 @@ class Service(Protocol):
 
 
 class SegmentService:
-    """Builds the segment again, by the calls that built it in the parent."""
+    """Builds the segment again. A step comes with its seed, and whether it takes None."""
 
     def __init__(
-        self, head: tuple[Any, bool] | None, steps: list[Step], batch_size: int, threads: int
+        self,
+        head: tuple[Any, bool] | None,
+        steps: list[tuple[Step | None, str, bool]],
+        batch_size: int,
+        threads: int,
     ) -> None:
-        self._kept: list[Any] = [steps]
         if head is None:
-            stage = lower_user_stream(lambda: UserStream(iter(())), [], self._kept)
+            self._last = Stage("python_stream", open=lambda: UserStream(iter(())))
         else:
-            self._kept.append(first := PrefetchIterDataset[Any](head[0], None, head[1]))
-            stage = first._lower()
-        for step in steps:
-            stage = _core.step_stream(stage, step.lower())
+            self._last = Stage("to_iter_dataset", head[0], allow_nones=head[1])
+        for step, seed, takes_none in steps:
+            self._last = Stage(
+                "step", self._last, transform=step, seed=seed or None, takes_none=takes_none
+            )
+        stage = self._last._lower()
         self._server = _core.TaskServer(
             _core.expect_batches(stage, batch_size) if batch_size else stage, threads
         )
@@ -60,13 +66,16 @@ class SegmentService:
         self._server.close()
 
 
-class _Hosted(NativeIterDataset[Any]):
+class _Hosted(Dataset):
+    """An input of an interleave, with the salts of the epoch that it is read in."""
+
     def __init__(self, parent: Any, reseeding: tuple[Any, ...]) -> None:
         super().__init__(parent)
         self._reseeding = reseeding
+        self._keep_alive: list[Any] = []
 
-    def _make_stage(self, kept: list[Any]) -> _core.StreamStage:
-        return _core.reseeded_stream(self._lower_parent(kept), self._reseeding)
+    def _lower(self) -> _core.StreamStage:
+        return _core.reseeded_stream(lower_stream(self._parent, self._keep_alive), self._reseeding)
 
 
 class StreamService:

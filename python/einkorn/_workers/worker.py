@@ -14,7 +14,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from einkorn import _core
-from einkorn._dataset.prefetch import ProcessPrefetchIterDataset
 from einkorn._engine.readers import Reader
 from einkorn._workers import pickling
 from einkorn._workers.services import Service
@@ -101,7 +100,7 @@ class Worker:
     """Does what its parent's messages say, which one thread hands it in order."""
 
     def __init__(self, reply: Reply) -> None:
-        ProcessPrefetchIterDataset.in_worker = Reader.in_worker = True
+        Reader.in_worker = True
         self._reply = reply
         self._channels: dict[int, _Channel] = {}
         self._closed: list[_Channel] = []

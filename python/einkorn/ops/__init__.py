@@ -9,28 +9,8 @@ value of a dict to work on, or several; without it, an op works on the element i
     {'image': array([0. , 0.2], dtype=float32), 'label': 7}
 """
 
-from einkorn.ops._compose import Compose
-from einkorn.ops._decoding import DecodeImage, DecodeMask, DecodeRaw, ParseExample
-from einkorn.ops._geometry import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop, Resize
-from einkorn.ops._structure import Rename, Select, Wrap
-from einkorn.ops._values import Cast, Normalize, OneHot, Pad
+from einkorn.ops import _classes
+from einkorn.ops._classes import *  # noqa: F403
+from einkorn.ops._compose import Compose as Compose
 
-__all__ = [
-    "Cast",
-    "CenterCrop",
-    "Compose",
-    "DecodeImage",
-    "DecodeMask",
-    "DecodeRaw",
-    "Normalize",
-    "OneHot",
-    "Pad",
-    "ParseExample",
-    "RandomCrop",
-    "RandomFlip",
-    "RandomResizedCrop",
-    "Rename",
-    "Resize",
-    "Select",
-    "Wrap",
-]
+__all__ = sorted([*_classes.__all__, "Compose"])

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from einkorn import _core
-from einkorn._native_transform import NativeMap, NativeRandomMap, NativeTransform, is_native
+from einkorn._engine.native_transform import NativeMap, NativeRandomMap, NativeTransform, is_native
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.transforms import Filter, Map, RandomMap
 
@@ -73,7 +73,7 @@ class Compose:
 class _Native(Compose):
     def _make_op(self) -> _core.Op:
         members = cast(Iterable[NativeTransform], self._transforms)
-        return _core.compose_op([member._native for member in members])
+        return _core.make_op("Compose", {"transforms": [member._native for member in members]})
 
 
 class _NativeCompose(_Native, NativeMap):

@@ -3,13 +3,11 @@
 import functools
 import os
 import types
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-
 from einkorn import _core
-from einkorn._native_transform import NATIVE_BASES, NativeFlatMap, NativeTransform
+from einkorn._base.arguments import plain
+from einkorn._engine.native_transform import NATIVE_BASES, NativeFlatMap, NativeTransform
 
 # The transforms of all the plug-ins that are loaded.
 plugin_classes: dict[str, type["PluginTransform"]] = {}
@@ -19,32 +17,25 @@ class PluginTransform(NativeTransform):
     """Takes the C++ class's parameters as keywords."""
 
     _library: ClassVar[str]
-    _name: ClassVar[str]
 
     def __init__(self, /, **parameters: Any) -> None:
-        self._parameters = _plain(parameters)
+        self._arguments = _with_lists(plain(parameters))
         op = self._native
         if isinstance(self, NativeFlatMap) and (most := _core.max_fan_out(op)) is not None:
             self.max_fan_out = most
 
-    def _make_op(self) -> _core.Op:
-        return _core.make_op(self._name, self._parameters)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _make_again, (self._library, self._name, self._parameters)
+        return _make_again, (self._library, self._definition_name, self._arguments)
 
     def __repr__(self) -> str:
-        return f"{self._name}({', '.join(f'{k}={v!r}' for k, v in self._parameters.items())})"
+        words = (f"{name}={value!r}" for name, value in self._arguments.items())
+        return f"{self._definition_name}({', '.join(words)})"
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(child) for key, child in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_lists(child) for key, child in value.items()}
+    return list(map(_with_lists, value)) if isinstance(value, list | tuple) else value
 
 
 def _make_again(library: str, name: str, parameters: dict[str, Any]) -> Any:
@@ -65,6 +56,8 @@ def _load_once(library: str) -> types.SimpleNamespace:
     classes = {}
     for name, role in _core.load_plugin(os.fsencode(library)):
         bases = PluginTransform, NATIVE_BASES[role.name]
-        made = type(name, bases, {"_library": library, "_name": name, "__module__": __name__})
+        made = type(
+            name, bases, {"_library": library, "_definition_name": name, "__module__": __name__}
+        )
         classes[name] = plugin_classes.setdefault(name, made)
     return types.SimpleNamespace(**classes)

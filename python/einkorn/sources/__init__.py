@@ -3,37 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from einkorn.sources._array import ArrayDataSource
-from einkorn.sources._array_record import ArrayRecordDataSource
-from einkorn.sources._simple import RandomAccessDataSource, RangeDataSource
+from einkorn.sources import _classes
+from einkorn.sources._array import ArrayDataSource as ArrayDataSource
+from einkorn.sources._array_record import ArrayRecordDataSource as ArrayRecordDataSource
+from einkorn.sources._classes import *  # noqa: F403
+from einkorn.sources._protocol import RandomAccessDataSource as RandomAccessDataSource
 
 if TYPE_CHECKING:
-    from einkorn.sources._hugging_face import HuggingFaceDataSource
-    from einkorn.sources._parquet import ParquetDataSource
-    from einkorn.sources._shared_memory import SharedMemoryDataSource
-    from einkorn.sources._tfds import TFDSDataSource
-    from einkorn.sources._tfrecord import TFRecordDataSource
-
-__all__ = [
-    "ArrayDataSource",
-    "ArrayRecordDataSource",
-    "HuggingFaceDataSource",
-    "ParquetDataSource",
-    "RandomAccessDataSource",
-    "RangeDataSource",
-    "SharedMemoryDataSource",
-    "TFDSDataSource",
-    "TFRecordDataSource",
-]
+    from einkorn.sources._hugging_face import HuggingFaceDataSource as HuggingFaceDataSource
+    from einkorn.sources._parquet import ParquetDataSource as ParquetDataSource
+    from einkorn.sources._shared_memory import SharedMemoryDataSource as SharedMemoryDataSource
 
 # These are imported on first use, since every worker process pays for `import einkorn`.
 _MODULES = {
     "HuggingFaceDataSource": "_hugging_face",
     "ParquetDataSource": "_parquet",
     "SharedMemoryDataSource": "_shared_memory",
-    "TFDSDataSource": "_tfds",
-    "TFRecordDataSource": "_tfrecord",
 }
+
+__all__ = ["ArrayDataSource", "ArrayRecordDataSource", "RandomAccessDataSource"]
+__all__ += [*_classes.__all__, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

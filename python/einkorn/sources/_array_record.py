@@ -3,11 +3,11 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
-from einkorn import _core, errors
-from einkorn._base.paths import absolute, pin_paths, shown, without_range
-from einkorn.sources._native import NativeSource
+from einkorn import errors
+from einkorn._base.paths import shown, without_range
+from einkorn.sources._classes import ArrayRecordDataSourceBase
 
 
 class _FileInstruction(Protocol):
@@ -20,44 +20,22 @@ class _FileInstruction(Protocol):
 
 
 _Path = str | os.PathLike[str] | _FileInstruction
-_Range = tuple[int, int] | None
 _ITERATION_RUN = 64
 
 
-class ArrayRecordDataSource(NativeSource):
-    """The records of ArrayRecord files, joined in the order given, as bytes.
-
-    `paths` is one item or many. An item is a path or URL, a glob, "name@N" for the shards
-    "name-00000-of-0000N" and on, "path[start:end]" for some of a file's records, or an object with
-    `filename`, `skip`, `take` and `examples_in_shard`. `reader_options` are checked, and have no
-    effect.
-
-        >>> import einkorn as ek
-        >>> with ek.records.ArrayRecordWriter("memory://grains.array_record") as writer:
-        ...     for name in [b"einkorn", b"emmer", b"spelt"]:
-        ...         writer.write(name)
-        >>> list(ek.sources.ArrayRecordDataSource("memory://grains.array_record[1:3]"))
-        [b'emmer', b'spelt']
-    """
-
+class ArrayRecordDataSource(ArrayRecordDataSourceBase):
     def __init__(
         self, paths: _Path | Iterable[_Path], reader_options: Mapping[str, str] | None = None
     ) -> None:
-        items = list(paths) if isinstance(paths, Iterable) and not _is_path(paths) else [paths]
-        self._files = [_describe_files(item) for item in items]
-        self._found_files = [found for item in self._files for found in _pin_files(*item)]
-        self._reader_options = ",".join(f"{k}:{v}" for k, v in (reader_options or {}).items())
-        # A missing or broken file is reported here, and not at the first read.
-        len(self)
+        is_one = isinstance(paths, str | bytes | os.PathLike) or hasattr(paths, "filename")
+        items = paths if isinstance(paths, Iterable) and not is_one else [paths]
+        options = reader_options and {name: str(value) for name, value in reader_options.items()}
+        super().__init__(list(map(_as_path, items)), options)
 
     @property
     def paths(self) -> list[str]:
         """The paths and patterns that were given."""
-        return [without_range(path) for path, _ in self._files]
-
-    def _make_source(self) -> _core.Source:
-        files = [(os.fsencode(path), records) for path, records in self._found_files]
-        return _core.array_record_source(files, self._reader_options)
+        return [without_range(os.fsdecode(path)) for path in self._arguments["paths"]]
 
     def __iter__(self) -> Iterator[bytes]:
         for start in range(0, len(self), _ITERATION_RUN):
@@ -84,23 +62,8 @@ class ArrayRecordDataSource(NativeSource):
         return f"ArrayRecordDataSource(hash_of_paths={digest.hexdigest()})"
 
 
-def _is_path(item: object) -> bool:
-    return isinstance(item, str | bytes | os.PathLike) or hasattr(item, "filename")
-
-
-def _pin_files(path: str, records: _Range) -> list[tuple[str, _Range]]:
-    if records is not None or without_range(path) != path:
-        return [(absolute(path), records)]
-    return [(found, None) for found in pin_paths([path], "ArrayRecordDataSource")]
-
-
-def _describe_files(item: object) -> tuple[str, _Range]:
-    if isinstance(item, str | bytes | os.PathLike):
-        return os.fsdecode(item), None
-    if hasattr(item, "filename") and hasattr(item, "skip") and hasattr(item, "take"):
-        end = getattr(item, "examples_in_shard", -1) if item.take == -1 else item.skip + item.take
-        return os.fsdecode(item.filename), (int(item.skip), int(end))
-    raise errors.WrongTypeError(
-        "ArrayRecordDataSource: a path must be a string, an os.PathLike or a file instruction, "
-        f"not {type(item).__name__}"
-    )
+def _as_path(item: Any) -> Any:
+    if not all(hasattr(item, name) for name in ("filename", "skip", "take")):
+        return item
+    end = getattr(item, "examples_in_shard", -1) if item.take == -1 else item.skip + item.take
+    return f"{os.fsdecode(item.filename)}[{int(item.skip)}:{int(end)}]"

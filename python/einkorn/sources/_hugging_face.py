@@ -9,10 +9,10 @@ import numpy as np
 from einkorn import _core
 from einkorn._base.extras import import_extra
 from einkorn._base.fingerprints import fingerprint_of
+from einkorn._engine.native_source import NativeSource
 from einkorn.errors import WrongTypeError
 from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._nanoseconds import exact_value, has_nanosecond_times
-from einkorn.sources._native import NativeSource
 
 _NAME = "HuggingFaceDataSource"
 

@@ -3,90 +3,49 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core, errors
 from einkorn._base.extras import import_extra
 from einkorn._base.fingerprints import joined
-from einkorn._base.paths import Path, list_paths
 from einkorn.sources._arrow import ArrowRows, is_native
+from einkorn.sources._classes import ParquetDataSourceBase
 from einkorn.sources._nanoseconds import to_python
-from einkorn.sources._native import NativeSource
-from einkorn.sources._parquet_file import ParquetFile
 from einkorn.sources._parquet_paths import Found, find_parquet, open_found
 
 _KEPT_FOOTER_BYTES = 8 << 20
 _FOOTERS_AT_ONCE = 16
 
 
-class ParquetDataSource(NativeSource):
-    """The rows of Parquet files, joined in the order given, as dicts.
-
-    `paths` is one item or many: a path or URL, a glob, "name@N" or a folder. With a PyArrow or
-    fsspec `filesystem`, they are paths on that. Numbers keep their dtypes, a list of numbers is an
-    array, and a null is None. Reading a row decodes its row group, and up to `cache_bytes` of those
-    are kept, so shuffle larger data with `block_shuffle`. Folders named key=value are columns,
-    unless `partition_columns` is false.
-
-        >>> import einkorn as ek, pyarrow as pa, pyarrow.parquet as pq
-        >>> pq.write_table(pa.table({"word": ["a", "b"], "ids": [[1], [2, 3]]}), "words.parquet")
-        >>> ek.sources.ParquetDataSource("words.parquet")[1]
-        {'word': 'b', 'ids': array([2, 3])}
-    """
-
-    _name = "ParquetDataSource"
-    _like_grain = False
-
-    def __init__(
-        self,
-        paths: Path | Iterable[Path],
-        columns: Sequence[str] | None = None,
-        filesystem: Any = None,
-        *,
-        cache_bytes: int = 1 << 30,
-        read_options: dict[str, Any] | None = None,
-        partition_columns: bool = True,
-    ) -> None:
-        import_extra("pyarrow.parquet", "parquet", self._name)
-        self._paths = list_paths(paths, self._name)
-        self._columns = [columns] if isinstance(columns, str) else columns and list(columns)
-        self._filesystem = filesystem
-        self._cache_bytes = operator.index(cache_bytes)
-        self._read_options = dict(read_options or {})
-        self._partition_columns = bool(partition_columns)
-        if self._cache_bytes < 0 or (columns is not None and not self._columns):
-            raise errors.InvalidArgumentError(
-                f"{self._name}: cache_bytes must not be negative, and columns not empty"
-            )
-        self._found_paths = self._find_files()
-        # A missing or broken file is reported here, and not at the first read.
-        len(self)
-
-    def _find_files(self) -> list[Found]:
-        return find_parquet(self._name, self._paths, self._filesystem, self._partition_columns)
-
-    def _open_groups(self) -> _RowGroups:
-        files = open_found(self._name, self._found_paths, self._filesystem)
-        return _RowGroups(self._name, files, self._columns, self._read_options, self._like_grain)
+class ParquetDataSource(ParquetDataSourceBase):
+    def _open(self) -> None:
+        self._found_files = find_files("ParquetDataSource", self._arguments)
+        _ = self._native
 
     def _make_source(self) -> _core.Source:
-        return self._open_groups().lower(self._cache_bytes)
+        groups = RowGroups("ParquetDataSource", self._found_files, self._arguments, False)
+        return groups.lower(self._arguments["cache_bytes"])
 
 
-class _RowGroups:
+def find_files(user: str, arguments: dict[str, Any]) -> list[Found]:
+    """For the arguments of the source or of the stream."""
+    import_extra("pyarrow.parquet", "parquet", user)
+    if arguments["columns"] == []:
+        raise errors.InvalidArgumentError(f"{user}: columns must not be empty")
+    paths = list(map(os.fsdecode, arguments["paths"]))
+    return find_parquet(user, paths, arguments["filesystem"], arguments["partition_columns"])
+
+
+class RowGroups:
     """Checks that files agree, and decodes their row groups for the native source."""
 
     def __init__(
-        self,
-        user: str,
-        files: list[ParquetFile],
-        columns: Sequence[str] | None,
-        options: dict[str, Any],
-        like_grain: bool,
+        self, user: str, found: list[Found], arguments: dict[str, Any], like_grain: bool
     ) -> None:
+        files = open_found(user, found, arguments["filesystem"])
+        columns, options = arguments["columns"], arguments["read_options"] or {}
         self._user, self._files, self._options, self._like_grain = user, files, options, like_grain
         self._wanted = None if columns is None else list(dict.fromkeys(columns))
         # Each column's type, and the first file that has it.

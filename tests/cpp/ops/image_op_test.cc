@@ -2,7 +2,7 @@
 
 #include "codec/image/jpeg_writer.h"
 #include "einkorn/base/error.h"
-#include "einkorn/ops/ops.h"
+#include "einkorn/pipeline.h"
 #include "einkorn/pipeline/core/fusion.h"
 #include "ops/harness.h"
 

@@ -45,7 +45,7 @@ class Draw final : public Op {
 };
 
 MapStagePtr drawn(const OpPtr& op, std::int64_t size) {
-  return transform_stage(shuffle_stage(source_stage(make_range_source(0, 1, size)), 42),
+  return transform_stage(shuffle_stage(source_stage(make_range_source(0, size, 1)), 42),
                          {.op = op, .uses = Step::Uses::index_generator, .key = {1, 2}});
 }
 
@@ -105,7 +105,7 @@ TEST_CASE("the last op writes straight into the batch") {
 }
 
 TEST_CASE("a closed iterator refuses to move, and still gives its state") {
-  Iterator iterator(iterate_stage(source_stage(make_range_source(5, 1, 9)), {}, false, {}), {},
+  Iterator iterator(iterate_stage(source_stage(make_range_source(5, 14, 1)), {}, false, {}), {},
                     false);
   CHECK(*iterator.next().value_or(Item()).value.get<std::int64_t>() == 5);
   iterator.close();

@@ -22,6 +22,12 @@ enum class Strictness : std::uint8_t {
   whole_file,    // All that it can notice, when the file is opened.
 };
 
+// For the argument `strict`.
+inline Strictness strictness_of(std::optional<bool> strict) {
+  if (!strict) return Strictness::decoded_rows;
+  return *strict ? Strictness::whole_file : Strictness::lenient;
+}
+
 struct PixelType {
   std::size_t bytes() const { return static_cast<std::size_t>(channels) * dtype_size(dtype); }
 

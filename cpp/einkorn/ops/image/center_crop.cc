@@ -11,10 +11,7 @@ std::int64_t centred_start(std::int64_t image, std::int64_t crop) {
 
 class CenterCrop final : public GeometricOp {
  public:
-  CenterCrop(Size size, KeyList keys, bool check_shapes)
-      : GeometricOp("CenterCrop", std::move(keys), check_shapes), size_(size) {
-    check_size(size_);
-  }
+  explicit CenterCrop(Parameters& given) : GeometricOp(given), size_(read_size(given)) {}
 
   void plan(PendingImages& images, Random* /*random*/) const override {
     if (checks_shapes()) shared_size(images);
@@ -26,24 +23,19 @@ class CenterCrop final : public GeometricOp {
     });
   }
 
-  std::optional<Dict> parameters() const override {
-    return with_key_rules({{"size", save_size(size_)}});
-  }
-
  private:
   Size size_;
 };
 
+const Registered center_crop =
+    define_op<CenterCrop>("CenterCrop", {picture_size(), keys(), nearest(), check_shapes()}, R"doc(
+Takes the middle `(height, width)`, or a square. A smaller image is padded with zeros.
+
+>>> import numpy as np
+>>> from einkorn import ops
+>>> ops.CenterCrop(2).map(np.arange(16).reshape(4, 4)).tolist()
+[[5, 6], [9, 10]]
+)doc");
+
 }  // namespace
-
-OpPtr center_crop(Size size, KeyList keys, bool check_shapes) {
-  return std::make_shared<CenterCrop>(size, std::move(keys), check_shapes);
-}
-
-OpPtr load_center_crop(Parameters& parameters) {
-  const Size size = load_size(parameters);
-  KeyList keys = load_keys(parameters);
-  return center_crop(size, std::move(keys), load_check_shapes(parameters));
-}
-
 }  // namespace einkorn::ops

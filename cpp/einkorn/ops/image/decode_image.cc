@@ -37,9 +37,9 @@ const Buffer& file_in(Element& given) {
 
 class DecodingOp : public ImageOp {
  public:
-  DecodingOp(std::string name, KeyList keys, std::optional<bool> strict, FileDecoding decoding)
-      : ImageOp(std::move(name), std::move(keys)), decoding_(decoding), strict_(strict) {
-    if (strict) decoding_.strictness = *strict ? Strictness::whole_file : Strictness::lenient;
+  DecodingOp(Parameters& given, FileDecoding decoding) : ImageOp(given), decoding_(decoding) {
+    decoding_.orients = given.get<bool>("orient");
+    decoding_.strictness = strictness_of(given.get<std::optional<bool>>("strict"));
   }
 
   bool decodes() const final { return true; }
@@ -52,70 +52,66 @@ class DecodingOp : public ImageOp {
 
  protected:
   FileDecoding decoding_;
-  std::optional<bool> strict_;
 };
 
 class DecodeImage final : public DecodingOp {
  public:
-  DecodeImage(std::optional<int> channels, KeyList keys, std::optional<bool> strict, bool orient,
-              std::optional<DType> dtype)
-      : DecodingOp("DecodeImage", std::move(keys), strict,
-                   {.channels = channels, .dtype = dtype, .orients = orient}) {
-    if (channels && (*channels < 1 || *channels > 4)) {
-      refuse("channels must be 1, 2, 3 or 4, not " + std::to_string(*channels));
-    }
+  explicit DecodeImage(Parameters& given)
+      : DecodingOp(given, {.channels = given.get<std::optional<int>>("channels"),
+                           .dtype = given.get<std::optional<DType>>("dtype")}) {
+    const std::optional<DType> dtype = decoding_.dtype;
     if (dtype && dtype != DType::uint8 && dtype != DType::uint16) {
       refuse(fmt::format("dtype must be uint8 or uint16, not {}; Normalize and Cast give others",
                          dtype_name(*dtype)));
     }
   }
-
-  std::optional<Dict> parameters() const override {
-    Dict saved = with_keys({{"channels", decoding_.channels}});
-    if (decoding_.dtype) set_field(saved, "dtype", make_value(decoding_.dtype));
-    if (!decoding_.orients) set_field(saved, "orient", false);
-    if (strict_) set_field(saved, "strict", make_value(strict_));
-    return saved;
-  }
 };
 
 class DecodeMask final : public DecodingOp {
  public:
-  DecodeMask(KeyList keys, std::optional<bool> strict, bool orient)
-      : DecodingOp("DecodeMask", std::move(keys), strict, {.orients = orient, .is_mask = true}) {}
-
-  std::optional<Dict> parameters() const override {
-    Dict saved = with_keys({});
-    if (decoding_.orients) set_field(saved, "orient", true);
-    if (strict_) set_field(saved, "strict", make_value(strict_));
-    return saved;
-  }
+  explicit DecodeMask(Parameters& given) : DecodingOp(given, {.is_mask = true}) {}
 };
 
+const Registered decode_image =
+    define_op<DecodeImage>("DecodeImage",
+                           {integer("channels").at_least(1).at_most(4).by_default(3).or_none(),
+                            keys(), flag("strict").or_none().keyword_only(),
+                            flag("orient").by_default(true), number_dtype("dtype").or_none()},
+                           R"doc(
+Decodes a JPEG, PNG or WebP file to upright pixels of shape (height, width, channels).
+
+`channels` is 1 (grey), 2 (grey and alpha), 3 (RGB) or 4 (RGBA), and those are uint8. None gives
+what the file has, in its own depth. `dtype` asks for uint8 or uint16. With `orient=False`, the
+EXIF orientation is not applied.
+
+If a crop follows, only that part of a JPEG is decoded, and damage that shows on the way there
+is an error. `strict=True` checks the whole file, and `strict=False` lets damage pass.
+
+>>> import io
+>>> from PIL import Image
+>>> from einkorn import ops
+>>> Image.new("L", (4, 2)).save(file := io.BytesIO(), "PNG")
+>>> ops.DecodeImage().map(file.getvalue()).shape
+(2, 4, 3)
+)doc");
+
+const Registered decode_mask = define_op<DecodeMask>(
+    "DecodeMask",
+    {keys(), flag("strict").or_none().keyword_only(), flag("orient").by_default(false)}, R"doc(
+Decodes an image of labels to its stored values, of shape (height, width).
+
+A palette gives its indices and not its colours, and 16 bits stay whole. The ops that resize
+then take the nearest pixel for it. `orient` and `strict` are as for `DecodeImage`.
+
+>>> import io
+>>> from PIL import Image
+>>> from einkorn import ops
+>>> mask = Image.frombytes("P", (2, 1), bytes([0, 15]))
+>>> mask.putpalette(range(48))
+>>> mask.save(file := io.BytesIO(), "PNG")
+>>> ops.Compose([ops.DecodeMask(), ops.Resize((1, 4))])(file.getvalue()).tolist()
+[[0, 0, 15, 15]]
+)doc");
+
 }  // namespace
-
-OpPtr decode_image(std::optional<int> channels, KeyList keys, std::optional<bool> strict,
-                   bool orient, std::optional<DType> dtype) {
-  return std::make_shared<DecodeImage>(channels, std::move(keys), strict, orient, dtype);
-}
-
-OpPtr decode_mask(KeyList keys, std::optional<bool> strict, bool orient) {
-  return std::make_shared<DecodeMask>(std::move(keys), strict, orient);
-}
-
-OpPtr load_decode_image(Parameters& parameters) {
-  const auto channels = parameters.get<std::optional<int>>("channels", 3);
-  KeyList keys = load_keys(parameters);
-  const auto dtype = parameters.get<std::optional<DType>>("dtype", {});
-  const bool orient = parameters.get<bool>("orient", true);
-  const auto strict = parameters.get<std::optional<bool>>("strict", {});
-  return decode_image(channels, std::move(keys), strict, orient, dtype);
-}
-
-OpPtr load_decode_mask(Parameters& parameters) {
-  KeyList keys = load_keys(parameters);
-  const bool orient = parameters.get<bool>("orient", false);
-  return decode_mask(std::move(keys), parameters.get<std::optional<bool>>("strict", {}), orient);
-}
-
 }  // namespace einkorn::ops

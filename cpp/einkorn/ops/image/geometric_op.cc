@@ -48,20 +48,47 @@ void check_proportions(const KeyExtent& extent, const KeyExtent& reference) {
   }
 }
 
-GeometricOp::GeometricOp(std::string name, KeyList keys, bool check_shapes, KeyList nearest,
-                         KeyList blended)
-    : ImageOp(std::move(name), std::move(keys)),
-      check_shapes_(check_shapes),
-      nearest_(std::move(nearest)),
-      blended_(std::move(blended)) {
+Parameter picture_size() {
+  Parameter parameter = in_cpp(list_of(integer("size").at_least(1), {1, 2}), "Size");
+  parameter.expected = "an integer or a list of them, (height, width)";
+  // An integer stays one, since for Resize it is no square.
+  parameter.read = [read = parameter.read](const Element& value) {
+    std::optional<Element> sides = read(value);
+    if (!sides || sides->get<List>()->values.size() == 2) return sides;
+    return std::optional(sides->get<List>()->values[0]);
+  };
+  return parameter;
+}
+
+Parameter nearest() {
+  Parameter parameter = list_of(text("nearest"));
+  parameter.expected = "names, True or False for all, or a dict of those by key";
+  parameter.annotation += " | Mapping[str, bool] | bool";
+  parameter.read = [names = parameter.read, by_key = dict_of(flag("")).read](const Element& value) {
+    if (value.get<bool>() != nullptr) return std::optional(value);
+    return value.get<Dict>() != nullptr ? by_key(value) : names(value);
+  };
+  return in_cpp(parameter.or_none().keyword_only(), "KeyList");
+}
+
+Parameter check_shapes() { return flag("check_shapes").by_default(true); }
+
+GeometricOp::GeometricOp(Parameters& given)
+    : ImageOp(given), check_shapes_(given.get<bool>("check_shapes")) {
+  const auto told = given.get<Element>("nearest");
+  if (const bool* for_all = told.get<bool>()) {
+    (*for_all ? nearest_ : blended_) = keys();
+  } else if (const auto* by_key = told.get<Dict>()) {
+    for (std::size_t i = 0; i < by_key->values.size(); ++i) {
+      (*by_key->values[i].get<bool>() ? nearest_ : blended_).push_back((*by_key->keys)[i]);
+    }
+  } else if (!told.is_none()) {
+    nearest_ = given.get<KeyList>("nearest");
+  }
   for (const KeyList* named : {&nearest_, &blended_}) {
     for (const std::string& key : *named) {
-      if (!has_key(this->keys(), key)) {
+      if (!has_key(keys(), key))
         refuse(fmt::format("`nearest` has {}, but `key` does not", quote(key)));
-      }
-      if (has_key(nearest_, key) && has_key(blended_, key)) {
-        refuse(fmt::format("{} cannot be both nearest and blended", quote(key)));
-      }
     }
   }
 }
@@ -138,21 +165,14 @@ Interpolation GeometricOp::interpolation_of(PendingImages& images, const std::st
   return Interpolation::bilinear;
 }
 
-void GeometricOp::check_size(Size size) const {
-  if (size.height <= 0 || size.width <= 0) {
-    refuse(fmt::format("the size must be positive, not ({}, {})", size.height, size.width));
-  }
+Size GeometricOp::read_size(Parameters& given) const {
+  const auto sides = given.get<std::vector<std::int64_t>>("size");
+  const Size size{sides.front(), sides.back()};
   if (size.height > max_image_pixels / size.width) {
     throw LimitExceededError(fmt::format("{}: the size ({}, {}) is over the limit of {} pixels",
                                          name(), size.height, size.width, max_image_pixels));
   }
-}
-
-Dict GeometricOp::with_key_rules(std::initializer_list<Field> fields) const {
-  Dict saved = with_keys(fields);
-  save_nearest(saved, keys(), nearest_, blended_);
-  if (!check_shapes_) set_field(saved, "check_shapes", false);
-  return saved;
+  return size;
 }
 
 }  // namespace einkorn::ops

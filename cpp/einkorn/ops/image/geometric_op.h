@@ -16,10 +16,15 @@ struct KeyExtent {
 // Throws unless `extent` could be a picture of what `reference` shows, at some resolution.
 void check_proportions(const KeyExtent& extent, const KeyExtent& reference);
 
+// An integer or (height, width).
+Parameter picture_size();
+// Every geometric op ends with these two, so that one set of keywords serves a whole chain.
+Parameter nearest();
+Parameter check_shapes();
+
 class GeometricOp : public ImageOp {
  public:
-  GeometricOp(std::string name, KeyList keys, bool check_shapes, KeyList nearest = {},
-              KeyList blended = {});
+  explicit GeometricOp(Parameters& given);
 
  protected:
   bool checks_shapes() const { return check_shapes_; }
@@ -32,10 +37,8 @@ class GeometricOp : public ImageOp {
   // Call it within for_each_key, once one of those has seen every image.
   Interpolation interpolation_of(PendingImages& images, const std::string& key) const;
 
-  // Refuses a wrong argument.
-  void check_size(Size size) const;
-  // As with_keys, with the parameters of this class.
-  Dict with_key_rules(std::initializer_list<Field> fields) const;
+  // The argument `size`, within the limit on pixels. An integer gives a square.
+  Size read_size(Parameters& given) const;
 
  private:
   KeyExtent extent_of(PendingImages& images, const std::string& key) const;

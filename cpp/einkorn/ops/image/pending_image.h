@@ -9,8 +9,8 @@
 
 #include "einkorn/base/tensor.h"
 #include "einkorn/codec/image/reader.h"
+#include "einkorn/ops/arguments.h"
 #include "einkorn/ops/image/resampler.h"
-#include "einkorn/ops/ops.h"
 
 namespace einkorn::ops {
 

@@ -7,17 +7,11 @@ namespace {
 
 class RandomCrop final : public GeometricOp {
  public:
-  RandomCrop(Size size, Padding padding, KeyList keys, bool check_shapes)
-      : GeometricOp("RandomCrop", std::move(keys), check_shapes), size_(size), padding_(padding) {
-    check_size(size_);
-    for (const std::int64_t side : {padding.left, padding.top, padding.right, padding.bottom}) {
-      if (side < 0 || side > max_image_pixels) {
-        refuse(fmt::format("the padding must be from 0 to {}, not {}", max_image_pixels, side));
-      }
-    }
+  explicit RandomCrop(Parameters& given) : GeometricOp(given), size_(read_size(given)) {
+    const auto sides = given.get<std::vector<std::int64_t>>("padding");
+    const std::size_t count = sides.size();
+    padding_ = {sides[0], sides[1 % count], sides[2 % count], sides[3 % count]};
   }
-
-  bool is_random() const override { return true; }
 
   void plan(PendingImages& images, Random* random) const override {
     const Size image = shared_size(images);
@@ -34,32 +28,31 @@ class RandomCrop final : public GeometricOp {
     });
   }
 
-  std::optional<Dict> parameters() const override {
-    const std::vector sides{padding_.left, padding_.top, padding_.right, padding_.bottom};
-    return with_key_rules({{"size", save_size(size_)}, {"padding", sides}});
-  }
-
  private:
   Size size_;
   Padding padding_;
 };
 
+Parameter crop_padding() {
+  const Parameter side = integer("padding").at_least(0).at_most(max_image_pixels);
+  return in_cpp(list_of(side, {1, 2, 4}).by_default(0), "Padding", "{}");
+}
+
+const Registered random_crop =
+    define_op<RandomCrop>(
+        "RandomCrop", {picture_size(), crop_padding(), keys(), nearest(), check_shapes()}, R"doc(
+Pads with zeros, and takes `(height, width)` or a square from a random place.
+
+As in torchvision, `padding` is one number, (left and right, top and bottom), or (left, top,
+right, bottom).
+
+>>> import numpy as np
+>>> from einkorn import ops
+>>> rng = np.random.default_rng(0)
+>>> ops.RandomCrop(32, padding=4).random_map(np.ones((32, 32, 3), np.uint8), rng).shape
+(32, 32, 3)
+)doc")
+        .random();
+
 }  // namespace
-
-OpPtr random_crop(Size size, Padding padding, KeyList keys, bool check_shapes) {
-  return std::make_shared<RandomCrop>(size, padding, std::move(keys), check_shapes);
-}
-
-OpPtr load_random_crop(Parameters& parameters) {
-  const Size size = load_size(parameters);
-  const auto sides = parameters.get<std::vector<std::int64_t>>("padding", {0});
-  const std::size_t count = sides.size();
-  if (count != 1 && count != 2 && count != 4) {
-    parameters.refuse("padding", "one, two or four integers", make_value(sides));
-  }
-  KeyList keys = load_keys(parameters);
-  return random_crop(size, {sides[0], sides[1 % count], sides[2 % count], sides[3 % count]},
-                     std::move(keys), load_check_shapes(parameters));
-}
-
 }  // namespace einkorn::ops

@@ -12,12 +12,6 @@ namespace {
 
 using AxisSet = std::bitset<Shape::max_rank>;
 
-double checked_probability(double probability) {
-  if (probability >= 0 && probability <= 1) return probability;
-  throw InvalidArgumentError(
-      fmt::format("RandomFlip: the probability must be from 0 to 1, not {}", probability));
-}
-
 // Copies the `bytes` that lie along `axis` and the axes after it. Bit 0 of `flips` is for `axis`.
 void copy_flipped(const std::uint8_t* in, std::size_t bytes, const Shape& shape, std::size_t axis,
                   AxisSet flips, std::uint8_t* out) {
@@ -35,11 +29,8 @@ void copy_flipped(const std::uint8_t* in, std::size_t bytes, const Shape& shape,
 
 class RandomMirror final : public GeometricOp {
  public:
-  RandomMirror(double probability, KeyList keys, bool check_shapes)
-      : GeometricOp("RandomFlip", std::move(keys), check_shapes),
-        probability_(checked_probability(probability)) {}
-
-  bool is_random() const override { return true; }
+  explicit RandomMirror(Parameters& given)
+      : GeometricOp(given), probability_(given.get<double>("probability")) {}
 
   void plan(PendingImages& images, Random* random) const override {
     largest_size(images);
@@ -50,26 +41,20 @@ class RandomMirror final : public GeometricOp {
     });
   }
 
-  std::optional<Dict> parameters() const override {
-    return with_key_rules({{"probability", probability_}});
-  }
-
  private:
   double probability_;
 };
 
 class RandomFlipAxes final : public KeyedOp {
  public:
-  RandomFlipAxes(std::vector<int> axes, double probability, KeyList keys, bool check_shapes)
-      : KeyedOp("RandomFlip", std::move(keys)),
-        axes_(std::move(axes)),
-        probability_(checked_probability(probability)),
-        check_shapes_(check_shapes) {
+  explicit RandomFlipAxes(Parameters& given)
+      : KeyedOp(given),
+        axes_(given.get<std::vector<int>>("axes")),
+        probability_(given.get<double>("probability")),
+        check_shapes_(given.get<bool>("check_shapes")) {
     if (axes_.size() > Shape::max_rank)
       refuse(fmt::format("there are over {} axes", Shape::max_rank));
   }
-
-  bool is_random() const override { return true; }
 
   void apply(Element& element, OpContext& context) const override {
     if (check_shapes_ && keys().size() > 1) check_axes_in_proportion(element);
@@ -87,12 +72,6 @@ class RandomFlipAxes final : public KeyedOp {
                    result.buffer.data());
       array = std::move(result);
     });
-  }
-
-  std::optional<Dict> parameters() const override {
-    Dict saved = with_keys({{"axes", axes_}, {"probability", probability_}});
-    if (!check_shapes_) set_field(saved, "check_shapes", false);
-    return saved;
   }
 
  private:
@@ -141,24 +120,30 @@ class RandomFlipAxes final : public KeyedOp {
   bool check_shapes_;
 };
 
+OpPtr make_flip(Parameters& given) {
+  const bool mirrors = given.values().at("axes").is_none();
+  return mirrors ? construct_op<RandomMirror>(given) : construct_op<RandomFlipAxes>(given);
+}
+
+const Registered random_flip =
+    define_op(
+        "RandomFlip",
+        {keys(), list_of(integer("axes")).or_none().keyword_only(),
+         number("probability").at_least(0).at_most(1).by_default(0.5), nearest(), check_shapes()},
+        R"doc(
+Mirrors an image left to right, half of the time.
+
+With `axes`, it takes an array of any shape, and decides for each of those axes separately.
+
+>>> import numpy as np
+>>> from einkorn import ops
+>>> flip = ops.RandomFlip(axes=(0, 1), probability=1)
+>>> flip.random_map(np.array([[1, 2], [3, 4]]), np.random.default_rng(0)).tolist()
+[[4, 3], [2, 1]]
+)doc",
+        make_flip)
+        .random()
+        .with_first_in_cpp({"probability"});
+
 }  // namespace
-
-OpPtr random_flip(double probability, KeyList keys, bool check_shapes) {
-  return std::make_shared<RandomMirror>(probability, std::move(keys), check_shapes);
-}
-
-OpPtr random_flip_axes(std::vector<int> axes, double probability, KeyList keys, bool check_shapes) {
-  return std::make_shared<RandomFlipAxes>(std::move(axes), probability, std::move(keys),
-                                          check_shapes);
-}
-
-OpPtr load_random_flip(Parameters& parameters) {
-  const auto axes = parameters.get<std::optional<std::vector<int>>>("axes", {});
-  const auto probability = parameters.get<double>("probability", 0.5);
-  KeyList keys = load_keys(parameters);
-  const bool check_shapes = load_check_shapes(parameters);
-  if (!axes) return random_flip(probability, std::move(keys), check_shapes);
-  return random_flip_axes(*axes, probability, std::move(keys), check_shapes);
-}
-
 }  // namespace einkorn::ops

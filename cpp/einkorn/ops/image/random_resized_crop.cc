@@ -12,22 +12,27 @@ double draw_between(Random& random, Range range) {
   return range.first + (range.second - range.first) * random.uniform();
 }
 
+Parameter range_parameter(std::string name, double lowest, double highest) {
+  return in_cpp(list_of(number(std::move(name)), {2}).by_default(std::vector{lowest, highest}),
+                "Range");
+}
+
+Range read_range(Parameters& given, std::string_view name) {
+  const auto bounds = given.get<std::vector<double>>(name);
+  return {bounds[0], bounds[1]};
+}
+
 class RandomResizedCrop final : public GeometricOp {
  public:
-  RandomResizedCrop(Size size, Range scale, Range ratio, KeyList keys, KeyList nearest,
-                    KeyList blended, bool check_shapes)
-      : GeometricOp("RandomResizedCrop", std::move(keys), check_shapes, std::move(nearest),
-                    std::move(blended)),
-        size_(size),
-        scale_(scale),
-        ratio_(ratio),
-        log_ratio_(std::log(ratio.first), std::log(ratio.second)) {
-    check_size(size_);
-    check_range("scale", scale, scale.first >= 0 && scale.second > 0);
-    check_range("ratio", ratio, ratio.first > 0);
+  explicit RandomResizedCrop(Parameters& given)
+      : GeometricOp(given),
+        size_(read_size(given)),
+        scale_(read_range(given, "scale")),
+        ratio_(read_range(given, "ratio")),
+        log_ratio_(std::log(ratio_.first), std::log(ratio_.second)) {
+    check_range("scale", scale_, scale_.first >= 0 && scale_.second > 0);
+    check_range("ratio", ratio_, ratio_.first > 0);
   }
-
-  bool is_random() const override { return true; }
 
   void plan(PendingImages& images, Random* random) const override {
     const Region region = draw_region(shared_size(images), *random);
@@ -37,12 +42,6 @@ class RandomResizedCrop final : public GeometricOp {
       image.crop(region);
       image.resize(size_, interpolation);
     });
-  }
-
-  std::optional<Dict> parameters() const override {
-    return with_key_rules({{"size", save_size(size_)},
-                           {"scale", std::vector{scale_.first, scale_.second}},
-                           {"ratio", std::vector{ratio_.first, ratio_.second}}});
   }
 
  private:
@@ -82,27 +81,25 @@ class RandomResizedCrop final : public GeometricOp {
   Range log_ratio_;
 };
 
+const Registered random_resized_crop =
+    define_op<RandomResizedCrop>(
+        "RandomResizedCrop",
+        {picture_size(), range_parameter("scale", 0.08, 1),
+         range_parameter("ratio", 3.0 / 4, 4.0 / 3), keys(), nearest(), check_shapes()},
+        R"doc(
+Takes a random region, and resizes it to `(height, width)` or a square.
+
+As in torchvision, `scale` bounds its share of the area, and `ratio` its width over its height.
+Several keys get the same region; `nearest` names those that hold labels.
+
+>>> import numpy as np
+>>> from einkorn import ops
+>>> crop = ops.RandomResizedCrop(8, key=("image", "mask"), nearest="mask")
+>>> element = {"image": np.zeros((30, 40, 3), np.uint8), "mask": np.zeros((30, 40), int)}
+>>> crop.random_map(element, np.random.default_rng(0))["mask"].shape
+(8, 8)
+)doc")
+        .random();
+
 }  // namespace
-
-OpPtr random_resized_crop(Size size, Range scale, Range ratio, KeyList keys, KeyList nearest,
-                          KeyList blended, bool check_shapes) {
-  return std::make_shared<RandomResizedCrop>(size, scale, ratio, std::move(keys),
-                                             std::move(nearest), std::move(blended), check_shapes);
-}
-
-OpPtr load_random_resized_crop(Parameters& parameters) {
-  const auto load_range = [&](std::string_view name, std::vector<double> fallback) {
-    const auto bounds = parameters.get(name, std::move(fallback));
-    if (bounds.size() != 2) parameters.refuse(name, "[lowest, highest]", make_value(bounds));
-    return Range(bounds[0], bounds[1]);
-  };
-  const Size size = load_size(parameters);
-  const Range scale = load_range("scale", {0.08, 1.0});
-  const Range ratio = load_range("ratio", {3.0 / 4, 4.0 / 3});
-  KeyList keys = load_keys(parameters);
-  auto [nearest, blended] = load_nearest(parameters);
-  return random_resized_crop(size, scale, ratio, std::move(keys), std::move(nearest),
-                             std::move(blended), load_check_shapes(parameters));
-}
-
 }  // namespace einkorn::ops

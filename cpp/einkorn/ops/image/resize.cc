@@ -5,14 +5,10 @@ namespace {
 
 class Resize final : public GeometricOp {
  public:
-  Resize(Size size, bool keeps_ratio, KeyList keys, KeyList nearest, KeyList blended,
-         bool check_shapes)
-      : GeometricOp("Resize", std::move(keys), check_shapes, std::move(nearest),
-                    std::move(blended)),
-        size_(size),
-        keeps_ratio_(keeps_ratio) {
-    check_size(size_);
-  }
+  explicit Resize(Parameters& given)
+      : GeometricOp(given),
+        size_(read_size(given)),
+        keeps_ratio_(given.values().at("size").get<List>() == nullptr) {}
 
   void plan(PendingImages& images, Random* /*random*/) const override {
     const Size largest = largest_size(images);
@@ -22,10 +18,6 @@ class Resize final : public GeometricOp {
       // Pictures of one scene get one size, however their own sides were rounded.
       image.resize(size_for(checks_shapes() ? largest : image.size()), interpolation);
     });
-  }
-
-  std::optional<Dict> parameters() const override {
-    return with_key_rules({{"size", keeps_ratio_ ? size_.height : save_size(size_)}});
   }
 
  private:
@@ -40,26 +32,20 @@ class Resize final : public GeometricOp {
   bool keeps_ratio_;
 };
 
+const Registered resize =
+    define_op<Resize>("Resize", {picture_size(), keys(), nearest(), check_shapes()}, R"doc(
+Resizes to `(height, width)`, or so that the shorter side is `size`.
+
+The filter is bilinear and antialiased, like Pillow's. `nearest` names the keys that hold labels
+and must not be blended, besides those from `DecodeMask`. It may also be True or False for all,
+or a dict of those by key. Several keys must have one aspect ratio, and their channels last,
+unless `check_shapes` is False.
+
+>>> import numpy as np
+>>> from einkorn import ops
+>>> ops.Resize(8).map(np.zeros((16, 32, 3), np.uint8)).shape
+(8, 16, 3)
+)doc");
+
 }  // namespace
-
-OpPtr resize(Size size, KeyList keys, KeyList nearest, KeyList blended, bool check_shapes) {
-  return std::make_shared<Resize>(size, false, std::move(keys), std::move(nearest),
-                                  std::move(blended), check_shapes);
-}
-
-OpPtr resize_shorter_side(std::int64_t side, KeyList keys, KeyList nearest, KeyList blended,
-                          bool check_shapes) {
-  return std::make_shared<Resize>(Size{side, side}, true, std::move(keys), std::move(nearest),
-                                  std::move(blended), check_shapes);
-}
-
-OpPtr load_resize(Parameters& parameters) {
-  const Size size = load_size(parameters);
-  const bool keeps_ratio = parameters.get<std::vector<std::int64_t>>("size").size() == 1;
-  KeyList keys = load_keys(parameters);
-  auto [nearest, blended] = load_nearest(parameters);
-  return std::make_shared<Resize>(size, keeps_ratio, std::move(keys), std::move(nearest),
-                                  std::move(blended), load_check_shapes(parameters));
-}
-
 }  // namespace einkorn::ops

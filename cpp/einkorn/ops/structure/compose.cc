@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "einkorn/definition/object_argument.h"
 #include "einkorn/ops/keyed_op.h"
 #include "einkorn/ops/memory.h"
+#include "einkorn/ops/op_definition.h"
 #include "einkorn/pipeline/core/fusion.h"
 
 namespace einkorn::ops {
@@ -18,16 +20,26 @@ class ComposeContext final : public IntermediateContext {
   bool is_final = false;
 };
 
-class Compose final : public Op {
+std::vector<OpPtr> members_in(Parameters& given) {
+  std::vector<OpPtr> members;
+  for (const Element& member : given.get<std::vector<Element>>("transforms")) {
+    members.push_back(ObjectArgument::in(member)->op);
+  }
+  return members;
+}
+
+class Compose final : public DefinedOp {
  public:
-  explicit Compose(const std::vector<OpPtr>& members)
-      : members_(members), is_random_(std::ranges::any_of(members, &Op::is_random)) {
-    for (const OpPtr& member : members) {
+  explicit Compose(Parameters& given)
+      : DefinedOp(given),
+        members_(members_in(given)),
+        is_random_(std::ranges::any_of(members_, &Op::is_random)) {
+    for (const OpPtr& member : members_) {
       if (member->role() == Role::flat_map || member->role() == Role::map_with_index) {
         throw WrongTypeError("Compose: " + member->name() + " is not a map, random map or filter");
       }
     }
-    for (Fusion& fusion : fuse_chain(members)) steps_.push_back({std::move(fusion.op), true});
+    for (Fusion& fusion : fuse_chain(members_)) steps_.push_back({std::move(fusion.op), true});
     for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
       for (std::string& key : step->op->replaced_keys()) {
         if (std::ranges::count(keys_, key) > 0) {
@@ -39,7 +51,6 @@ class Compose final : public Op {
     }
   }
 
-  std::string name() const override { return "Compose"; }
   bool is_random() const override { return is_random_; }
   Needs needs() const override {
     Needs most = Needs::compute;
@@ -57,12 +68,6 @@ class Compose final : public Op {
     }
   }
 
-  std::optional<Dict> parameters() const override {
-    List members;
-    for (const OpPtr& member : members_) members.values.emplace_back(describe_op(*member));
-    return make_dict({{"transforms", members}});
-  }
-
  private:
   struct Step {
     OpPtr op;
@@ -75,8 +80,10 @@ class Compose final : public Op {
   KeyList keys_;
 };
 
+// The random members draw from one generator, in order. Its Python class is written by hand, since
+// that also takes members that are Python's.
+const Registered compose = define_op<Compose>(
+    "Compose", {in_cpp(object("transforms", Holds::transforms), "std::vector<OpPtr>")}, "");
+
 }  // namespace
-
-OpPtr compose(const std::vector<OpPtr>& members) { return std::make_shared<Compose>(members); }
-
 }  // namespace einkorn::ops

@@ -111,9 +111,9 @@ class ExampleReader {
   Keys keys_;
 };
 
-class ParseExample : public Op {
+class ParseExample : public DefinedOp {
  public:
-  std::string name() const final { return "ParseExample"; }
+  using DefinedOp::DefinedOp;
 
   void apply(Element& element, OpContext& /*context*/) const final {
     std::string_view key;
@@ -134,7 +134,7 @@ class ParseExample : public Op {
 
 class ParseWholeExample final : public ParseExample {
  public:
-  std::optional<Dict> parameters() const override { return make_dict({}); }
+  using ParseExample::ParseExample;
 
  private:
   Dict to_dict(ExampleReader& reader, std::span<const Feature> features,
@@ -149,9 +149,31 @@ class ParseWholeExample final : public ParseExample {
   }
 };
 
+std::vector<FeatureSpec> specs_in(Parameters& given) {
+  const Dict& features = *given.values().at("features").get<Dict>();
+  std::vector<FeatureSpec> specs;
+  for (std::size_t i = 0; i < features.values.size(); ++i) {
+    FeatureSpec& spec = specs.emplace_back(FeatureSpec{(*features.keys)[i]});
+    const Element* type = &features.values[i];
+    if (const auto* pair = type->get<List>(); pair != nullptr && pair->values.size() == 2) {
+      type = pair->values.data();
+      const auto sizes =
+          given.convert<std::optional<std::vector<std::int64_t>>>(spec.name, pair->values[1]);
+      if (sizes) spec.shape = Shape(*sizes);
+    }
+    if (type->is_none()) continue;
+    const auto word = given.convert<std::string>(spec.name, *type);
+    spec.type = word == "bytes" ? FeatureType::bytes
+                : word == "str" ? FeatureType::text
+                                : FeatureType::numbers;
+    if (spec.type == FeatureType::numbers) spec.dtype = given.convert<DType>(spec.name, *type);
+  }
+  return specs;
+}
+
 class ParseFeatures final : public ParseExample {
  public:
-  explicit ParseFeatures(std::vector<FeatureSpec> specs) : specs_(std::move(specs)) {
+  explicit ParseFeatures(Parameters& given) : ParseExample(given), specs_(specs_in(given)) {
     KeyList names;
     for (const FeatureSpec& spec : specs_) {
       names.push_back(spec.name);
@@ -166,18 +188,6 @@ class ParseFeatures final : public ParseExample {
     }
     check_distinct(name(), names);
     keys_ = make_keys(std::move(names));
-  }
-
-  std::optional<Dict> parameters() const override {
-    Dict features = make_dict({});
-    for (const FeatureSpec& spec : specs_) {
-      Element type;
-      if (spec.type == FeatureType::numbers) type = make_value(spec.dtype);
-      if (spec.type == FeatureType::bytes) type = make_string("bytes");
-      if (spec.type == FeatureType::text) type = make_string("str");
-      set_field(features, spec.name, spec.shape ? List{{type, save_shape(*spec.shape)}} : type);
-    }
-    return make_dict({{"features", features}});
   }
 
  private:
@@ -215,34 +225,34 @@ class ParseFeatures final : public ParseExample {
   Keys keys_;
 };
 
+Parameter wanted_features() {
+  Parameter parameter = dict_of(tree("features"));
+  parameter.holds = Holds::features;
+  parameter.expected = "a list of names, or a dict of a dtype or a (dtype, shape) by name";
+  parameter.annotation = "Mapping[str, Any] | Sequence[str]";
+  return in_cpp(parameter, "std::vector<FeatureSpec>").or_none();
+}
+
+OpPtr make_parser(Parameters& given) {
+  const bool keeps_all = given.values().at("features").is_none();
+  return keeps_all ? construct_op<ParseWholeExample>(given) : construct_op<ParseFeatures>(given);
+}
+
+const Registered parse_example = define_op("ParseExample", {wanted_features()}, R"doc(
+Parses a serialized `tf.train.Example` into a dict.
+
+Without `features`, the dict has every feature, sorted by name: numbers as 1-D arrays of int64
+or float32, a lone bytes value as bytes, and any other number of them as a list.
+
+`features` names those to keep. As a dict it also gives each a dtype, or a `(dtype, shape)`.
+A dtype is a number type, `bytes` or `str`, and one size of a shape may be -1.
+
+>>> import einkorn as ek
+>>> record = ek.records.encode_example({"label": 3, "text": "hi", "score": 0.5})
+>>> ek.ops.ParseExample({"text": str, "label": ("int32", ())}).map(record)
+{'text': 'hi', 'label': np.int32(3)}
+)doc",
+                                           make_parser);
+
 }  // namespace
-
-OpPtr parse_example(std::optional<std::vector<FeatureSpec>> features) {
-  if (features) return std::make_shared<ParseFeatures>(std::move(*features));
-  return std::make_shared<ParseWholeExample>();
-}
-
-OpPtr load_parse_example(Parameters& parameters) {
-  const auto features = parameters.get<Element>("features", {});
-  if (features.is_none()) return parse_example();
-  const auto* dict = features.get<Dict>();
-  if (dict == nullptr) parameters.refuse("features", "null or an object", features);
-  std::vector<FeatureSpec> specs;
-  for (std::size_t i = 0; i < dict->values.size(); ++i) {
-    FeatureSpec& spec = specs.emplace_back(FeatureSpec{(*dict->keys)[i]});
-    const Element* type = &dict->values[i];
-    if (const auto* pair = type->get<List>(); pair != nullptr && pair->values.size() == 2) {
-      type = pair->values.data();
-      spec.shape = Shape(parameters.convert<std::vector<std::int64_t>>(spec.name, pair->values[1]));
-    }
-    if (type->is_none()) continue;
-    const auto word = parameters.convert<std::string>(spec.name, *type);
-    spec.type = word == "bytes" ? FeatureType::bytes
-                : word == "str" ? FeatureType::text
-                                : FeatureType::numbers;
-    if (spec.type == FeatureType::numbers) spec.dtype = parameters.convert<DType>(spec.name, *type);
-  }
-  return parse_example(std::move(specs));
-}
-
 }  // namespace einkorn::ops

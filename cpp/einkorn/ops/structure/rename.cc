@@ -6,18 +6,17 @@
 namespace einkorn::ops {
 namespace {
 
-class Rename final : public Op {
+class Rename final : public DefinedOp {
  public:
-  explicit Rename(std::vector<std::pair<std::string, std::string>> old_to_new) {
-    for (auto& [old_name, new_name] : old_to_new) {
-      names_->old_names.push_back(std::move(old_name));
-      names_->new_names.push_back(std::move(new_name));
+  explicit Rename(Parameters& given) : DefinedOp(given) {
+    const Dict& mapping = *given.values().at("mapping").get<Dict>();
+    for (std::size_t i = 0; i < mapping.values.size(); ++i) {
+      names_->old_names.push_back((*mapping.keys)[i]);
+      names_->new_names.push_back(given.convert<std::string>("mapping", mapping.values[i]));
     }
     check_distinct(name(), names_->old_names);
     check_distinct(name(), names_->new_names);
   }
-
-  std::string name() const override { return "Rename"; }
 
   void apply(Element& element, OpContext& /*context*/) const override {
     try {
@@ -26,12 +25,6 @@ class Rename final : public Op {
     } catch (const Error& error) {
       rethrow_from(name(), error);
     }
-  }
-
-  std::optional<Dict> parameters() const override {
-    Dict mapping{make_keys(names_->old_names), {}};
-    for (const std::string& key : names_->new_names) mapping.values.push_back(make_string(key));
-    return make_dict({{"mapping", mapping}});
   }
 
  private:
@@ -73,22 +66,13 @@ class Rename final : public Op {
   std::shared_ptr<Names> names_ = std::make_shared<Names>();
 };
 
+const Registered rename = define_op<Rename>("Rename", {dict_of(text("mapping"))}, R"doc(
+Renames keys, all at once, by a dict from old names to new ones.
+
+>>> from einkorn import ops
+>>> ops.Rename({"img": "image"}).map({"img": 1, "label": 2})
+{'image': 1, 'label': 2}
+)doc");
+
 }  // namespace
-
-OpPtr rename(std::vector<std::pair<std::string, std::string>> old_to_new) {
-  return std::make_shared<Rename>(std::move(old_to_new));
-}
-
-OpPtr load_rename(Parameters& parameters) {
-  const auto mapping = parameters.get<Element>("mapping");
-  const auto* dict = mapping.get<Dict>();
-  if (dict == nullptr) parameters.refuse("mapping", "an object", mapping);
-  std::vector<std::pair<std::string, std::string>> old_to_new;
-  for (std::size_t i = 0; i < dict->values.size(); ++i) {
-    const std::string& key = (*dict->keys)[i];
-    old_to_new.emplace_back(key, parameters.convert<std::string>(key, dict->values[i]));
-  }
-  return rename(std::move(old_to_new));
-}
-
 }  // namespace einkorn::ops

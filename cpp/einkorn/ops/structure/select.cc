@@ -3,14 +3,13 @@
 namespace einkorn::ops {
 namespace {
 
-class Select final : public Op {
+class Select final : public DefinedOp {
  public:
-  explicit Select(KeyList keys) : keys_(make_keys(std::move(keys))) {
-    if (keys_->empty()) throw InvalidArgumentError("Select: name at least one key");
+  explicit Select(Parameters& given)
+      : DefinedOp(given), keys_(make_keys(given.get<KeyList>("keys"))) {
+    if (keys_->empty()) refuse("name at least one key");
     check_distinct(name(), *keys_);
   }
-
-  std::string name() const override { return "Select"; }
 
   void apply(Element& element, OpContext& /*context*/) const override {
     try {
@@ -24,16 +23,24 @@ class Select final : public Op {
     }
   }
 
-  std::optional<Dict> parameters() const override { return make_dict({{"keys", *keys_}}); }
-
  private:
   Keys keys_;
 };
 
+// Python passes each name, or each list of names, as an argument of its own.
+Parameter selected_keys() {
+  Parameter parameter = in_cpp(list_of(text("keys")), "KeyList");
+  parameter.is_variadic = true;
+  return parameter;
+}
+
+const Registered select = define_op<Select>("Select", {selected_keys()}, R"doc(
+Keeps these keys, in this order.
+
+>>> from einkorn import ops
+>>> ops.Select("c", "a").map({"a": 1, "b": 2, "c": 3})
+{'c': 3, 'a': 1}
+)doc");
+
 }  // namespace
-
-OpPtr select(KeyList keys) { return std::make_shared<Select>(std::move(keys)); }
-
-OpPtr load_select(Parameters& parameters) { return select(parameters.get<KeyList>("keys")); }
-
 }  // namespace einkorn::ops

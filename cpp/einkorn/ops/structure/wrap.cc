@@ -1,13 +1,12 @@
-#include "einkorn/ops/loading.h"
+#include "einkorn/ops/op_definition.h"
 
 namespace einkorn::ops {
 namespace {
 
-class Wrap final : public Op {
+class Wrap final : public DefinedOp {
  public:
-  explicit Wrap(std::string name) : keys_(make_keys({std::move(name)})) {}
-
-  std::string name() const override { return "Wrap"; }
+  explicit Wrap(Parameters& given)
+      : DefinedOp(given), keys_(make_keys({given.get<std::string>("name")})) {}
 
   void apply(Element& element, OpContext& /*context*/) const override {
     Dict dict{keys_, {}};
@@ -15,16 +14,17 @@ class Wrap final : public Op {
     element = std::move(dict);
   }
 
-  std::optional<Dict> parameters() const override { return make_dict({{"name", keys_->front()}}); }
-
  private:
   Keys keys_;
 };
 
+const Registered wrap = define_op<Wrap>("Wrap", {text("name")}, R"doc(
+Puts the element in a dict, under `name`.
+
+>>> from einkorn import ops
+>>> ops.Wrap("label").map(3)
+{'label': 3}
+)doc");
+
 }  // namespace
-
-OpPtr wrap(std::string name) { return std::make_shared<Wrap>(std::move(name)); }
-
-OpPtr load_wrap(Parameters& parameters) { return wrap(parameters.get<std::string>("name")); }
-
 }  // namespace einkorn::ops

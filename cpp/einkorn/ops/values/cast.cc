@@ -9,14 +9,12 @@ namespace {
 
 class Cast final : public ValueOp {
  public:
-  Cast(DType dtype, KeyList keys) : ValueOp("Cast", std::move(keys)), dtype_(dtype) {
-    if (!kernels::is_convertible(dtype)) {
+  explicit Cast(Parameters& given) : ValueOp(given), dtype_(given.get<DType>("dtype")) {
+    if (!kernels::is_convertible(dtype_)) {
       throw UnsupportedError(
-          fmt::format("Cast: values cannot be converted to {}", dtype_name(dtype)));
+          fmt::format("Cast: values cannot be converted to {}", dtype_name(dtype_)));
     }
   }
-
-  std::optional<Dict> parameters() const override { return with_keys({{"dtype", dtype_}}); }
 
  private:
   Tensor transform(Element& value, OpContext& context) const override {
@@ -32,13 +30,13 @@ class Cast final : public ValueOp {
   DType dtype_;
 };
 
+const Registered cast = define_op<Cast>("Cast", {number_dtype("dtype"), keys()}, R"doc(
+Converts to another dtype, as `astype` does.
+
+>>> from einkorn import ops
+>>> ops.Cast("int32").map([1.5, -2.5])
+array([ 1, -2], dtype=int32)
+)doc");
+
 }  // namespace
-
-OpPtr cast(DType dtype, KeyList keys) { return std::make_shared<Cast>(dtype, std::move(keys)); }
-
-OpPtr load_cast(Parameters& parameters) {
-  const auto dtype = parameters.get<DType>("dtype");
-  return cast(dtype, load_keys(parameters));
-}
-
 }  // namespace einkorn::ops

@@ -6,14 +6,14 @@
 namespace einkorn::ops {
 namespace {
 
+using Sizes = std::vector<std::int64_t>;
+
 class DecodeRaw final : public ValueOp {
  public:
-  DecodeRaw(DType dtype, const Shape& shape, KeyList keys)
-      : ValueOp("DecodeRaw", std::move(keys)), dtype_(dtype), pattern_(name(), shape) {}
-
-  std::optional<Dict> parameters() const override {
-    return with_keys({{"dtype", dtype_}, {"shape", save_shape(pattern_.shape())}});
-  }
+  explicit DecodeRaw(Parameters& given)
+      : ValueOp(given),
+        dtype_(given.get<DType>("dtype")),
+        pattern_(name(), Shape(given.get<std::optional<Sizes>>("shape").value_or(Sizes{-1}))) {}
 
  private:
   Tensor transform(Element& value, OpContext& /*context*/) const override {
@@ -33,16 +33,16 @@ class DecodeRaw final : public ValueOp {
   ShapePattern pattern_;
 };
 
+const Registered decode_raw = define_op<DecodeRaw>(
+    "DecodeRaw",
+    {number_dtype("dtype"), in_cpp(list_of(integer("shape")).or_none(), "Shape", "{-1}"), keys()},
+    R"doc(
+Reads bytes as a read-only array, as `np.frombuffer` does. One size of `shape` may be -1.
+
+>>> from einkorn import ops
+>>> ops.DecodeRaw("uint8", (-1, 2)).map(b"abcd").tolist()
+[[97, 98], [99, 100]]
+)doc");
+
 }  // namespace
-
-OpPtr decode_raw(DType dtype, const Shape& shape, KeyList keys) {
-  return std::make_shared<DecodeRaw>(dtype, shape, std::move(keys));
-}
-
-OpPtr load_decode_raw(Parameters& parameters) {
-  const auto dtype = parameters.get<DType>("dtype");
-  const Shape shape(parameters.get<std::vector<std::int64_t>>("shape", {-1}));
-  return decode_raw(dtype, shape, load_keys(parameters));
-}
-
 }  // namespace einkorn::ops

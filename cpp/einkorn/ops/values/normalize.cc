@@ -10,16 +10,15 @@
 
 namespace einkorn::ops {
 
-Normalize::Normalize(std::vector<double> mean, std::vector<double> deviation, DType dtype,
-                     Layout layout, KeyList keys)
-    : ValueOp("Normalize", std::move(keys)),
-      mean_(std::move(mean)),
-      deviation_(std::move(deviation)),
-      dtype_(dtype),
-      layout_(layout) {
-  if (dtype < DType::float16 || !kernels::is_convertible(dtype)) {
+Normalize::Normalize(Parameters& given)
+    : ValueOp(given),
+      mean_(given.get<std::vector<double>>("mean")),
+      deviation_(given.get<std::vector<double>>("std")),
+      dtype_(given.get<DType>("dtype")),
+      layout_(given.get<std::string>("layout") == "CHW" ? Layout::chw : Layout::hwc) {
+  if (dtype_ < DType::float16 || !kernels::is_convertible(dtype_)) {
     refuse(fmt::format("dtype must be float16, bfloat16, float32 or float64, not {}",
-                       dtype_name(dtype)));
+                       dtype_name(dtype_)));
   }
   if (mean_.size() == 1) mean_.assign(deviation_.size(), double{mean_[0]});
   if (deviation_.size() == 1) deviation_.assign(mean_.size(), double{deviation_[0]});
@@ -37,13 +36,6 @@ Normalize::Normalize(std::vector<double> mean, std::vector<double> deviation, DT
     deviation_cycle_.push_back(static_cast<float>(deviation_[i % mean_.size()]));
   }
   find_reciprocals();
-}
-
-std::optional<Dict> Normalize::parameters() const {
-  return with_keys({{"mean", mean_},
-                    {"std", deviation_},
-                    {"dtype", dtype_},
-                    {"layout", layout_ == Layout::chw ? "CHW" : "HWC"}});
 }
 
 void Normalize::find_reciprocals() {
@@ -156,22 +148,24 @@ void Normalize::standardize(DType from, const std::uint8_t* in, std::size_t coun
   }
 }
 
-OpPtr normalize(std::vector<double> mean, std::vector<double> deviation, DType dtype, Layout layout,
-                KeyList keys) {
-  return std::make_shared<Normalize>(std::move(mean), std::move(deviation), dtype, layout,
-                                     std::move(keys));
-}
+namespace {
 
-OpPtr load_normalize(Parameters& parameters) {
-  auto mean = parameters.get<std::vector<double>>("mean");
-  auto deviation = parameters.get<std::vector<double>>("std");
-  const auto dtype = parameters.get<DType>("dtype", DType::float32);
-  const auto layout = parameters.get<std::string>("layout", "HWC");
-  if (layout != "HWC" && layout != "CHW") {
-    parameters.refuse("layout", "HWC or CHW", make_value(layout));
-  }
-  return normalize(std::move(mean), std::move(deviation), dtype,
-                   layout == "CHW" ? Layout::chw : Layout::hwc, load_keys(parameters));
-}
+const Registered normalize = define_op<Normalize>(
+    "Normalize",
+    {list_of(number("mean")), list_of(number("std")), number_dtype("dtype").by_default("float32"),
+     in_cpp(one_of("layout", {"HWC", "CHW"}).by_default("HWC"), "Layout", "Layout::hwc"), keys()},
+    R"doc(
+Computes `(x - mean) / std`, from the values as they are: pixels are not scaled first.
 
+`mean` and `std` are numbers, or have one for each channel, which is the last axis. `layout` is
+the result's: "HWC" keeps the shape, and "CHW" puts the channels before the height.
+
+>>> import numpy as np
+>>> from einkorn import ops
+>>> normalize = ops.Normalize(mean=[124, 116, 104], std=58, layout="CHW")
+>>> normalize.map(np.zeros((8, 8, 3), np.uint8)).shape
+(3, 8, 8)
+)doc");
+
+}  // namespace
 }  // namespace einkorn::ops

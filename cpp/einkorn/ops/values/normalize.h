@@ -10,10 +10,8 @@ namespace einkorn::ops {
 
 class Normalize final : public ValueOp {
  public:
-  Normalize(std::vector<double> mean, std::vector<double> deviation, DType dtype, Layout layout,
-            KeyList keys);
+  explicit Normalize(Parameters& given);
 
-  std::optional<Dict> parameters() const override;
   Tensor run(const Tensor& pixels, OpContext& context) const;
 
  private:

@@ -12,17 +12,14 @@ namespace {
 
 class OneHot final : public ValueOp {
  public:
-  OneHot(std::int64_t depth, DType dtype, KeyList keys)
-      : ValueOp("OneHot", std::move(keys)), depth_(depth), dtype_(dtype) {
-    if (depth <= 0) refuse(fmt::format("the depth must be positive, not {}", depth));
-    if (!kernels::is_convertible(dtype))
-      refuse(fmt::format("dtype cannot be {}", dtype_name(dtype)));
+  explicit OneHot(Parameters& given)
+      : ValueOp(given),
+        depth_(given.get<std::int64_t>("depth")),
+        dtype_(given.get<DType>("dtype")) {
+    if (!kernels::is_convertible(dtype_))
+      refuse(fmt::format("dtype cannot be {}", dtype_name(dtype_)));
     const std::uint8_t one = 1;
-    kernels::convert(DType::uint8, &one, 1, dtype, one_.data());
-  }
-
-  std::optional<Dict> parameters() const override {
-    return with_keys({{"depth", depth_}, {"dtype", dtype_}});
+    kernels::convert(DType::uint8, &one, 1, dtype_, one_.data());
   }
 
  private:
@@ -60,16 +57,18 @@ class OneHot final : public ValueOp {
   alignas(8) std::array<std::uint8_t, 8> one_{};
 };
 
+const Registered one_hot =
+    define_op<OneHot>("OneHot",
+                      {integer("depth").at_least(1), keys(),
+                       number_dtype("dtype").by_default("float32").keyword_only()},
+                      R"doc(
+Adds a last axis of `depth` zeros, with a one at each label. Other labels are an error.
+
+>>> from einkorn import ops
+>>> ops.OneHot(3).map(1)
+array([0., 1., 0.], dtype=float32)
+)doc")
+        .with_first_in_cpp({"depth", "dtype"});
+
 }  // namespace
-
-OpPtr one_hot(std::int64_t depth, DType dtype, KeyList keys) {
-  return std::make_shared<OneHot>(depth, dtype, std::move(keys));
-}
-
-OpPtr load_one_hot(Parameters& parameters) {
-  const auto depth = parameters.get<std::int64_t>("depth");
-  const auto dtype = parameters.get<DType>("dtype", DType::float32);
-  return one_hot(depth, dtype, load_keys(parameters));
-}
-
 }  // namespace einkorn::ops

@@ -22,21 +22,13 @@ void repeat_item(const void* item, std::size_t size, std::size_t bytes, std::uin
 
 class Pad final : public ValueOp {
  public:
-  Pad(std::int64_t length, Element value, int axis, bool truncate, KeyList keys)
-      : ValueOp("Pad", std::move(keys)),
-        length_(length),
-        given_(value),
-        axis_(axis),
-        truncate_(truncate) {
-    if (length < 0) refuse(fmt::format("the length must not be negative, but is {}", length));
-    value_ = value.as_tensor();
-    if (value_.shape.rank() != 0) refuse("the value must be a number, not " + given_.describe());
-  }
-
-  std::optional<Dict> parameters() const override {
-    return with_keys(
-        {{"length", length_}, {"value", given_}, {"axis", axis_}, {"truncate", truncate_}});
-  }
+  explicit Pad(Parameters& given)
+      : ValueOp(given),
+        length_(given.get<std::int64_t>("length")),
+        given_(given.get<Element>("value")),
+        value_(Element(given_).as_tensor()),
+        axis_(given.get<int>("axis")),
+        truncate_(given.get<bool>("truncate")) {}
 
  private:
   using Item = std::array<std::uint64_t, 2>;
@@ -97,19 +89,19 @@ class Pad final : public ValueOp {
   bool truncate_;
 };
 
+const Registered pad =
+    define_op<Pad>(
+        "Pad",
+        {integer("length").at_least(0), exact_number("value").by_default(0), keys(),
+         integer("axis").by_default(0).keyword_only(), flag("truncate").by_default(false)},
+        R"doc(
+Appends `value` along `axis`, up to `length`. A longer array is an error unless `truncate`.
+
+>>> from einkorn import ops
+>>> ops.Pad(4, value=-1).map([7, 8])
+array([ 7,  8, -1, -1])
+)doc")
+        .with_first_in_cpp({"length", "value", "axis", "truncate"});
+
 }  // namespace
-
-OpPtr pad(std::int64_t length, Element value, int axis, bool truncate, KeyList keys) {
-  return std::make_shared<Pad>(length, std::move(value), axis, truncate, std::move(keys));
-}
-
-OpPtr load_pad(Parameters& parameters) {
-  const auto length = parameters.get<std::int64_t>("length");
-  auto value = parameters.get<Element>("value", std::int64_t{0});
-  if (value.get<std::int64_t>() == nullptr) value = parameters.convert<double>("value", value);
-  const int axis = parameters.get<int>("axis", 0);
-  const bool truncate = parameters.get<bool>("truncate", false);
-  return pad(length, std::move(value), axis, truncate, load_keys(parameters));
-}
-
 }  // namespace einkorn::ops

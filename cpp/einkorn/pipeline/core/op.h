@@ -48,6 +48,12 @@ class OpContext {
 // The method of a dataset that takes an op. For flat_map, the op gives a List.
 enum class Role : std::uint8_t { map, map_with_index, random_map, filter, flat_map };
 
+inline std::string_view role_name(Role role) {
+  constexpr std::string_view names[] = {"map", "map_with_index", "random_map", "filter",
+                                        "flat_map"};
+  return names[static_cast<std::size_t>(role)];
+}
+
 class Op;
 using OpPtr = std::shared_ptr<const Op>;
 

@@ -46,7 +46,7 @@ Step make_step(OpPtr op, const std::optional<Seed>& seed, bool takes_none) {
   step.uses = seed ? Step::Uses::index_generator : Step::Uses::record_generator;
   if (seed) {
     step.key = hashed_key(seed->words);
-    step.order = "random_map(seed=" + seed->text + ")";
+    step.seed = seed->text;
   }
   return step;
 }

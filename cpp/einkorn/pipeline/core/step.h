@@ -27,6 +27,10 @@ struct Step {
   };
 
   bool depends_on_index() const { return uses == Uses::index || uses == Uses::index_generator; }
+  // Appends what saved states record of it, if anything.
+  void describe_order(std::vector<std::string>& lines) const {
+    if (!seed.empty()) lines.push_back("random_map(seed=" + seed + ")");
+  }
   bool calls_interpreter() const { return op && op->needs() == Needs::interpreter; }
 
   Kind kind = Kind::map;
@@ -37,7 +41,7 @@ struct Step {
   bool in_stream = false;
   bool takes_none = false;  // Otherwise a None passes by the op.
   bool by_place = false;    // Its index is the item's place, from make_placed_stream.
-  std::string order{};      // What saved states record of it, if anything.
+  std::string seed{};       // In decimal, if it has one.
   Element for_workers{};    // What the interpreter needs to make the step again in another process.
 };
 

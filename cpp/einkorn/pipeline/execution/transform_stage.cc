@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "einkorn/base/error.h"
-
 namespace einkorn {
 namespace {
 
@@ -24,58 +22,13 @@ class TransformStage final : public MapStage {
 
   void describe_order(std::vector<std::string>& lines) const override {
     parent().describe_order(lines);
-    for (const Step& step : steps_.chain.steps()) {
-      if (!step.order.empty()) lines.push_back(step.order);
-    }
+    for (const Step& step : steps_.chain.steps()) step.describe_order(lines);
   }
 
  private:
   void read_run(Run run, RunContext& context) const override { steps_.read(run, context); }
 
   StagedSteps steps_;
-};
-
-class FlatMapStage final : public MapStage {
- public:
-  FlatMapStage(const MapStagePtr& lists, std::int64_t fan_out)
-      : MapStage({lists}, capped_size(Index{lists->size()} * fan_out),
-                 fmt::format("flat_map(max_fan_out={})", fan_out)),
-        fan_out_(fan_out) {
-    traits_.filters = true;
-  }
-
- private:
-  void read_run(Run run, RunContext& context) const override {
-    std::vector<Item> lists;
-    std::vector<std::size_t> list_of;
-    for (const Item& item : run) {
-      const Index index = split_epoch(item.index, fan_out_).epoch;
-      if (lists.empty() || lists.back().index != index) lists.emplace_back().index = index;
-      list_of.push_back(lists.size() - 1);
-    }
-    parent().read(lists, context);
-    for (std::size_t i = 0; i < run.size(); ++i) take(lists[list_of[i]], run[i]);
-  }
-
-  void take(const Item& input, Item& item) const {
-    item.origin = input.origin;
-    item.error = input.error;
-    item.was_sound = input.was_sound;
-    item.ignored = input.ignored;
-    const auto* list = input.value.get<List>();
-    if (list == nullptr) return;
-    const std::int64_t place = split_epoch(item.index, fan_out_).offset;
-    if (std::ssize(list->values) > fan_out_) {
-      item.fail(std::make_exception_ptr(InvalidArgumentError(fmt::format(
-                    "flat_map: an element gave {} outputs, which exceeds the max_fan_out of {}",
-                    list->values.size(), fan_out_))),
-                "flat_map");
-    } else if (place < std::ssize(list->values)) {
-      item.value = list->values[static_cast<std::size_t>(place)];
-    }
-  }
-
-  std::int64_t fan_out_;
 };
 
 }  // namespace
@@ -111,11 +64,6 @@ MapStagePtr transform_stage(const MapStagePtr& parent, Step step) {
   const StagedSteps before = peel_steps(parent);
   return std::make_shared<TransformStage>(
       StagedSteps{before.base, before.chain.then(std::move(step))});
-}
-
-MapStagePtr flat_map_stage(const MapStagePtr& parent, Step step, std::int64_t fan_out) {
-  require_positive(fan_out, "flat_map: max_fan_out");
-  return std::make_shared<FlatMapStage>(transform_stage(parent, std::move(step)), fan_out);
 }
 
 }  // namespace einkorn

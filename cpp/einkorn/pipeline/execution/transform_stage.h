@@ -19,8 +19,4 @@ StagedSteps peel_steps(const MapStagePtr& stage);
 // Adjacent steps join one chain, so that they can fuse.
 MapStagePtr transform_stage(const MapStagePtr& parent, Step step);
 
-// The op of `step` gives a List of at most `fan_out` elements. Each gets an index, and so does each
-// that is missing, which is None.
-MapStagePtr flat_map_stage(const MapStagePtr& parent, Step step, std::int64_t fan_out);
-
 }  // namespace einkorn

@@ -51,12 +51,16 @@ class NumberedStream final : public ChainedStream {
 
 }  // namespace
 
+StateWrapping numbering_of(const Step& first) {
+  if (first.uses == Step::Uses::index_generator) return {&random_map_form, "index_for_rng"};
+  return first.depends_on_index() ? StateWrapping{&map_with_index_form, "counter"}
+                                  : StateWrapping();
+}
+
 StreamPtr make_numbered_stream(StreamPtr parent, const Step& first) {
-  const bool draws = first.uses == Step::Uses::index_generator;
-  const StateForm* form = draws ? &random_map_form : &map_with_index_form;
-  return std::make_unique<NumberedStream>(std::move(parent),
-                                          first.depends_on_index() ? form : nullptr,
-                                          draws ? "index_for_rng" : "counter", first.by_place);
+  const StateWrapping numbering = numbering_of(first);
+  return std::make_unique<NumberedStream>(std::move(parent), numbering.form, numbering.counter,
+                                          first.by_place);
 }
 
 State state_after(State state, std::int64_t count) {

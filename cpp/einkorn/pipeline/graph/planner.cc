@@ -25,7 +25,29 @@ struct SegmentStage final : StreamStage {
   SegmentStage(StreamStagePtr input, Segment stateless, const ReadOptions& options)
       : StreamStage(segment_traits(input, stateless.work, options)),
         upstream(std::move(input)),
-        segment(std::make_shared<Segment>(std::move(stateless))) {}
+        segment(std::make_shared<Segment>(std::move(stateless))) {
+    if (!upstream) return;
+    StateWrapping wrapping = numbering_of(segment->work.chain.steps()[0]);
+    if (drops_elements()) wrapping.inputs_per_element = 0;
+    wrap_state_of(upstream, wrapping);
+  }
+
+  bool drops_elements() const {
+    return std::ranges::any_of(segment->work.chain.steps(), [](const Step& step) {
+      return step.in_stream && step.kind != Step::Kind::map && step.kind != Step::Kind::drop_nones;
+    });
+  }
+
+  std::int64_t index_in(const State& state) const override {
+    if (upstream || drops_elements()) return StreamStage::index_in(state);
+    return head_form.integer(state, "next_index");
+  }
+
+  State state_at(std::int64_t index, std::int64_t slack) const override {
+    if (upstream || drops_elements()) return StreamStage::state_at(index, slack);
+    const std::int64_t size = segment->work.base->size();
+    return head_form.make(index > size && index - size <= slack ? size : index);
+  }
 
   StreamPtr open(const StreamContext& context) const override {
     const std::vector<Step>& steps = segment->work.chain.steps();
@@ -71,9 +93,7 @@ struct SegmentStage final : StreamStage {
 
   void describe_order(std::vector<std::string>& lines) const override {
     upstream ? upstream->describe_order(lines) : segment->work.base->describe_order(lines);
-    for (const Step& step : segment->work.chain.steps()) {
-      if (!step.order.empty()) lines.push_back(step.order);
-    }
+    for (const Step& step : segment->work.chain.steps()) step.describe_order(lines);
   }
 
   void list_fingerprints(std::vector<std::string>& fingerprints) const override {
@@ -123,7 +143,8 @@ StreamStagePtr local_step_stage(const StreamStagePtr& parent, Step step) {
     return make_step_stream(StepChain({step}), make_numbered_stream(parent->open(context), step),
                             traits, context);
   };
-  return make_stream_stage({parent}, "", open, traits);
+  return make_stream_stage(
+      {.parents = {parent}, .open = open, .traits = traits, .wrapping = StateWrapping()});
 }
 
 StreamStagePtr expect_batches(const StreamStagePtr& parent, std::int64_t batch_size) {

@@ -10,9 +10,10 @@
 #include "einkorn/pipeline/graph/drop_watch.h"
 
 namespace einkorn {
-namespace {
 
 const StateForm head_form("to_iter_dataset", {"next_index"});
+
+namespace {
 
 class SegmentStream final : public Stream {
  public:

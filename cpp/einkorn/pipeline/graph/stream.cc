@@ -1,36 +1,32 @@
 #include "einkorn/pipeline/graph/stream.h"
 
+#include "einkorn/base/error.h"
+
 namespace einkorn {
 namespace {
 
 class GenericStage final : public StreamStage {
  public:
-  GenericStage(std::vector<StreamStagePtr> parents, std::string order,
-               std::function<StreamPtr(const StreamContext&)> open, const StreamTraits& traits,
-               std::function<void(std::vector<std::string>&)> list_own_fingerprints)
-      : StreamStage(traits),
-        parents_(std::move(parents)),
-        order_(std::move(order)),
-        open_(std::move(open)),
-        list_own_fingerprints_(std::move(list_own_fingerprints)) {}
+  explicit GenericStage(StreamStageSpec spec)
+      : StreamStage(spec.traits ? *spec.traits : traits_after(spec.parents)),
+        spec_(std::move(spec)) {
+    if (spec_.wrapping) wrap_state_of(spec_.parents.at(0), *spec_.wrapping);
+  }
 
-  StreamPtr open(const StreamContext& context) const override { return open_(context); }
+  StreamPtr open(const StreamContext& context) const override { return spec_.open(context); }
 
   void describe_order(std::vector<std::string>& lines) const override {
-    for (const StreamStagePtr& parent : parents_) parent->describe_order(lines);
-    if (!order_.empty()) lines.push_back(order_);
+    for (const StreamStagePtr& parent : spec_.parents) parent->describe_order(lines);
+    if (!spec_.order.empty()) lines.push_back(spec_.order);
   }
 
   void list_fingerprints(std::vector<std::string>& fingerprints) const override {
-    for (const StreamStagePtr& parent : parents_) parent->list_fingerprints(fingerprints);
-    if (list_own_fingerprints_) list_own_fingerprints_(fingerprints);
+    for (const StreamStagePtr& parent : spec_.parents) parent->list_fingerprints(fingerprints);
+    if (spec_.list_fingerprints) spec_.list_fingerprints(fingerprints);
   }
 
  private:
-  std::vector<StreamStagePtr> parents_;
-  std::string order_;
-  std::function<StreamPtr(const StreamContext&)> open_;
-  std::function<void(std::vector<std::string>&)> list_own_fingerprints_;
+  StreamStageSpec spec_;
 };
 
 }  // namespace
@@ -50,13 +46,61 @@ StreamTraits traits_after(const std::vector<StreamStagePtr>& parents) {
   return traits;
 }
 
-StreamStagePtr make_stream_stage(std::vector<StreamStagePtr> parents, std::string order,
-                                 std::function<StreamPtr(const StreamContext&)> open,
-                                 std::optional<StreamTraits> traits,
-                                 std::function<void(std::vector<std::string>&)> list_fingerprints) {
-  if (!traits) traits = traits_after(parents);
-  return std::make_shared<GenericStage>(std::move(parents), std::move(order), std::move(open),
-                                        *traits, std::move(list_fingerprints));
+const StreamStage& StreamStage::wrapped(bool needs_ratio) const {
+  if (wrapped_ && (!needs_ratio || wrapping_.inputs_per_element > 0)) return *wrapped_;
+  throw UnsupportedError(
+      needs_ratio ? "it has no fixed number of inputs for each element, so it has no index"
+                  : "the inputs' positions are not the whole state, since a later stage holds "
+                    "elements");
+}
+
+std::int64_t StreamStage::index_in(const State& state) const {
+  const StreamStage& parent = wrapped(true);
+  if (wrapping_.form != nullptr) {
+    parent.index_in(wrapping_.form->field(state, "parent"));
+    return wrapping_.form->integer(state, wrapping_.counter);
+  }
+  // A stage that is amid a group of elements says where that began.
+  const auto* dict = state.get<Dict>();
+  const Element* replayed = dict != nullptr ? dict->find("replay_from") : nullptr;
+  const std::int64_t inputs = wrapping_.inputs_per_element;
+  return (parent.index_in(replayed != nullptr ? *replayed : state) + inputs - 1) / inputs;
+}
+
+State StreamStage::state_at(std::int64_t index, std::int64_t slack) const {
+  const Index inputs = wrapping_.inputs_per_element;
+  State state = wrapped(true).state_at(capped_size(index * inputs),
+                                       capped_size((Index{slack} + 1) * inputs - 1));
+  return wrapping_.form != nullptr ? wrapping_.form->make(std::move(state), index) : state;
+}
+
+InputStates StreamStage::input_states_in(const State& state) const {
+  const StreamStage& parent = wrapped(false);
+  if (wrapping_.form == nullptr) return parent.input_states_in(state);
+  InputStates states = parent.input_states_in(wrapping_.form->field(state, "parent"));
+  states.counts.insert(states.counts.begin(), wrapping_.form->integer(state, wrapping_.counter));
+  return states;
+}
+
+State StreamStage::state_with(InputStates states) const {
+  const StreamStage& parent = wrapped(false);
+  if (wrapping_.form == nullptr) return parent.state_with(std::move(states));
+  const std::int64_t count = states.counts.empty() ? 0 : states.counts.front();
+  if (!states.counts.empty()) states.counts.erase(states.counts.begin());
+  return wrapping_.form->make(parent.state_with(std::move(states)), count);
+}
+
+StreamStagePtr make_stream_stage(StreamStageSpec spec) {
+  return std::make_shared<GenericStage>(std::move(spec));
+}
+
+StreamStagePtr reseeding_stage(const StreamStagePtr& parent,
+                               std::function<Reseeding(const Reseeding&)> change) {
+  const auto open = [parent, change = std::move(change)](StreamContext context) {
+    context.reseeding = [change, outer = std::move(context.reseeding)] { return change(outer()); };
+    return parent->open(context);
+  };
+  return make_stream_stage({.parents = {parent}, .open = open, .wrapping = StateWrapping()});
 }
 
 }  // namespace einkorn

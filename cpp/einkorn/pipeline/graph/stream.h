@@ -71,6 +71,27 @@ struct StreamTraits {
   bool has_dear_state = false;     // To take its state calls such an iterator.
 };
 
+// How a stage's state holds that of its one parent, for the stages whose state holds no elements.
+struct StateWrapping {
+  // With a form, the state is {"parent": the parent's, counter: how many elements it has given}.
+  // Without, it is the parent's own.
+  const StateForm* form = nullptr;
+  const char* counter = nullptr;
+  // How many of the parent's elements make one of its own. 0 if that varies.
+  std::int64_t inputs_per_element = 1;
+};
+
+// Where the inputs of an interleave stand, and the counts of the stages after it, from the last.
+struct InputStates {
+  struct Input {
+    bool has_ended = false;
+    State state;                  // None if it has not begun.
+    std::int64_t next_place = 0;  // See placed_stream.h.
+  };
+  std::vector<Input> inputs;
+  std::vector<std::int64_t> counts;
+};
+
 class StreamStage;
 using StreamStagePtr = std::shared_ptr<const StreamStage>;
 
@@ -89,20 +110,49 @@ class StreamStage {
   // For a stage that hands its parent's elements on: itself, told that batches of this size follow.
   virtual StreamStagePtr expecting_batches(std::int64_t /*batch_size*/) const { return nullptr; }
 
+  // Between a state and the number of the next element. `slack` is how far that may pass the end.
+  // Like the two after them, they throw an UnsupportedError unless the stage wraps its parent's
+  // state, or overrides them.
+  virtual std::int64_t index_in(const State& state) const;
+  virtual State state_at(std::int64_t index, std::int64_t slack) const;
+  // Between a state and those of the inputs of the interleave that the pipeline begins with. A
+  // count that is missing is 0.
+  virtual InputStates input_states_in(const State& state) const;
+  virtual State state_with(InputStates states) const;
+
+ protected:
+  void wrap_state_of(StreamStagePtr parent, const StateWrapping& wrapping) {
+    wrapped_ = std::move(parent);
+    wrapping_ = wrapping;
+  }
+
  private:
+  const StreamStage& wrapped(bool needs_ratio) const;
+
   StreamTraits traits_;
+  StreamStagePtr wrapped_;
+  StateWrapping wrapping_;
 };
 
 // Those of a stage that adds nothing to its parents'. Work after it reads ahead only if all of
 // theirs does.
 StreamTraits traits_after(const std::vector<StreamStagePtr>& parents);
 
-// A stage whose stream `open` makes. Its traits are by default those after its parents.
-// `list_fingerprints` is for a stage that reads data of its own.
-StreamStagePtr make_stream_stage(
-    std::vector<StreamStagePtr> parents, std::string order,
-    std::function<StreamPtr(const StreamContext&)> open, std::optional<StreamTraits> traits = {},
-    std::function<void(std::vector<std::string>&)> list_fingerprints = {});
+// What most stages are made from.
+struct StreamStageSpec {
+  std::vector<StreamStagePtr> parents;
+  std::function<StreamPtr(const StreamContext&)> open;
+  std::string order = {};                   // Its line in saved states, if it fixes the order.
+  std::optional<StreamTraits> traits = {};  // By default, those after its parents.
+  std::optional<StateWrapping> wrapping = {};
+  // For a stage that reads data of its own.
+  std::function<void(std::vector<std::string>&)> list_fingerprints = {};
+};
+StreamStagePtr make_stream_stage(StreamStageSpec spec);
+
+// The parent, whose seeds get other salts than the repeats above would give them.
+StreamStagePtr reseeding_stage(const StreamStagePtr& parent,
+                               std::function<Reseeding(const Reseeding&)> change);
 
 // What opens a stream T(parent's stream, context, arguments...).
 template <typename T, typename... Arguments>
@@ -110,12 +160,6 @@ auto opening_over(const StreamStagePtr& parent, Arguments... arguments) {
   return [=](const StreamContext& context) {
     return std::make_unique<T>(parent->open(context), context, arguments...);
   };
-}
-
-// The stage of such a stream.
-template <typename T, typename... Arguments>
-StreamStagePtr stage_over(const StreamStagePtr& parent, std::string order, Arguments... arguments) {
-  return make_stream_stage({parent}, std::move(order), opening_over<T>(parent, arguments...));
 }
 
 // The base of the streams that read one other.

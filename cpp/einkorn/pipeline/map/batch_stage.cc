@@ -6,6 +6,8 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/core/batching.h"
+#include "einkorn/pipeline/execution/transform_stage.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 
 namespace einkorn {
 namespace {
@@ -83,7 +85,6 @@ class BatchStage final : public MapStage {
 
 MapStagePtr batch_stage(const MapStagePtr& parent, std::int64_t batch_size, bool drop_remainder,
                         bool as_list) {
-  require_positive(batch_size, "batch: batch_size");
   if (parent->traits().filters) {
     throw InvalidArgumentError(
         "`MapDataset.batch` can not follow `MapDataset.filter`, `flat_map` or `ignore_errors`, "
@@ -93,4 +94,18 @@ MapStagePtr batch_stage(const MapStagePtr& parent, std::int64_t batch_size, bool
   return std::make_shared<BatchStage>(parent, batch_size, drop_remainder, as_list);
 }
 
+namespace {
+
+BuiltStage build_map_batch(StageArguments& given) {
+  const bool has_function = given.object("batch_fn") != nullptr;
+  const MapStagePtr batches = batch_stage(given.map(), given.get<std::int64_t>("batch_size"),
+                                          given.get<bool>("drop_remainder"), has_function);
+  return has_function ? transform_stage(batches, given.step("batch_fn")) : batches;
+}
+
+const Registered map_batch =
+    map_stage("batch", batch_parameters(), build_map_batch)
+        .printed_as("BatchMapDataset(batch_size={batch_size}, drop_remainder={drop_remainder})");
+
+}  // namespace
 }  // namespace einkorn

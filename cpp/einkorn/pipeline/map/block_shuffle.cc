@@ -9,6 +9,7 @@
 #include "einkorn/base/lru_cache.h"
 #include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/execution/transform_stage.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/pipeline/order/permutation.h"
 #include "einkorn/pipeline/order/seed_sequence.h"
@@ -89,7 +90,6 @@ class BlockShuffle {
 };
 
 std::vector<std::int64_t> even_block_starts(std::int64_t size, std::int64_t block_size) {
-  require_positive(block_size, "block_shuffle: block_size");
   if (size / block_size > most_shuffled_blocks) {
     throw LimitExceededError(
         fmt::format("block_shuffle: {} elements in blocks of {} are more than {} blocks", size,
@@ -109,9 +109,15 @@ std::vector<std::int64_t> block_starts_of(const MapStagePtr& stage) {
   return blocks != nullptr ? blocks->block_starts() : std::vector<std::int64_t>();
 }
 
-MapStagePtr block_shuffle_stage(const MapStagePtr& parent, std::int64_t window,
-                                std::optional<std::int64_t> block_size, std::uint32_t seed) {
-  require_positive(window, "block_shuffle: window");
+namespace {
+
+// In each epoch, permutes the blocks, and then the elements of each `window` blocks in a row.
+// Blocks are the parent's own, unless a size is given. With neither, it is a plain shuffle.
+MapStagePtr build_block_shuffle(StageArguments& given) {
+  const MapStagePtr& parent = given.map();
+  const auto seed = given.get<std::uint32_t>("seed");
+  const auto window = given.get<std::int64_t>("window");
+  const auto block_size = given.get<std::optional<std::int64_t>>("block_size");
   if (parent->size() == infinite_size) {
     throw InvalidArgumentError("block_shuffle: shuffle a dataset before repeating it");
   }
@@ -129,4 +135,12 @@ MapStagePtr block_shuffle_stage(const MapStagePtr& parent, std::int64_t window,
                    [shuffle](Run run, std::uint64_t salt) { shuffle->to_parent(run, salt); });
 }
 
+const Registered map_block_shuffle =
+    map_stage("block_shuffle",
+              {seed().or_derived(), integer("window").at_least(1).by_default(8),
+               integer("block_size").at_least(1).or_none()},
+              build_block_shuffle)
+        .with(StageDefinition::keeps_elements);
+
+}  // namespace
 }  // namespace einkorn

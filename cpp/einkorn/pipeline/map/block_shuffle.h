@@ -19,9 +19,4 @@ class HasBlocks {
 // It looks through maps and filters.
 std::vector<std::int64_t> block_starts_of(const MapStagePtr& stage);
 
-// In each epoch, permutes the blocks, and then the elements of each `window` blocks in a row.
-// Blocks are the parent's own, unless a size is given. With neither, it is shuffle_stage.
-MapStagePtr block_shuffle_stage(const MapStagePtr& parent, std::int64_t window,
-                                std::optional<std::int64_t> block_size, std::uint32_t seed);
-
 }  // namespace einkorn

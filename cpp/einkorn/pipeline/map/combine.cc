@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 
 namespace einkorn {
@@ -107,10 +108,10 @@ std::vector<std::int64_t> sizes_of(const std::vector<MapStagePtr>& stages) {
   return sizes;
 }
 
-}  // namespace
-
-MapStagePtr mix_stage(std::vector<MapStagePtr> parents, std::span<const double> weights) {
-  const MixSchedule schedule(parents.size(), weights);
+// No weights means equal shares.
+MapStagePtr build_map_mix(StageArguments& given) {
+  std::vector<MapStagePtr> parents = given.maps();
+  const MixSchedule schedule(parents.size(), given.get<std::vector<double>>("weights"));
   const auto sizes = sizes_of(parents);
   if (const auto empty = std::ranges::find(sizes, 0); empty != sizes.end()) {
     throw InvalidArgumentError(fmt::format("mix: dataset {} is empty", empty - sizes.begin()));
@@ -121,7 +122,8 @@ MapStagePtr mix_stage(std::vector<MapStagePtr> parents, std::span<const double> 
                [schedule](Index index) { return schedule.at(index); }});
 }
 
-MapStagePtr concatenate_stage(std::vector<MapStagePtr> parents) {
+MapStagePtr build_concatenate(StageArguments& given) {
+  std::vector<MapStagePtr> parents = given.maps();
   std::vector<std::int64_t> starts{0};
   for (const std::int64_t size : sizes_of(parents)) {
     if (size >= infinite_size - starts.back()) {
@@ -145,14 +147,9 @@ MapStagePtr concatenate_stage(std::vector<MapStagePtr> parents) {
                Needs::compute, true, select});
 }
 
-MapStagePtr select_stage(std::vector<MapStagePtr> parents, std::int64_t size,
-                         std::function<Selection(Index)> select) {
-  return std::make_shared<SelectStage>(
-      std::move(parents), Selector{size, fmt::format("select(length={})", size), Needs::interpreter,
-                                   false, std::move(select)});
-}
-
-MapStagePtr zip_stage(std::vector<MapStagePtr> parents) {
+// Tuples of the elements at one index of datasets of one size.
+MapStagePtr build_map_zip(StageArguments& given) {
+  const std::vector<MapStagePtr> parents = given.maps();
   if (parents.empty()) throw InvalidArgumentError("zip: there are no datasets");
   for (const MapStagePtr& stage : parents) {
     if (stage->size() != parents[0]->size()) {
@@ -162,6 +159,33 @@ MapStagePtr zip_stage(std::vector<MapStagePtr> parents) {
     }
   }
   return std::make_shared<ZipStage>(parents);
+}
+
+StageDefinition joining_maps(std::string name, std::vector<Parameter> parameters,
+                             StageDefinition::Builder build) {
+  return map_stage(std::move(name), std::move(parameters), std::move(build))
+      .reading(StageDefinition::Input::datasets);
+}
+
+const Registered map_mix =
+    joining_maps("mix", {list_of(number("weights")).by_default(List())}, build_map_mix)
+        .with(StageDefinition::keeps_elements)
+        .printed_as("MixedMapDataset");
+const Registered concatenate =
+    joining_maps("concatenate", {}, build_concatenate).with(StageDefinition::keeps_elements);
+const Registered map_zip = joining_maps("zip", {}, build_map_zip);
+const Registered select_from_datasets =
+    joining_maps("select_from_datasets", {object("selection_map", Holds::callback)}, nullptr)
+        .with(StageDefinition::lazy | StageDefinition::keeps_elements)
+        .printed_as("SelectedMapDataset");
+
+}  // namespace
+
+MapStagePtr select_stage(std::vector<MapStagePtr> parents, std::int64_t size,
+                         std::function<Selection(Index)> select) {
+  return std::make_shared<SelectStage>(
+      std::move(parents), Selector{size, fmt::format("select(length={})", size), Needs::interpreter,
+                                   false, std::move(select)});
 }
 
 }  // namespace einkorn

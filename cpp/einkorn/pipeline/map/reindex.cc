@@ -8,6 +8,7 @@
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/execution/transform_stage.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/order/permutation.h"
 
@@ -140,23 +141,6 @@ MapStagePtr shuffle_stage(const MapStagePtr& parent, std::uint32_t seed) {
   return reshuffle(parent, fmt::format("shuffle(seed={})", seed), permuting(locate));
 }
 
-MapStagePtr window_shuffle_stage(const MapStagePtr& parent, std::int64_t window_size,
-                                 std::uint32_t seed) {
-  require_positive(window_size, "window shuffle: window_size");
-  const std::int64_t size = parent->size();
-  const auto windows = static_cast<std::uint32_t>((Index{size} + window_size - 1) / window_size);
-  const auto locate = [=](Index index) {
-    const auto [epoch, offset] = split_epoch(index, size);
-    const std::int64_t place = offset % window_size;
-    return BlockPlace{index - place, std::min(window_size, size - (offset - place)),
-                      seed + static_cast<std::uint32_t>(epoch) * windows +
-                          static_cast<std::uint32_t>(offset / window_size),
-                      place};
-  };
-  return reshuffle(parent, fmt::format("window_shuffle(size={}, seed={})", window_size, seed),
-                   permuting(locate));
-}
-
 MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int64_t step,
                         std::int64_t size, bool wrap_around) {
   const Index stride = step < 0 ? -Index{step} : step;
@@ -182,27 +166,12 @@ MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int6
   return reindex(parent, is_shard ? rule : taking_part(rule, *parent, !wrap_around));
 }
 
-MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> indices) {
-  const std::int64_t size = std::ssize(indices);
-  Digest digest;
-  for (const std::int64_t index : indices) digest.add(static_cast<std::uint64_t>(index));
-  const auto to_parent = [shared = std::make_shared<std::vector<std::int64_t>>(std::move(indices)),
-                          parent_size = parent->size()](Index index) {
-    const auto [epoch, offset] = split_epoch(index, std::ssize(*shared));
-    return join_epoch(epoch, parent_size, (*shared)[static_cast<std::size_t>(offset)]);
-  };
-  const Reindexing rule{size, fmt::format("slice(length={}, indices={})", size, digest.text()),
-                        true, for_each_index(to_parent)};
-  return reindex(parent, size >= parent->size() ? rule : taking_part(rule, *parent, true));
-}
-
 MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> epochs,
                          std::optional<bool> reseed_each_epoch) {
   const std::int64_t size = parent->size();
   if (size == infinite_size) {
     throw InvalidArgumentError("repeat: repeating an infinite dataset is not allowed");
   }
-  if (epochs) require_positive(*epochs, "repeat: num_epochs");
   const bool reseeds = reseed_each_epoch.value_or(true);
   const auto to_parent = [=](Index index) {
     return reseeds ? index : split_epoch(index, size).offset;
@@ -221,4 +190,117 @@ MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> 
                           }});
 }
 
+std::int64_t range_size(std::int64_t start, std::int64_t stop, std::int64_t step) {
+  if (step == 0) throw InvalidArgumentError("the step must not be zero");
+  const Index ahead = step > 0 ? Index{stop} - start : Index{start} - stop;
+  const Index size = ahead > 0 ? (ahead - 1) / (step > 0 ? step : -Index{step}) + 1 : 0;
+  if (size > infinite_size) throw LimitExceededError("a range must have under 2^63 integers");
+  return static_cast<std::int64_t>(size);
+}
+
+namespace {
+
+// Permutes each window of consecutive elements. The last of an epoch may be short.
+MapStagePtr build_map_window_shuffle(StageArguments& given) {
+  const MapStagePtr& parent = given.map();
+  const auto window_size = given.get<std::int64_t>("window_size");
+  const auto seed = given.get<std::uint32_t>("seed");
+  const std::int64_t size = parent->size();
+  const auto windows = static_cast<std::uint32_t>((Index{size} + window_size - 1) / window_size);
+  const auto locate = [=](Index index) {
+    const auto [epoch, offset] = split_epoch(index, size);
+    const std::int64_t place = offset % window_size;
+    return BlockPlace{index - place, std::min(window_size, size - (offset - place)),
+                      seed + static_cast<std::uint32_t>(epoch) * windows +
+                          static_cast<std::uint32_t>(offset / window_size),
+                      place};
+  };
+  return reshuffle(parent, fmt::format("window_shuffle(size={}, seed={})", window_size, seed),
+                   permuting(locate));
+}
+
+Parameter many_indices() {
+  Parameter parameter = list_of(integer("indices"));
+  parameter.holds = Holds::indices;
+  parameter.read = [read = parameter.read](const Element& value) {
+    return value.get<Tensor>() != nullptr ? std::optional(value) : read(value);
+  };
+  return parameter;
+}
+
+MapStagePtr build_gather(StageArguments& given) {
+  const MapStagePtr& parent = given.map();
+  const auto* array = given.values().at("indices").get<Tensor>();
+  const auto stored =
+      array != nullptr ? values_of<std::int64_t>(*array) : std::span<const std::int64_t>();
+  auto indices = array != nullptr ? std::vector(stored.begin(), stored.end())
+                                  : given.get<std::vector<std::int64_t>>("indices");
+  const std::int64_t size = std::ssize(indices);
+  Digest digest;
+  for (const std::int64_t index : indices) digest.add(static_cast<std::uint64_t>(index));
+  const auto to_parent = [shared = std::make_shared<std::vector<std::int64_t>>(std::move(indices)),
+                          parent_size = parent->size()](Index index) {
+    const auto [epoch, offset] = split_epoch(index, std::ssize(*shared));
+    return join_epoch(epoch, parent_size, (*shared)[static_cast<std::size_t>(offset)]);
+  };
+  const Reindexing rule{size, fmt::format("slice(length={}, indices={})", size, digest.text()),
+                        true, for_each_index(to_parent)};
+  return reindex(parent, size >= parent->size() ? rule : taking_part(rule, *parent, true));
+}
+
+MapStagePtr build_shuffle(StageArguments& given) {
+  return shuffle_stage(given.map(), given.get<std::uint32_t>("seed"));
+}
+
+// As Python's [start:stop:step].
+MapStagePtr build_slice(StageArguments& given) {
+  const std::int64_t size = given.map()->size();
+  const std::int64_t step = given.get<std::optional<std::int64_t>>("step").value_or(1);
+  const std::int64_t first = step > 0 ? 0 : -1;
+  const std::int64_t last = size + first;
+  const auto bound = [&](std::string_view name, std::int64_t fallback) {
+    const auto index = given.get<std::optional<std::int64_t>>(name);
+    return index ? std::clamp(*index < 0 ? *index + size : *index, first, last) : fallback;
+  };
+  const std::int64_t start = bound("start", step > 0 ? first : last);
+  const std::int64_t stop = bound("stop", step > 0 ? last : first);
+  return slice_stage(given.map(), start, step, range_size(start, stop, step),
+                     given.get<bool>("wrap_around"));
+}
+
+MapStagePtr build_map_shard(StageArguments& given) {
+  const Shard shard = given.shard();
+  const std::int64_t size = given.map()->size();
+  return slice_stage(given.map(), std::min(shard.index, size), shard.count, shard.share_of(size),
+                     false);
+}
+
+MapStagePtr build_map_repeat(StageArguments& given) {
+  return repeat_stage(given.map(), given.get<std::optional<std::int64_t>>("num_epochs"),
+                      given.get<std::optional<bool>>("reseed_each_epoch"));
+}
+
+constexpr int keeps = StageDefinition::keeps_elements;
+
+const Registered map_shuffle =
+    map_stage("shuffle", {seed().or_derived()}, build_shuffle).with(keeps | StageDefinition::lazy);
+const Registered map_window_shuffle =
+    map_stage("window_shuffle", {integer("window_size").at_least(1), seed().or_derived()},
+              build_map_window_shuffle)
+        .with(keeps);
+const Registered map_slice =
+    map_stage("slice",
+              {integer("start").or_none(), integer("stop").or_none(), integer("step").or_none(),
+               flag("wrap_around").by_default(false)},
+              build_slice)
+        .with(keeps);
+const Registered gather = map_stage("gather", {many_indices()}, build_gather)
+                              .with(keeps | StageDefinition::lazy)
+                              .printed_as("SliceMapDataset");
+const Registered map_shard = map_stage("shard", shard_parameters(), build_map_shard).with(keeps);
+const Registered map_repeat = map_stage("repeat", repeat_parameters(), build_map_repeat)
+                                  .with(keeps)
+                                  .printed_as("RepeatMapDataset(num_epochs={num_epochs})");
+
+}  // namespace
 }  // namespace einkorn

@@ -35,20 +35,17 @@ MapStagePtr under_native_steps(const MapStagePtr& parent,
 // A new permutation in each epoch.
 MapStagePtr shuffle_stage(const MapStagePtr& parent, std::uint32_t seed);
 
-// Permutes each window of consecutive elements. The last of an epoch may be short.
-MapStagePtr window_shuffle_stage(const MapStagePtr& parent, std::int64_t window_size,
-                                 std::uint32_t seed);
-
 // `size` elements: start, start + step, ... With `wrap_around`, an index past the size goes on in
 // the same steps, and does not begin the parent's next epoch.
 MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int64_t step,
                         std::int64_t size, bool wrap_around);
 
-MapStagePtr gather_stage(const MapStagePtr& parent, std::vector<std::int64_t> indices);
-
 // No count of epochs means for ever. See SeedTraits::add_repeat for `reseed_each_epoch`, which is
 // true by default.
 MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> epochs,
                          std::optional<bool> reseed_each_epoch);
+
+// How many integers Python's range(start, stop, step) has. Throws if the step is 0.
+std::int64_t range_size(std::int64_t start, std::int64_t stop, std::int64_t step);
 
 }  // namespace einkorn

@@ -4,7 +4,9 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
+#include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
@@ -176,8 +178,8 @@ MapStagePtr source_stage(SourcePtr source) {
                                        fmt::format("source(length={})", size));
 }
 
-SourcePtr make_range_source(std::int64_t start, std::int64_t step, std::int64_t size) {
-  return std::make_shared<RangeSource>(start, step, size);
+SourcePtr make_range_source(std::int64_t start, std::int64_t stop, std::int64_t step) {
+  return std::make_shared<RangeSource>(start, step, range_size(start, stop, step));
 }
 
 std::shared_ptr<const RecordChooser> make_chooser(const Sampler& sampler) {
@@ -189,4 +191,42 @@ MapStagePtr sampled_stage(SourcePtr source, std::shared_ptr<const RecordChooser>
   return std::make_shared<SampledStage>(source, std::move(chooser), positions, shard);
 }
 
+namespace {
+
+StageDefinition first_map_stage(std::string name, std::vector<Parameter> parameters,
+                                StageDefinition::Builder build) {
+  return map_stage(std::move(name), std::move(parameters), std::move(build))
+      .reading(StageDefinition::Input::nothing);
+}
+
+MapStagePtr build_source(StageArguments& given) {
+  return source_stage(given.object("source")->source);
+}
+
+MapStagePtr build_range(StageArguments& given) {
+  return source_stage(make_range_source(given.get<std::int64_t>("start"),
+                                        given.get<std::int64_t>("stop"),
+                                        given.get<std::int64_t>("step")));
+}
+
+const Registered map_source =
+    first_map_stage("source", {object("source", Holds::source)}, build_source)
+        .with(StageDefinition::lazy)
+        .printed_as("SourceMapDataset(source={source.__class__.__name__})");
+const Registered map_range =
+    first_map_stage(
+        "range", {integer("start").by_default(0), integer("stop"), integer("step").by_default(1)},
+        build_range)
+        .printed_as("RangeMapDataset(start={start}, stop={stop}, step={step})");
+// A user's own dataset, which a saved pipeline only names.
+const Registered map_placeholder = first_map_stage("placeholder", {text("name")}, nullptr);
+// What one shard of a DataLoader reads.
+const Registered map_sampled =
+    first_map_stage("sampled",
+                    {object("source", Holds::source), object("sampler", Holds::unsaved),
+                     keywords("shard_options", shard_parameters())},
+                    nullptr)
+        .with(StageDefinition::lazy | StageDefinition::internal);
+
+}  // namespace
 }  // namespace einkorn

@@ -8,8 +8,8 @@ namespace einkorn {
 
 MapStagePtr source_stage(SourcePtr source);
 
-// start, start + step, ...: `size` integers, all of which fit in 64 bits.
-SourcePtr make_range_source(std::int64_t start, std::int64_t step, std::int64_t size);
+// The integers of Python's range(start, stop, step).
+SourcePtr make_range_source(std::int64_t start, std::int64_t stop, std::int64_t step);
 
 // Says which record a DataLoader reads at each global position.
 class RecordChooser {

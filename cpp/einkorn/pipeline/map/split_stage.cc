@@ -1,5 +1,5 @@
-#include "einkorn/pipeline/map/split_stage.h"
-
+// One of disjoint random parts, which hold the same elements in every epoch. With
+// `reseed_each_epoch`, each epoch has its own draws, and its own order if the parent is shuffled.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/pipeline/order/permutation.h"
 
@@ -70,10 +71,10 @@ class SplitStage final : public MapStage {
   bool reseeds_;
 };
 
-}  // namespace
-
-MapStagePtr split_stage(const MapStagePtr& parent, std::span<const double> fractions,
-                        std::size_t part, std::uint32_t seed, bool reseed_each_epoch) {
+MapStagePtr build_split(StageArguments& given) {
+  const MapStagePtr& parent = given.map();
+  const auto fractions = given.get<std::vector<double>>("fractions");
+  const auto part = given.get<std::size_t>("part");
   const std::int64_t whole = parent->size();
   if (whole == infinite_size)
     throw InvalidArgumentError("split: split a dataset before repeating it");
@@ -93,9 +94,18 @@ MapStagePtr split_stage(const MapStagePtr& parent, std::span<const double> fract
   };
   const std::int64_t start = boundary(part);
   return under_native_steps(parent, [&](const MapStagePtr& base) {
-    return std::make_shared<SplitStage>(base, start, boundary(part + 1) - start, seed,
-                                        reseed_each_epoch);
+    return std::make_shared<SplitStage>(base, start, boundary(part + 1) - start,
+                                        given.get<std::uint32_t>("seed"),
+                                        given.get<bool>("reseed_each_epoch"));
   });
 }
 
+const Registered map_split =
+    map_stage("split",
+              {list_of(number("fractions")), integer("part").at_least(0), seed().by_default(0),
+               flag("reseed_each_epoch").by_default(true)},
+              build_split)
+        .with(StageDefinition::keeps_elements);
+
+}  // namespace
 }  // namespace einkorn

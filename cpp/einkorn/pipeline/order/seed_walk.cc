@@ -4,6 +4,12 @@
 
 namespace einkorn {
 
+Seed Seed::of(const Element& value) {
+  const auto* digits = value.get<String>();
+  return digits != nullptr ? parse(digits->buffer.view())
+                           : parse(std::to_string(*value.get<std::int64_t>()));
+}
+
 Seed Seed::parse(std::string_view digits) {
   constexpr std::size_t most_digits = 1000;
   if (digits.empty() || digits.size() > most_digits || (digits[0] == '0' && digits.size() > 1) ||

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "einkorn/base/element.h"
 #include "einkorn/pipeline/order/seed_sequence.h"
 
 namespace einkorn {
@@ -14,6 +15,8 @@ namespace einkorn {
 struct Seed {
   // Throws unless `digits` is one, in decimal, of at most 1,000 digits.
   static Seed parse(std::string_view digits);
+  // From an integer, or a string of such digits.
+  static Seed of(const Element& value);
 
   SeedWords words;
   std::string text;

@@ -1,5 +1,5 @@
-#include "einkorn/pipeline/packing/bin_packing.h"
-
+// Packs whole documents into rows. Documents go into a group of open bins until one fits in none;
+// then the bins come out as rows, and that document begins the next group.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,11 +12,24 @@
 #include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/core/batching.h"
 #include "einkorn/pipeline/core/casting.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/order/pcg_permutation.h"
+#include "einkorn/pipeline/packing/row_layout.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
 namespace einkorn {
 namespace {
+
+struct BinPacking {
+  std::int64_t bins = 1;
+  bool best_fit = false;  // The fullest bin that has room, in place of the first.
+  std::int64_t most_documents = infinite_size;  // In one bin.
+  std::optional<std::uint64_t> shuffle_seed;
+  // Shuffled rows still come in the order of this feature's mean, such as an epoch's number.
+  std::optional<std::size_t> group_feature;
+  // Each group comes out as one batch of all its bins, used or not, and the state is the parent's.
+  bool as_batches = false;
+};
 
 const StateForm packing_form("packing", {"parent", "next_row", "counter"});
 
@@ -279,12 +292,8 @@ class BinPackingStream final : public Stream {
   LocalStatistics counted_;
 };
 
-}  // namespace
-
 StreamStagePtr bin_packing_stage(const StreamStagePtr& parent, const RowLayout& layout,
                                  const BinPacking& packing) {
-  require_positive(packing.bins, "packing: num_packing_bins");
-  require_positive(packing.most_documents, "packing: max_sequences_per_bin");
   const std::string order = fmt::format(
       "{}_fit({}, bins={}, seed={}{})", packing.best_fit ? "best" : "first", layout_text(layout),
       packing.bins, packing.shuffle_seed ? std::to_string(*packing.shuffle_seed) : "None",
@@ -293,8 +302,64 @@ StreamStagePtr bin_packing_stage(const StreamStagePtr& parent, const RowLayout& 
           : "");
   StreamTraits traits = traits_after({parent});
   if (packing.shuffle_seed) traits.seeds.add_shuffle();
-  return make_stream_stage(
-      {parent}, order, opening_over<BinPackingStream>(parent, RowBuilder(layout), packing), traits);
+  return make_stream_stage({{parent},
+                            opening_over<BinPackingStream>(parent, RowBuilder(layout), packing),
+                            order,
+                            traits});
 }
 
+std::int64_t read_most_documents(StageArguments& given) {
+  return given.get<std::optional<std::int64_t>>("max_sequences_per_bin").value_or(infinite_size);
+}
+
+StreamStagePtr build_bin_packing(StageArguments& given) {
+  const RowLayout layout =
+      dict_layout({.lengths = given.get<Element>("length_struct"),
+                   .meta_features = given.get<std::vector<std::string>>("meta_features"),
+                   .alignments = given.get<Element>("pack_alignment_struct"),
+                   .paddings = given.get<Element>("padding_struct"),
+                   .lists_other_meta = true});
+  BinPacking packing;
+  packing.bins = given.get<std::int64_t>("num_packing_bins");
+  packing.best_fit = given.owner() == "best_fit_pack";
+  packing.most_documents = read_most_documents(given);
+  if (given.get<bool>("shuffle_bins")) packing.shuffle_seed = given.get<std::uint64_t>("seed");
+  if (const auto group = given.get<std::optional<std::string>>("shuffle_bins_group_by_feature")) {
+    packing.group_feature = find_group_feature(layout, *group);
+  }
+  return bin_packing_stage(given.stream(), layout, packing);
+}
+
+StageDefinition bin_packer(std::string name) {
+  return stream_stage(
+      std::move(name),
+      {tree("length_struct"), integer("num_packing_bins").at_least(1),
+       integer("seed").at_least(0).by_default(0), flag("shuffle_bins").by_default(true),
+       text("shuffle_bins_group_by_feature").or_none(),
+       list_of(text("meta_features")).by_default(List()), tree("pack_alignment_struct").or_none(),
+       tree("padding_struct").or_none(), integer("max_sequences_per_bin").at_least(1).or_none()},
+      build_bin_packing);
+}
+
+const Registered first_fit_pack = bin_packer("first_fit_pack");
+const Registered best_fit_pack = bin_packer("best_fit_pack");
+
+StreamStagePtr build_pack_and_batch(StageArguments& given) {
+  BinPacking packing;
+  packing.bins = given.get<std::int64_t>("batch_size");
+  packing.most_documents = read_most_documents(given);
+  packing.as_batches = true;
+  return bin_packing_stage(given.stream(), triple_layout(given.get<Element>("length_struct")),
+                           packing);
+}
+
+// A DataLoader's packer.
+const Registered pack_and_batch =
+    stream_stage("pack_and_batch",
+                 {tree("length_struct"), integer("batch_size").at_least(1),
+                  integer("max_sequences_per_bin").at_least(1).or_none()},
+                 build_pack_and_batch)
+        .with(StageDefinition::internal);
+
+}  // namespace
 }  // namespace einkorn

@@ -1,11 +1,14 @@
-#include "einkorn/pipeline/packing/concat_then_split.h"
-
+// Packs documents end to end, and cuts the one that overflows a row. Its rest begins the next row.
+// Without `split_full_length_features`, a document that is exactly as long as a row gets a row of
+// its own, which comes out after the row that is being filled.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <deque>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
+#include "einkorn/pipeline/packing/row_layout.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
 namespace einkorn {
@@ -256,14 +259,31 @@ class ConcatStream final : public Stream {
   std::vector<std::int64_t> filled_ = std::vector<std::int64_t>(features_.size());
 };
 
-}  // namespace
-
-StreamStagePtr concat_then_split_stage(const StreamStagePtr& parent, const RowLayout& layout,
-                                       bool splits_full_length) {
-  return stage_over<ConcatStream>(parent,
-                                  fmt::format("concat_then_split({}, split_full_length={})",
-                                              layout_text(layout), splits_full_length),
-                                  RowBuilder(layout), splits_full_length);
+StreamStagePtr build_concat_then_split(StageArguments& given) {
+  const FeatureSettings features{
+      .lengths = given.get<Element>("length_struct"),
+      .meta_features = given.get<std::vector<std::string>>("meta_features"),
+      .bos_features = given.get<std::vector<std::string>>("bos_features"),
+      .first_token = given.get<Element>("bos_token_id")};
+  if (features.bos_features.empty() != features.first_token.is_none()) {
+    throw InvalidArgumentError("concat_then_split: bos_features and bos_token_id go together");
+  }
+  const RowLayout layout = dict_layout(features);
+  const bool splits_full_length = given.get<bool>("split_full_length_features");
+  const StreamStagePtr parent = given.stream();
+  return make_stream_stage(
+      {{parent},
+       opening_over<ConcatStream>(parent, RowBuilder(layout), splits_full_length),
+       fmt::format("concat_then_split({}, split_full_length={})", layout_text(layout),
+                   splits_full_length)});
 }
 
+const Registered concat_then_split = stream_stage(
+    "concat_then_split",
+    {tree("length_struct"), list_of(text("meta_features")).by_default(List()),
+     flag("split_full_length_features").by_default(true),
+     list_of(text("bos_features")).by_default(List()), integer("bos_token_id").or_none()},
+    build_concat_then_split);
+
+}  // namespace
 }  // namespace einkorn

@@ -2,6 +2,7 @@
 
 #include "einkorn/pipeline/core/batching.h"
 #include "einkorn/pipeline/graph/planner.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
 namespace einkorn {
@@ -70,9 +71,26 @@ class BatchStream final : public Stream {
 
 StreamStagePtr batch_stage(const StreamStagePtr& parent, std::int64_t batch_size,
                            bool drop_remainder, bool as_list) {
-  require_positive(batch_size, "batch: batch_size");
-  return stage_over<BatchStream>(as_list ? parent : expect_batches(parent, batch_size), "",
-                                 batch_size, drop_remainder, as_list);
+  const StreamStagePtr told = as_list ? parent : expect_batches(parent, batch_size);
+  return make_stream_stage(
+      {.parents = {told},
+       .open = opening_over<BatchStream>(told, batch_size, drop_remainder, as_list),
+       .wrapping = StateWrapping{.inputs_per_element = batch_size}});
 }
 
+namespace {
+
+StreamStagePtr build_stream_batch(StageArguments& given) {
+  const bool has_function = given.object("batch_fn") != nullptr;
+  const StreamStagePtr batches = batch_stage(given.stream(), given.get<std::int64_t>("batch_size"),
+                                             given.get<bool>("drop_remainder"), has_function);
+  return has_function ? step_stage(batches, given.step("batch_fn")) : batches;
+}
+
+const Registered stream_batch =
+    stream_stage("batch", batch_parameters(), build_stream_batch)
+        .with(StageDefinition::lazy)
+        .printed_as("BatchIterDataset(batch_size={batch_size}, drop_remainder={drop_remainder})");
+
+}  // namespace
 }  // namespace einkorn

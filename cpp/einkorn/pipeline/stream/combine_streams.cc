@@ -1,10 +1,12 @@
-#include "einkorn/pipeline/stream/combine_streams.h"
+// Stages that read several streams in step.
+#include <set>
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/order/mix_schedule.h"
 
 namespace einkorn {
@@ -140,22 +142,42 @@ class ZipStream final : public CombinedStream {
   std::vector<State> states_before_;
 };
 
-}  // namespace
-
-StreamStagePtr mix_stage(const std::vector<StreamStagePtr>& parents,
-                         std::span<const double> weights, std::vector<std::string> names) {
-  const MixSchedule schedule(parents.size(), weights);
-  return make_stream_stage(parents, "mix(weights=" + schedule.text() + ")",
-                           [=, keys = make_keys(std::move(names))](const StreamContext& context) {
-                             return std::make_unique<MixStream>(parents, context, schedule, keys);
-                           });
+// It ends when the stream whose turn it is has ended. If the parents have `names`, the state holds
+// theirs in a dict.
+StreamStagePtr build_stream_mix(StageArguments& given) {
+  const std::vector<StreamStagePtr> parents = given.streams();
+  const MixSchedule schedule(parents.size(), given.get<std::vector<double>>("weights"));
+  const auto names = given.get<std::vector<std::string>>("names");
+  if (!names.empty() && (names.size() != parents.size() ||
+                         std::set(names.begin(), names.end()).size() != names.size())) {
+    given.refuse("names", "a different one for each dataset", make_value(names));
+  }
+  const auto open = [=, keys = make_keys(names)](const StreamContext& context) {
+    return std::make_unique<MixStream>(parents, context, schedule, keys);
+  };
+  return make_stream_stage({parents, open, "mix(weights=" + schedule.text() + ")"});
 }
 
-StreamStagePtr zip_stage(const std::vector<StreamStagePtr>& parents, bool strict) {
+// Tuples of one element from each. With `strict`, streams of unlike lengths are an error.
+StreamStagePtr build_stream_zip(StageArguments& given) {
+  const std::vector<StreamStagePtr> parents = given.streams();
   if (parents.empty()) throw InvalidArgumentError("zip: there are no datasets");
-  return make_stream_stage(parents, "", [=](const StreamContext& context) {
+  const auto open = [=, strict = given.get<bool>("strict")](const StreamContext& context) {
     return std::make_unique<ZipStream>(parents, context, strict);
-  });
+  };
+  return make_stream_stage({parents, open});
 }
 
+const Registered stream_mix = stream_stage("mix",
+                                           {list_of(number("weights")).by_default(List()),
+                                            list_of(text("names")).by_default(List())},
+                                           build_stream_mix)
+                                  .reading(StageDefinition::Input::datasets)
+                                  .with(StageDefinition::keeps_elements)
+                                  .printed_as("MixedIterDataset");
+const Registered stream_zip =
+    stream_stage("zip", {flag("strict").by_default(true)}, build_stream_zip)
+        .reading(StageDefinition::Input::datasets);
+
+}  // namespace
 }  // namespace einkorn

@@ -8,6 +8,8 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/graph/node.h"
+#include "einkorn/pipeline/stream/placed_stream.h"
 #include "einkorn/pipeline/stream/prefetch_stream.h"
 #include "einkorn/store/waiting.h"
 
@@ -25,7 +27,7 @@ class InterleaveStream final : public Stream {
       : rule_(std::move(rule)),
         context_(std::move(context)),
         find_reseeding_(std::move(context_.reseeding)) {
-    settle_reseeding();
+    update_reseeding();
     next_input_ = std::min(rule_.cycle_length, rule_.inputs);
     for (std::int64_t input = 0; input < next_input_; ++input) cycle_.emplace_back().input = input;
     context_.memory_share /= static_cast<double>(cycle_.size() + 1);
@@ -33,8 +35,8 @@ class InterleaveStream final : public Stream {
 
   bool next(Item& item) override {
     start();
-    while (next_input_ < rule_.inputs || !std::ranges::all_of(cycle_, &Turn::ended)) {
-      Turn& turn = cycle_[turn_];
+    while (next_input_ < rule_.inputs || !std::ranges::all_of(cycle_, &CycleSlot::ended)) {
+      CycleSlot& turn = cycle_[turn_];
       if (turn.ended && next_input_ < rule_.inputs) take_next_input(turn);
       if (!turn.ended) open(turn);
       const bool gave =
@@ -51,7 +53,7 @@ class InterleaveStream final : public Stream {
     List inputs;
     List states;
     List ended;
-    for (Turn& turn : cycle_) {
+    for (CycleSlot& turn : cycle_) {
       if (!turn.ended && !closed_) open(turn);
       inputs.values.emplace_back(turn.input);
       states.values.push_back(turn.stream ? turn.stream->state() : turn.last_state);
@@ -78,12 +80,12 @@ class InterleaveStream final : public Stream {
         form.integer(state, "next_index_in_cycle", std::max<std::int64_t>(slots - 1, 0)));
     next_input_ = form.integer(state, "next_index_in_datasets", rule_.inputs);
     restore_future_states(form.field(state, "future_states"));
-    for (Turn& turn : upcoming_) end(turn);
+    for (CycleSlot& turn : upcoming_) end(turn);
     upcoming_.clear();
     started_ = false;
-    if (settle_reseeding()) std::ranges::for_each(cycle_, end);
+    if (update_reseeding()) std::ranges::for_each(cycle_, end);
     for (std::size_t i = 0; i < cycle_.size(); ++i) {
-      Turn& turn = cycle_[i];
+      CycleSlot& turn = cycle_[i];
       const std::int64_t input =
           form.to_integer(inputs[i], "iterators_in_use_indices", 0, rule_.inputs - 1);
       const bool has_ended = form.to_flag(ended[i], "exhausted");
@@ -97,7 +99,7 @@ class InterleaveStream final : public Stream {
 
   void start() override {
     if (started_) return;
-    for (Turn& turn : cycle_) {
+    for (CycleSlot& turn : cycle_) {
       if (turn.ended) continue;
       open(turn);
       if (turn.stream) turn.stream->start();
@@ -109,14 +111,14 @@ class InterleaveStream final : public Stream {
   void close() override {
     closed_ = true;
     for (auto* turns : {&cycle_, &upcoming_}) {
-      for (Turn& turn : *turns) {
+      for (CycleSlot& turn : *turns) {
         if (turn.stream) turn.stream->close();
       }
     }
   }
 
  private:
-  struct Turn {
+  struct CycleSlot {
     std::int64_t input = 0;
     bool ended = false;
     StreamPtr stream{};
@@ -125,12 +127,12 @@ class InterleaveStream final : public Stream {
   };
 
   // Inputs are made for one epoch, and keep its salts. Returns whether those have changed.
-  bool settle_reseeding() {
+  bool update_reseeding() {
     context_.reseeding = [now = find_reseeding_()] { return now; };
     return std::exchange(reseeding_, context_.reseeding()) != context_.reseeding();
   }
 
-  void open(Turn& turn) {
+  void open(CycleSlot& turn) {
     if (turn.stream || turn.failure) return;
     try {
       StreamPtr stream = rule_.open_input(turn.input, context_);
@@ -144,7 +146,7 @@ class InterleaveStream final : public Stream {
     }
   }
 
-  static bool report_failure(Turn& turn, Item& item) {
+  static bool report_failure(CycleSlot& turn, Item& item) {
     // The input is sound, so the next call opens it again.
     if (blame_for(turn.failure) == Blame::outage)
       std::rethrow_exception(std::exchange(turn.failure, nullptr));
@@ -155,7 +157,7 @@ class InterleaveStream final : public Stream {
     return true;
   }
 
-  static void end(Turn& turn) {
+  static void end(CycleSlot& turn) {
     if (turn.stream) turn.last_state = turn.stream->state();
     turn.ended = true;
     if (turn.stream) std::exchange(turn.stream, nullptr)->close();
@@ -167,14 +169,14 @@ class InterleaveStream final : public Stream {
          input - next_input_ < std::max<std::int64_t>(rule_.opened_ahead, 1);
          ++input) {
       const auto saved = future_states_.find(input);
-      Turn turn{input, saved != future_states_.end() && saved->second.is_none()};
+      CycleSlot turn{input, saved != future_states_.end() && saved->second.is_none()};
       if (!turn.ended) open(turn);
       if (turn.stream && rule_.opened_ahead > 0) turn.stream->start();
       upcoming_.push_back(std::move(turn));
     }
   }
 
-  void take_next_input(Turn& turn) {
+  void take_next_input(CycleSlot& turn) {
     open_upcoming();
     turn = std::move(upcoming_.front());
     upcoming_.erase(upcoming_.begin());
@@ -202,8 +204,8 @@ class InterleaveStream final : public Stream {
   StreamContext context_;
   std::function<Reseeding()> find_reseeding_;
   Reseeding reseeding_;
-  std::vector<Turn> cycle_;
-  std::vector<Turn> upcoming_;
+  std::vector<CycleSlot> cycle_;
+  std::vector<CycleSlot> upcoming_;
   std::map<std::int64_t, State> future_states_;
   std::size_t turn_ = 0;
   std::int64_t next_input_ = 0;
@@ -224,11 +226,124 @@ void list_spread_fingerprints(const std::vector<StreamStagePtr>& inputs,
   for (const auto& own : found) fingerprints.insert(fingerprints.end(), own.begin(), own.end());
 }
 
+class InterleaveStage final : public StreamStage {
+ public:
+  InterleaveStage(Interleaving rule, std::vector<StreamStagePtr> described, std::string order,
+                  const StreamTraits& traits)
+      : StreamStage(traits),
+        rule_(std::move(rule)),
+        described_(std::move(described)),
+        order_(std::move(order)) {
+    if (!rule_.placed_shard) return;
+    rule_.open_input = [open = rule_.open_input, shard = *rule_.placed_shard](
+                           std::int64_t input, const StreamContext& context) {
+      return make_placed_stream(open(input, context),
+                                static_cast<std::uint64_t>(shard.index + input * shard.count));
+    };
+  }
+
+  StreamPtr open(const StreamContext& context) const override {
+    return std::make_unique<InterleaveStream>(rule_, context);
+  }
+  void describe_order(std::vector<std::string>& lines) const override { lines.push_back(order_); }
+  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+    list_spread_fingerprints(described_, fingerprints);
+  }
+
+  InputStates input_states_in(const State& state) const override {
+    const StateForm& form = interleave_form;
+    if (!form.matches(state)) return StreamStage::input_states_in(state);
+    InputStates all{std::vector<InputStates::Input>(static_cast<std::size_t>(rule_.inputs)), {}};
+    const auto begun = static_cast<std::size_t>(form.integer(state, "next_index_in_datasets"));
+    for (std::size_t i = 0; i < begun; ++i) all.inputs.at(i).has_ended = true;
+    const Dict& future = *form.field(state, "future_states").get<Dict>();
+    for (std::size_t i = 0; i < future.values.size(); ++i) {
+      all.inputs.at(std::stoull((*future.keys)[i])) =
+          input_at(future.values[i].is_none(), future.values[i]);
+    }
+    const auto& in_use = form.list(state, "iterators_in_use_indices", -1);
+    for (std::size_t i = 0; i < in_use.size(); ++i) {
+      const bool has_ended = form.to_flag(form.list(state, "exhausted", -1)[i], "exhausted");
+      all.inputs.at(static_cast<std::size_t>(*in_use[i].get<std::int64_t>())) =
+          input_at(has_ended, form.list(state, "iterators_in_use_states", -1)[i]);
+    }
+    return all;
+  }
+
+  State state_with(InputStates all) const override {
+    const std::int64_t slots = std::min(rule_.cycle_length, rule_.inputs);
+    List numbers;
+    List states;
+    List ended;
+    std::vector<std::string> future_names;
+    std::vector<State> future_states;
+    for (std::int64_t i = 0; i < rule_.inputs; ++i) {
+      const InputStates::Input& input = all.inputs.at(static_cast<std::size_t>(i));
+      State state = input.has_ended      ? State()
+                    : rule_.placed_shard ? placed_form.make(input.state, input.next_place)
+                                         : input.state;
+      if (i >= slots) {
+        future_names.push_back(std::to_string(i));
+        future_states.push_back(std::move(state));
+        continue;
+      }
+      numbers.values.emplace_back(i);
+      states.values.push_back(std::move(state));
+      ended.values.emplace_back(std::int64_t{input.has_ended ? 1 : 0});
+    }
+    return interleave_form.make(std::int64_t{0}, slots, std::move(numbers), std::move(states),
+                                std::move(ended),
+                                Dict{make_keys(std::move(future_names)), std::move(future_states)});
+  }
+
+ private:
+  InputStates::Input input_at(bool has_ended, const State& state) const {
+    if (!rule_.placed_shard || state.is_none()) return {has_ended, state};
+    return {has_ended, placed_form.field(state, "parent"),
+            placed_form.integer(state, "next_place")};
+  }
+
+  Interleaving rule_;
+  std::vector<StreamStagePtr> described_;
+  std::string order_;
+};
+
+StreamStagePtr build_interleave(StageArguments& given) {
+  if (given.object("dataset_of_datasets") != nullptr)
+    require_python(Mode::build, "a dataset of datasets");
+  std::vector<StreamStagePtr> inputs;
+  for (const Element& dataset : given.get<std::vector<Element>>("datasets")) {
+    if (dataset.is_none()) given.refuse("datasets", "a list of datasets", dataset);
+    inputs.push_back(ObjectArgument::in(dataset)->dataset->built.as_stream());
+  }
+  const auto open = [inputs, buffer_size = given.get<std::int64_t>("iter_buffer_size")](
+                        std::int64_t input, const StreamContext& context) {
+    return open_interleaved_input(inputs.at(static_cast<std::size_t>(input)), buffer_size, context);
+  };
+  return interleave_stage({open, std::ssize(inputs), given.get<std::int64_t>("cycle_length"),
+                           given.get<std::int64_t>("make_iter_buffer_size")},
+                          inputs);
+}
+
+// Its inputs are no parents: they are made only at their turn, and seeds and options do not cross
+// it.
+const Registered interleave =
+    stream_stage("interleave",
+                 {integer("cycle_length").at_least(1),
+                  integer("make_iter_buffer_size").at_least(0).by_default(1),
+                  integer("iter_buffer_size").at_least(0).by_default(1),
+                  object("datasets", Holds::datasets).or_none(),
+                  object("dataset_of_datasets", Holds::dataset).or_none(),
+                  list_of(integer("placed_shard"), {2}).or_none().internal()},
+                 build_interleave)
+        .reading(StageDefinition::Input::nothing)
+        .with(StageDefinition::lazy)
+        .printed_as("InterleaveIterDataset(datasets={datasets}, cycle_length={cycle_length})");
+
 }  // namespace
 
 StreamStagePtr interleave_stage(Interleaving interleaving,
                                 const std::vector<StreamStagePtr>& first_inputs) {
-  require_positive(interleaving.cycle_length, "interleave: cycle_length");
   std::string order = fmt::format("interleave(datasets={}, cycle_length={})", interleaving.inputs,
                                   interleaving.cycle_length);
   StreamTraits traits = traits_after(first_inputs);
@@ -245,15 +360,8 @@ StreamStagePtr interleave_stage(Interleaving interleaving,
   std::vector<std::string> input_order;
   for (const StreamStagePtr& input : described) input->describe_order(input_order);
   for (const std::string& line : input_order) order += " " + line;
-  return make_stream_stage(
-      {}, std::move(order),
-      [rule = std::move(interleaving)](const StreamContext& context) {
-        return std::make_unique<InterleaveStream>(rule, context);
-      },
-      traits,
-      [described](std::vector<std::string>& fingerprints) {
-        list_spread_fingerprints(described, fingerprints);
-      });
+  return std::make_shared<InterleaveStage>(std::move(interleaving), described, std::move(order),
+                                           traits);
 }
 
 StreamPtr open_interleaved_input(const StreamStagePtr& input, std::int64_t buffer_size,

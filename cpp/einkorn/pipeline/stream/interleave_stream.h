@@ -1,6 +1,7 @@
 #pragma once
 
 #include "einkorn/pipeline/graph/stream.h"
+#include "einkorn/pipeline/order/sampler.h"
 
 namespace einkorn {
 
@@ -11,6 +12,8 @@ struct Interleaving {
   std::int64_t cycle_length = 1;
   std::int64_t opened_ahead = 1;  // How many inputs start to read before their turn.
   bool may_have_seeds = false;    // In inputs that are made only at their turn.
+  // If set, the inputs are that shard of all, and their elements get places (placed_stream.h).
+  std::optional<Shard> placed_shard = {};
 };
 
 // Visits min(cycle_length, inputs) slots in turn, for one element each. A slot that is found at its

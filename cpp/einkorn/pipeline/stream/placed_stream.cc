@@ -1,9 +1,10 @@
 #include "einkorn/pipeline/stream/placed_stream.h"
 
 namespace einkorn {
-namespace {
 
 const StateForm placed_form("an input of ElasticIterator", {"parent", "next_place"});
+
+namespace {
 
 class PlacedStream final : public ChainedStream {
  public:

@@ -9,5 +9,6 @@ namespace einkorn {
 // Each element's RecordMetadata::index is a hash of `input` and of how many came before it. The
 // state is {"parent": the parent's, "next_place": that count}.
 StreamPtr make_placed_stream(StreamPtr parent, std::uint64_t input);
+extern const StateForm placed_form;
 
 }  // namespace einkorn

@@ -219,22 +219,14 @@ StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_
   StreamTraits traits = traits_after({parent});
   traits.read_options = ReadOptions::inline_reads();
   traits.has_dear_state &= buffer_size == 0;
-  return make_stream_stage(
-      {parent}, "",
-      [parent, buffer_size, adjust = std::move(adjust)](StreamContext context) -> StreamPtr {
-        if (adjust) adjust(context);
-        if (buffer_size == 0) return parent->open(context);
-        return std::make_unique<PrefetchStream>(*parent, buffer_size, static_cast<bool>(adjust),
-                                                std::move(context));
-      },
-      traits);
-}
-
-StreamStagePtr threads_stage(const StreamStagePtr& parent, int threads, std::int64_t buffer_size) {
-  const std::int64_t total = capped_size(Index{threads} * buffer_size);
-  return prefetch_stage(parent, total, [=](StreamContext& context) {
-    context.read_options = {.threads = threads, .buffer_size = total};
-  });
+  const auto open = [parent, buffer_size,
+                     adjust = std::move(adjust)](StreamContext context) -> StreamPtr {
+    if (adjust) adjust(context);
+    if (buffer_size == 0) return parent->open(context);
+    return std::make_unique<PrefetchStream>(*parent, buffer_size, static_cast<bool>(adjust),
+                                            std::move(context));
+  };
+  return make_stream_stage({{parent}, open, "", traits, StateWrapping()});
 }
 
 }  // namespace einkorn

@@ -14,8 +14,4 @@ namespace einkorn {
 StreamStagePtr prefetch_stage(const StreamStagePtr& parent, std::int64_t buffer_size,
                               std::function<void(StreamContext&)> adjust = {});
 
-// Runs the stages under this one that have no threads of their own on `threads`, each of which
-// reads `buffer_size` elements ahead.
-StreamStagePtr threads_stage(const StreamStagePtr& parent, int threads, std::int64_t buffer_size);
-
 }  // namespace einkorn

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
 namespace einkorn {
@@ -57,14 +58,30 @@ class StrideStream final : public Stream {
 }  // namespace
 
 StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard) {
-  if (shard.index < 0 || shard.index >= shard.count) {
-    throw InvalidArgumentError(
-        fmt::format("shard: there is no shard {} among {}", shard.index, shard.count));
-  }
-  return stage_over<StrideStream>(parent,
-                                  fmt::format("shard({}/{}{})", shard.index, shard.count,
-                                              shard.drop_remainder ? ", drop_remainder" : ""),
-                                  shard);
+  const std::string order = fmt::format("shard({}/{}{})", shard.index, shard.count,
+                                        shard.drop_remainder ? ", drop_remainder" : "");
+  return make_stream_stage({.parents = {parent},
+                            .open = opening_over<StrideStream>(parent, shard),
+                            .order = order,
+                            .wrapping = StateWrapping{.inputs_per_element = 0}});
 }
 
+StreamStagePtr shard_by_stride(StreamStagePtr stage, std::span<const Shard> shards) {
+  for (const Shard& shard : shards) {
+    if (shard.count > 1) stage = stride_stage(stage, shard);
+  }
+  return stage;
+}
+
+namespace {
+
+StreamStagePtr build_stream_shard(StageArguments& given) {
+  return stride_stage(given.stream(), given.shard());
+}
+
+const Registered stream_shard = stream_stage("shard", shard_parameters(), build_stream_shard)
+                                    .with(StageDefinition::lazy | StageDefinition::keeps_elements)
+                                    .printed_as("StrideIterDataset");
+
+}  // namespace
 }  // namespace einkorn

@@ -9,5 +9,7 @@ namespace einkorn {
 // last round that is short gives nothing. An element that failed takes its place like any other. A
 // gap takes none, and every shard gets its error.
 StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard);
+// Each of these in turn, but for those that are the only one of their count.
+StreamStagePtr shard_by_stride(StreamStagePtr stage, std::span<const Shard> shards);
 
 }  // namespace einkorn

@@ -1,8 +1,9 @@
-#include "einkorn/pipeline/stream/unroll_stream.h"
-
+// Stages that turn each element into several: the outputs of a flat map, or the rows of a batch.
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/core/stack.h"
 #include "einkorn/pipeline/graph/planner.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
+#include "einkorn/pipeline/stream/batch_stream.h"
 
 namespace einkorn {
 namespace {
@@ -78,15 +79,39 @@ class UnrollStream final : public ChainedStream {
   std::int64_t place_ = 0;
 };
 
+StreamStagePtr unroll(const StreamStagePtr& parent, const Unrolling& kind, std::int64_t fan_out) {
+  return make_stream_stage({{parent}, opening_over<UnrollStream>(parent, &kind, fan_out)});
+}
+
+// In a DataLoader, output k of the record at index i gets the index i * fan_out + k, and no
+// generator.
+StreamStagePtr build_stream_flat_map(StageArguments& given) {
+  return unroll(step_stage(given.stream(), given.step("transform", true)), flat_mapping,
+                given.get<std::int64_t>("fan_out"));
+}
+
+StreamStagePtr build_unbatch(StageArguments& given) {
+  return unroll(given.stream(), unbatching, 1);
+}
+
+StreamStagePtr build_rebatch(StageArguments& given) {
+  return batch_stage(build_unbatch(given), given.get<std::int64_t>("batch_size"),
+                     given.get<bool>("drop_remainder"), false);
+}
+
+const Registered stream_flat_map =
+    stream_stage("flat_map",
+                 {transform(Role::flat_map), integer("fan_out").by_default(1).internal()},
+                 build_stream_flat_map)
+        .with(StageDefinition::lazy)
+        .printed_as("FlatMapIterDataset(transform={transform})");
+const Registered unbatch = stream_stage("unbatch", {}, build_unbatch).with(StageDefinition::lazy);
+const Registered rebatch =
+    stream_stage("rebatch",
+                 {integer("batch_size").at_least(1), flag("drop_remainder").by_default(false)},
+                 build_rebatch)
+        .with(StageDefinition::lazy)
+        .printed_as("RebatchIterDataset(batch_size={batch_size}, drop_remainder={drop_remainder})");
+
 }  // namespace
-
-StreamStagePtr flat_map_stage(const StreamStagePtr& parent, Step step, std::int64_t fan_out) {
-  step.takes_none = true;
-  return stage_over<UnrollStream>(step_stage(parent, std::move(step)), "", &flat_mapping, fan_out);
-}
-
-StreamStagePtr unbatch_stage(const StreamStagePtr& parent) {
-  return stage_over<UnrollStream>(parent, "", &unbatching, 1);
-}
-
 }  // namespace einkorn

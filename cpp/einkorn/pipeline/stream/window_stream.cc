@@ -1,10 +1,11 @@
-#include "einkorn/pipeline/stream/window_stream.h"
-
+// Shuffles each window of consecutive elements. Without `reverse`, the order is that of the
+// random-access window shuffle. An element that fails takes no place in its window.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/order/permutation.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 
@@ -89,16 +90,25 @@ class WindowStream final : public Stream {
   std::int64_t place_ = 0;
 };
 
-}  // namespace
-
-StreamStagePtr window_shuffle_stage(const StreamStagePtr& parent, std::int64_t window_size,
-                                    std::uint32_t seed, bool reverse) {
-  require_positive(window_size, "window shuffle: window_size");
+StreamStagePtr build_stream_window_shuffle(StageArguments& given) {
+  const StreamStagePtr parent = given.stream();
+  const auto size = given.get<std::int64_t>("window_size");
+  const auto seed = given.get<std::uint32_t>("seed");
   StreamTraits traits = traits_after({parent});
   traits.seeds.add_shuffle();
-  return make_stream_stage({parent},
-                           fmt::format("window_shuffle(size={}, seed={})", window_size, seed),
-                           opening_over<WindowStream>(parent, window_size, seed, reverse), traits);
+  return make_stream_stage(
+      {{parent},
+       opening_over<WindowStream>(parent, size, seed, given.get<bool>("reverse")),
+       fmt::format("window_shuffle(size={}, seed={})", size, seed),
+       traits});
 }
 
+const Registered stream_window_shuffle =
+    stream_stage(
+        "window_shuffle",
+        {integer("window_size").at_least(1), seed().or_derived(), flag("reverse").by_default(true)},
+        build_stream_window_shuffle)
+        .with(StageDefinition::keeps_elements);
+
+}  // namespace
 }  // namespace einkorn

@@ -1,4 +1,6 @@
-#include "einkorn/sources/patches/patches.h"
+// Random patches of aligned arrays, in an order that lets a small cache serve them. An element is a
+// dict of the patches, and of their corner in the first array as "origin".
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -6,7 +8,9 @@
 
 #include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/core/batch_slots.h"
+#include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/chunked_array.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/patches/order.h"
 #include "einkorn/sources/patches/pacer.h"
@@ -15,6 +19,21 @@
 
 namespace einkorn {
 namespace {
+
+struct PatchesSpec {
+  struct Input {
+    ChunkedArray array;  // Its name is its key in an element.
+    // Those that are sampled, one for each size in `shape`. Negative ones count from the end.
+    std::vector<std::int64_t> axes;
+  };
+
+  std::vector<Input> inputs;
+  std::vector<std::int64_t> shape;
+  std::int64_t count = 0;  // In an epoch.
+  std::uint32_t seed = 0;
+  std::size_t cache_bytes = 0;
+  std::optional<std::int64_t> sweeps;  // By default, one for every 16 patches a chunk.
+};
 
 using arrays::Indices;
 
@@ -364,8 +383,6 @@ class PatchesStage final : public MapStage {
   std::shared_ptr<const PatchSampler> sampler_;
 };
 
-}  // namespace
-
 MapStagePtr patches_stage(const PatchesSpec& spec) {
   if (spec.inputs.empty() || spec.shape.empty() || spec.shape.size() > Shape::max_rank) {
     throw InvalidArgumentError("patches: it needs an array, and a shape of 1 to 8 sizes");
@@ -383,4 +400,40 @@ MapStagePtr patches_stage(const PatchesSpec& spec) {
   return std::make_shared<PatchesStage>(std::make_shared<PatchSampler>(spec), spec.count);
 }
 
+MapStagePtr build_patches(StageArguments& given) {
+  using Integers = std::vector<std::int64_t>;
+  PatchesSpec spec{{},
+                   given.get<Integers>("shape"),
+                   given.get<std::int64_t>("count"),
+                   given.get<std::uint32_t>("seed"),
+                   given.get<std::size_t>("cache_bytes"),
+                   given.get<std::optional<std::int64_t>>("sweeps")};
+  const Element& arrays = given.values().at("arrays");
+  const auto* named = arrays.get<Dict>();
+  if (named == nullptr || !std::ranges::all_of(named->values, ObjectArgument::in)) {
+    given.refuse("arrays", "an object of arrays by name", arrays);
+  }
+  Integers leading(spec.shape.size());
+  std::iota(leading.begin(), leading.end(), 0);
+  Parameters axes("patches: axes", *given.values().at("axes").get<Dict>());
+  for (std::size_t i = 0; i < named->values.size(); ++i) {
+    const std::string& name = (*named->keys)[i];
+    spec.inputs.push_back(
+        {{name, *ObjectArgument::in(named->values[i])->array}, axes.get(name, leading)});
+  }
+  axes.finish();
+  return patches_stage(spec);
+}
+
+const Registered patches =
+    map_stage(
+        "patches",
+        {object("arrays", Holds::arrays),
+         dict_of(list_of(integer("axes"))).by_default(make_dict({})), list_of(integer("shape")),
+         integer("count"), seed(), integer("cache_bytes").at_least(0), integer("sweeps").or_none()},
+        build_patches)
+        .reading(StageDefinition::Input::nothing)
+        .printed_as("PatchesMapDataset(shape={shape}, count={count})");
+
+}  // namespace
 }  // namespace einkorn

@@ -172,7 +172,7 @@ Element Decoder::read_items(const Feature& feature, const std::string& key, bool
     return fit_shape((is_image ? Shape() : Shape(feature.shape)).with_leading(is_single ? 1 : -1),
                      count);
   };
-  if (feature.dtype && (is_image ? decodes_images_ : feature.encoding != Feature::Encoding::none)) {
+  if (feature.dtype && (is_image ? images_.decodes : feature.encoding != Feature::Encoding::none)) {
     List items = read_packed(feature, key);
     if (!is_single) return stack_items(feature, std::move(items));
     fit_shape({1}, std::ssize(items.values));
@@ -207,7 +207,7 @@ List Decoder::read_packed(const Feature& feature, const std::string& key) {
   List items;
   if (feature.kind == Feature::Kind::image) {
     for (const std::string_view file : strings(key))
-      items.values.emplace_back(decode_image(feature, file));
+      items.values.emplace_back(decode_image(feature, file, images_.strictness));
     return items;
   }
   const bool has_shapes = std::ranges::count(feature.shape, -1) > 1;

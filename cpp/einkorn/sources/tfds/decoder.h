@@ -1,15 +1,20 @@
 // Turns the records of a TensorFlow Datasets data set into elements. For one thread at a time.
 #pragma once
 
+#include "einkorn/codec/image/reader.h"
 #include "einkorn/record/example.h"
 #include "einkorn/sources/tfds/description.h"
 
 namespace einkorn::tfds {
 
+struct ImageDecoding {
+  bool decodes;  // Otherwise an image stays the bytes of its file.
+  Strictness strictness;
+};
+
 class Decoder {
  public:
-  // Without `decodes_images`, an image stays the bytes of its file.
-  explicit Decoder(bool decodes_images) : decodes_images_(decodes_images) {}
+  explicit Decoder(ImageDecoding images) : images_(images) {}
 
   // Errors name the feature, and not the record.
   Element decode(const Feature& root, const Buffer& record);
@@ -32,7 +37,7 @@ class Decoder {
   Tensor numbers(std::string_view key, DType dtype) const;
   Bytes share(std::string_view value) const;
 
-  bool decodes_images_;
+  ImageDecoding images_;
   ExampleParser parser_;
   std::span<const ExampleParser::Feature> stored_;
   const Buffer* record_ = nullptr;

@@ -7,9 +7,9 @@
 
 namespace einkorn::tfds {
 
-Tensor decode_image(const Feature& feature, std::string_view file) {
-  // As TFDS reads it: upright or not, and damaged or not.
-  const auto reader = open_image(file, Strictness::lenient);
+Tensor decode_image(const Feature& feature, std::string_view file, Strictness strictness) {
+  // As TFDS reads it: upright or not.
+  const auto reader = open_image(file, strictness);
   const std::int64_t height = reader->height();
   const std::int64_t width = reader->width();
   if ((feature.shape[0] >= 0 && feature.shape[0] != height) ||

@@ -1,5 +1,4 @@
-#include "einkorn/sources/tfds/tfds_source.h"
-
+// A data set that TensorFlow Datasets has prepared, in ArrayRecord or TFRecord.
 #include <fmt/core.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/sources/array_record_groups.h"
 #include "einkorn/sources/runs.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/sources/tfds/decoder.h"
 #include "einkorn/sources/tfds/splits.h"
 #include "einkorn/sources/tfrecord_source.h"
@@ -81,10 +81,8 @@ std::optional<std::string> latest_version(const std::vector<std::string>& names)
 
 class TFDSSource final : public Source, public HasBlocks {
  public:
-  TFDSSource(SourcePtr records, tfds::Feature features, bool decodes_images)
-      : records_(std::move(records)),
-        features_(std::move(features)),
-        decodes_images_(decodes_images) {}
+  TFDSSource(SourcePtr records, tfds::Feature features, tfds::ImageDecoding images)
+      : records_(std::move(records)), features_(std::move(features)), images_(images) {}
 
   std::string name() const override { return "TFDSDataSource"; }
   Needs needs() const override { return records_ ? records_->needs() : Needs::compute; }
@@ -101,7 +99,7 @@ class TFDSSource final : public Source, public HasBlocks {
   void read(std::span<RecordRead> reads) const override {
     if (reads.empty()) return;
     records_->read(reads);
-    tfds::Decoder decoder(decodes_images_);
+    tfds::Decoder decoder(images_);
     for (const RecordRead& read : reads) {
       if (*read.error) continue;
       try {
@@ -116,7 +114,7 @@ class TFDSSource final : public Source, public HasBlocks {
  private:
   SourcePtr records_;  // Null if there are none.
   tfds::Feature features_;
-  bool decodes_images_;
+  tfds::ImageDecoding images_;
 };
 
 std::string find_tfds_folder(const std::string& directory) {
@@ -138,8 +136,12 @@ std::string find_tfds_folder(const std::string& directory) {
                   info.describe(), inside.empty() ? "" : "; its folders are " + list_keys(inside)));
 }
 
-SourcePtr open_tfds(const TFDSSpec& spec) {
-  const std::string folder = find_tfds_folder(spec.directory);
+// It reads the two descriptions. The shards are first opened when they are read.
+SourcePtr open_tfds(Parameters& given) {
+  const bool allows_raw = given.get<bool>("raw_features");
+  const tfds::ImageDecoding images{given.get<bool>("decode_images"),
+                                   strictness_of(given.get<std::optional<bool>>("strict"))};
+  const std::string folder = find_tfds_folder(given.get<std::string>("directory"));
   const auto info =
       read_tfds_file(path_inside(folder, "dataset_info.json"), tfds::parse_dataset_info);
   if (!info) throw NotFoundError(fmt::format("{} has no dataset_info.json", folder));
@@ -151,36 +153,64 @@ SourcePtr open_tfds(const TFDSSpec& spec) {
   }
   std::vector<RecordFiles> files;
   try {
-    files = tfds::select_records(*info, spec.split);
+    files = tfds::select_records(*info, given.get<std::string>("split"));
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("in {}, {}", folder, error.what()));
   }
   for (RecordFiles& file : files) file.path = path_inside(folder, file.path);
   SourcePtr records;
   if (!files.empty()) {
-    records = is_tfrecord ? make_tfrecord_source({files, spec.index_folder})
-                          : make_grouped_array_record_source(files);
+    records = is_tfrecord
+                  ? make_tfrecord_source(
+                        {files, given.get<std::optional<std::string>>("index_dir").value_or("")})
+                  : make_grouped_array_record_source(files);
   }
   auto features = read_tfds_file(path_inside(folder, "features.json"), tfds::parse_features);
-  if (!features && !spec.allows_raw_features) {
+  if (!features && !allows_raw) {
     throw NotFoundError(fmt::format(
         "{} has no features.json, which says what the records mean; to get the values as the "
         "records have them, pass raw_features=True",
         folder));
   }
-  if (!spec.allows_raw_features) refuse_raw_features(*features, spec.decodes_images);
+  if (!allows_raw) refuse_raw_features(*features, images.decodes);
   return std::make_shared<TFDSSource>(records, std::move(features).value_or(tfds::Feature()),
-                                      spec.decodes_images);
+                                      images);
 }
 
-}  // namespace
-
-SourcePtr make_tfds_source(const TFDSSpec& spec) {
+SourcePtr make_tfds_source(Parameters& given) {
   try {
-    return open_tfds(spec);
+    return open_tfds(given);
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("TFDSDataSource: {}", error.what()));
   }
 }
 
+const Registered tfds_source = define_source(
+    "TFDSDataSource",
+    {path("directory"), text("split").by_default("train"),
+     flag("decode_images").by_default(true).keyword_only(), path("index_dir").or_none(),
+     flag("raw_features").by_default(false), flag("strict").or_none()},
+    R"doc(
+The decoded examples of a prepared data set. It needs neither TensorFlow nor TFDS.
+
+`directory` is the folder or URL with `dataset_info.json`, or the data set's folder above it.
+`split` is like "train", "train[:80%]" or "train[100:]+test". Without `decode_images`, an image
+stays the bytes of its file, for `ops.DecodeImage` to decode only the part that is cropped.
+`index_dir` is as for `TFRecordDataSource`. A feature of an unknown class is refused, unless
+`raw_features` asks for its values as the records have them. `strict` is as for `ops.DecodeImage`.
+
+>>> import einkorn as ek, json, pathlib
+>>> with ek.records.TFRecordWriter("tiny/tiny-train.tfrecord-00000-of-00001") as writer:
+...     for label in range(4):
+...         writer.write(ek.records.encode_example({"label": label}))
+>>> info = {"name": "tiny", "splits": [{"name": "train", "shardLengths": [4]}]}
+>>> features = {"featuresDict": {"features": {"label": {"classLabel": {}}}}}
+>>> for name, content in [("dataset_info", info), ("features", features)]:
+...     _ = pathlib.Path(f"tiny/{name}.json").write_text(json.dumps(content))
+>>> list(ek.sources.TFDSDataSource("tiny", "train[50%:]"))
+[{'label': 2}, {'label': 3}]
+)doc",
+    make_tfds_source);
+
+}  // namespace
 }  // namespace einkorn

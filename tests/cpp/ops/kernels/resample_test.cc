@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "einkorn/ops/ops.h"
+#include "einkorn/pipeline.h"
 #include "ops/harness.h"
 
 namespace einkorn::testing {

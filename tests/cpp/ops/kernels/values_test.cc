@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "einkorn/ops/ops.h"
+#include "einkorn/pipeline.h"
 #include "ops/harness.h"
 
 namespace einkorn::testing {

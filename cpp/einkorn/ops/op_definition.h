@@ -1,0 +1,58 @@
+// How an op is described, once, at the end of its file:
+//
+//   const Registered cast = define_op<Cast>("Cast", {number_dtype("dtype"), keys()},
+//   "Converts...");
+//
+// The build writes its Python class and its C++ factory from that.
+#pragma once
+
+#include "einkorn/definition/definition.h"
+#include "einkorn/ops/arguments.h"
+
+namespace einkorn {
+
+struct OpDefinition : Definition {
+  // These return a changed copy.
+  OpDefinition random() const;
+  // The parameters that its C++ factory takes first, if those are not Python's first.
+  OpDefinition with_first_in_cpp(std::vector<std::string> names) const;
+
+  OpPtr (*make)(Parameters& checked) = nullptr;
+  Role role = Role::map;
+  std::vector<std::string> first_in_cpp = {};
+};
+
+// The base of the built-in ops. It keeps its checked arguments, which are its saved form.
+class DefinedOp : public Op {
+ public:
+  explicit DefinedOp(const Parameters& given);
+
+  std::string name() const final { return definition_.name; }
+  bool is_random() const override { return definition_.role == Role::random_map; }
+  std::optional<Dict> parameters() const final { return arguments_; }
+
+ protected:
+  // For a wrong argument, in the op's name.
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+ private:
+  const OpDefinition& definition_;
+  Dict arguments_;
+};
+
+template <typename T>
+OpPtr construct_op(Parameters& checked) {
+  return std::make_shared<T>(checked);
+}
+
+// `make` is for an op that is one of several classes, by its arguments.
+template <typename T = void>
+OpDefinition define_op(std::string name, std::vector<Parameter> parameters, std::string doc,
+                       OpPtr (*make)(Parameters&) = construct_op<T>) {
+  return {{std::move(name), std::move(parameters), std::move(doc)}, make};
+}
+
+// For a parameter whose type in the factory is one of those in arguments.h.
+Parameter in_cpp(Parameter parameter, std::string type, std::string default_value = {});
+
+}  // namespace einkorn
