@@ -13,6 +13,7 @@
 #include "einkorn/array/core/format.h"
 #include "einkorn/array/data/selection.h"
 #include "einkorn/base/values.h"
+#include "einkorn/codec/image/other_formats.h"
 #include "einkorn/codec/image/png_writer.h"
 #include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
@@ -133,6 +134,9 @@ const Bindings command_bindings(Layer::sources, [](nb::module_& module) {
     return without_gil([&] { return arrays::format_of_groups(driver).find_stale_copies(node); });
   });
   module.def("choose_copy_part", choose_part);
+  module.def("is_other_image", [](const nb::bytes& file) {
+    return find_other_image_format({file.c_str(), file.size()}).has_value();
+  });
   module.def("encode_png", pixels_to_png);
 });
 

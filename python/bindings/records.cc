@@ -1,4 +1,4 @@
-// The writers of record files, and ArrayRecord's source.
+// The formats and the writers of record files, and ArrayRecord's source.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -10,6 +10,7 @@
 #include "bindings/paths.h"
 #include "einkorn/base/tracked_writes.h"
 #include "einkorn/record/array_record/writer.h"
+#include "einkorn/record/format.h"
 #include "einkorn/record/tfrecord/writer.h"
 #include "einkorn/store/open/spec.h"
 
@@ -66,6 +67,22 @@ void bind_writer(nb::module_& module, const char* name) {
       .def("is_closed",
            [](Self& self) { return self.use([](auto& it) { return it.is_closed(); }); });
 }
+
+const Bindings record_format_bindings(Layer::record, [](nb::module_& module) {
+  const auto copy = [](const RecordFormat* format) {
+    return format != nullptr ? std::optional(*format) : std::nullopt;
+  };
+  nb::class_<RecordFormat>(module, "RecordFormat")
+      .def_ro("name", &RecordFormat::name)
+      .def_ro("source", &RecordFormat::source)
+      .def_static("all", [] { return record_formats(); })
+      .def_static(
+          "by_name",
+          [=](const nb::bytes& path) { return copy(record_format_by_name(path_from(path))); })
+      .def_static("by_start", [=](const nb::bytes& start) {
+        return copy(record_format_by_start({start.c_str(), start.size()}));
+      });
+});
 
 const Bindings writer_bindings(Layer::record, [](nb::module_& module) {
   bind_writer<ArrayRecordWriter>(module, "ArrayRecordWriter");

@@ -12,7 +12,7 @@
 #include <atomic>
 #include <set>
 
-#include "einkorn/checkpoint/format.h"
+#include "einkorn/checkpoint/manifest.h"
 
 namespace einkorn::checkpoint {
 

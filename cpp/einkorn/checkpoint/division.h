@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "einkorn/checkpoint/format.h"
+#include "einkorn/checkpoint/manifest.h"
 
 namespace einkorn::checkpoint {
 

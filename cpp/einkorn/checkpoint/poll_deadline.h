@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "einkorn/base/interpreter.h"
-#include "einkorn/checkpoint/format.h"
+#include "einkorn/checkpoint/manifest.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {

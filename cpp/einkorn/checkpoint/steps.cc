@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "einkorn/checkpoint/claim.h"
+#include "einkorn/checkpoint/zarr_reader.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
@@ -90,15 +91,16 @@ bool step_counts(const KvStore& directory, Index step) {
          counts(directory, step, read_abandoned(directory));
 }
 
-Manifest read_step(const KvStore& directory, Index step) {
+ReaderPtr open_step(const KvStore& directory, Index step) {
   const KvStore folder = step_folder(directory, step);
-  Manifest manifest = Manifest::read(folder);
-  if (read_abandoned(directory).contains(step_name(step) + manifest.data_folder)) {
+  std::optional<Manifest> manifest = Manifest::find(folder);
+  if (!manifest) refuse_missing(folder);
+  if (read_abandoned(directory).contains(step_name(step) + manifest->data_folder)) {
     throw NotFoundError(fmt::format(
         "there is no checkpoint at {}: a rollback or a later save has abandoned the one there",
         folder.describe("")));
   }
-  return manifest;
+  return make_zarr_reader(folder, std::move(*manifest));
 }
 
 }  // namespace einkorn::checkpoint

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "einkorn/checkpoint/format.h"
+#include "einkorn/checkpoint/manifest.h"
 
 namespace einkorn::checkpoint {
 
@@ -38,6 +38,6 @@ class StepFolders {
 std::vector<Index> list_steps(const KvStore& directory);
 bool step_counts(const KvStore& directory, Index step);
 // Throws a NotFoundError unless the step counts.
-Manifest read_step(const KvStore& directory, Index step);
+ReaderPtr open_step(const KvStore& directory, Index step);
 
 }  // namespace einkorn::checkpoint

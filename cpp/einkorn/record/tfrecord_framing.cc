@@ -4,7 +4,7 @@
 
 #include "einkorn/codec/bytes.h"
 #include "einkorn/codec/checksum.h"
-#include "einkorn/record/format_guess.h"
+#include "einkorn/record/format.h"
 
 namespace einkorn::tfrecord {
 namespace {
@@ -17,6 +17,14 @@ bool ends_with_its_crc(std::string_view bytes) {
   const std::size_t size = bytes.size() - 4;
   return masked_crc(bytes.substr(0, size)) == load_little<std::uint32_t>(bytes.data() + size);
 }
+
+const RegisteredRecordFormat tfrecord_format({
+    .name = "TFRecord",
+    .description = "a TFRecord",
+    .source = "TFRecordDataSource",
+    .name_parts = {"tfrec"},
+    .matches_start = [](std::string_view start) { return payload_length(start).has_value(); },
+});
 
 }  // namespace
 

@@ -1,9 +1,11 @@
 // Saving, reading and listing checkpoints. einkorn.checkpoint takes the trees apart for these.
+#include <nanobind/stl/set.h>
+
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/future.h"
 #include "bindings/numpy.h"
 #include "einkorn/checkpoint/job.h"
-#include "einkorn/checkpoint/restore.h"
+#include "einkorn/checkpoint/reader.h"
 #include "einkorn/checkpoint/steps.h"
 #include "einkorn/codec/digest.h"
 
@@ -20,10 +22,8 @@ struct ShardList {
   std::vector<Shard> shards;
 };
 
-struct OpenCheckpoint {
-  KvStore folder;
-  Manifest manifest;
-  Json own_values = Json::object();
+struct ReaderHandle {
+  ReaderPtr reader;
 };
 
 struct JobHandle {
@@ -60,16 +60,13 @@ FutureHandle start_save(Snapshot& snapshot, const KvStore& place, nb::handle des
   })};
 }
 
-OpenCheckpoint open_checkpoint(const KvStore& place, std::optional<Index> step) {
-  const KvStore folder = place.subfolder("");
-  return {folder_for(place, step),
-          without_gil([&] { return step ? read_step(folder, *step) : Manifest::read(folder); })};
-}
-
-OpenCheckpoint view_of_host(OpenCheckpoint view, int host) {
-  view.own_values =
-      without_gil([&] { return take_view_of_host(view.folder, view.manifest, host); });
-  return view;
+// With a step, `place` is the directory of the steps.
+ReaderHandle open_checkpoint(const KvStore& place, std::optional<Index> step) {
+  return {without_gil([&] {
+    ReaderPtr reader = step ? open_step(place.subfolder(""), *step) : find_checkpoint(place);
+    if (!reader) refuse_missing(place.subfolder(""));
+    return reader;
+  })};
 }
 
 void bind_job(nb::module_& module) {
@@ -89,23 +86,54 @@ void bind_job(nb::module_& module) {
 }
 
 // The bytes of each region.
-nb::list read_bytes(const OpenCheckpoint& self,
+nb::list read_bytes(const ReaderHandle& self,
                     const std::vector<std::pair<std::size_t, Bounds>>& wanted) {
   std::vector<Region> regions;
   regions.reserve(wanted.size());
   for (const auto& [array, bounds] : wanted) regions.push_back({array, box_of(bounds)});
   nb::list results;
   for (const arrays::NdArray& result :
-       without_gil([&] { return read_regions(self.folder, self.manifest, regions); })) {
+       without_gil([&] { return self.reader->read_regions(regions); })) {
     const Buffer& bytes = result.buffer;
     results.append(to_numpy({bytes, {static_cast<Index>(bytes.size())}, DType::uint8}));
   }
   return results;
 }
 
+void bind_reader(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<ArrayLeaf>(module, "ArrayLeaf")
+      .def_prop_ro("dtype", [](const ArrayLeaf& self) { return std::string(self.dtype.name); })
+      .def_ro("shape", &ArrayLeaf::shape)
+      .def_ro("chunk_shape", &ArrayLeaf::chunk_shape)
+      .def_ro("path", &ArrayLeaf::path)
+      .def_ro("owner", &ArrayLeaf::owner);
+  using Self = const ReaderHandle&;
+  nb::class_<ReaderHandle>(module, "CheckpointReader")
+      .def_static("open", open_checkpoint, "place"_a, "step"_a.none())
+      .def("tree", [](Self self) { return from_json(self.reader->leaves().tree); })
+      .def("arrays", [](Self self) { return self.reader->leaves().arrays; })
+      .def("hosts", [](Self self) { return self.reader->leaves().hosts; })
+      .def("differing", [](Self self) { return self.reader->leaves().differing; })
+      .def("own_values", [](Self self) { return from_json(self.reader->leaves().own_values); })
+      .def("of_host",
+           [](Self self, int host) {
+             return ReaderHandle{without_gil([&] { return self.reader->of_host(host); })};
+           })
+      .def("read_regions", read_bytes)
+      .def("read_states", [](Self self, const std::vector<int>& hosts) {
+        return from_json(without_gil([&] { return Json(self.reader->read_states(hosts)); }));
+      });
+  module.def("checkpoint_formats", format_names);
+  module.def("holds_checkpoint", [](const KvStore& place) {
+    return without_gil([&] { return holds_checkpoint(place); });
+  });
+}
+
 const Bindings checkpoint_bindings(Layer::sources, [](nb::module_& module) {
   using namespace nb::literals;
   bind_job(module);
+  bind_reader(module);
   module.def("content_digest", [](const nb::bytes& bytes) {
     return without_gil(
         [view = std::string_view(bytes.c_str(), bytes.size())] { return content_digest(view); });
@@ -126,25 +154,6 @@ const Bindings checkpoint_bindings(Layer::sources, [](nb::module_& module) {
       .def("give_shard", &Snapshot::give_shard)
       .def("save", start_save, "folder"_a, "description"_a, "overwrite"_a, "timeout"_a,
            "step"_a.none(), "job"_a.none());
-  using Self = const OpenCheckpoint&;
-  nb::class_<OpenCheckpoint>(module, "Checkpoint")
-      .def_static("open", open_checkpoint, "folder"_a, "step"_a.none())
-      .def("manifest", [](Self self) { return from_json(self.manifest.to_json()); })
-      .def("view_of_host", view_of_host)
-      .def("own_values", [](Self self) { return from_json(self.own_values); })
-      .def("owner",
-           [](Self self, std::size_t array) { return self.manifest.arrays.at(array).owner; })
-      .def("place", [](Self self) { return self.folder.describe(""); })
-      .def("array_folder",
-           [](Self self, std::size_t array) {
-             return self.folder.describe(self.manifest.data_folder +
-                                         self.manifest.arrays.at(array).folder());
-           })
-      .def("read", read_bytes)
-      .def("states", [](Self self, const std::vector<int>& hosts) {
-        return from_json(
-            without_gil([&] { return Json(read_states(self.folder, self.manifest, hosts)); }));
-      });
   module.def("list_checkpoint_steps", [](const KvStore& directory) {
     return without_gil([&] { return list_steps(directory.subfolder("")); });
   });

@@ -6,7 +6,7 @@
 #include "bindings/module.h"
 #include "bindings/numpy.h"
 #include "bindings/paths.h"
-#include "einkorn/record/format_guess.h"
+#include "einkorn/record/format.h"
 #include "einkorn/record/pinned_file.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"

@@ -224,7 +224,7 @@ def is_array_like(like: Any) -> bool:
 
 def find_target(notes: dict[str, Any], dtype: str, shape: tuple[int, ...], like: Any) -> Target:
     """`like` has the array's shape and dtype. If it is None, the array comes back as it was."""
-    origin = notes["origin"] if like is None else _origin_of(like)
+    origin = notes.get("origin", "numpy") if like is None else _origin_of(like)
     if like is None and origin in ("jax", "torch") and importlib.util.find_spec(origin) is None:
         origin = "numpy"
     if origin == "torch":

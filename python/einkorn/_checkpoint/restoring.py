@@ -42,20 +42,19 @@ class IteratorInfo:
 
 
 class Stored:
-    """A checkpoint's manifest, in the terms of the tree."""
+    """The leaves that a reader of any format lists, in the terms of the tree."""
 
-    def __init__(self, folder: _core.KvStore, step: int | None) -> None:
-        self.native = _core.Checkpoint.open(folder, step)
-        manifest = self.native.manifest()
-        self.tree, self.hosts, self.arrays = manifest["tree"], manifest["hosts"], manifest["arrays"]
-        # The leaves that are not the same on every host.
-        self.differing = set(manifest["differing"])
+    def __init__(self, place: _core.KvStore, step: int | None) -> None:
+        self.reader = _core.CheckpointReader.open(place, step)
+        self.tree, self.arrays = self.reader.tree(), self.reader.arrays()
+        self.hosts, self.differing = self.reader.hosts(), self.reader.differing()
         self.own_values: dict[str, Any] = {}
         try:
             self.description = self._describe(self.tree)
         except (LookupError, TypeError, ValueError) as error:
+            name = _core.checkpoint_place(place, step)
             raise CorruptDataError(
-                f"the tree of the checkpoint {self.native.place()} is malformed: {error!r}"
+                f"the tree of the checkpoint {name} is malformed: {error!r}"
             ) from None
 
     def of_host(self, host: int) -> "Stored":
@@ -63,19 +62,18 @@ class Stored:
         if host == 0 or not self.differing:
             return self
         view = copy.copy(self)
-        view.native = self.native.view_of_host(host)
-        view.arrays, view.own_values = view.native.manifest()["arrays"], view.native.own_values()
+        view.reader = self.reader.of_host(host)
+        view.arrays, view.own_values = view.reader.arrays(), view.reader.own_values()
         return view
 
     def array_info(self, node: dict[str, Any]) -> ArrayInfo:
         entry = self.arrays[node["number"]]
-        shape, dtype = tuple(entry["shape"]), entry["dtype"]
+        shape, dtype = tuple(entry.shape), entry.dtype
         size = numpy_dtype(dtype).itemsize * math.prod(shape)
         dtype = node.get("dtype", dtype)
         if key := node.get("key"):
             shape, dtype = shape[: key["rank"]], key["dtype"]
-        path = self.native.array_folder(node["number"])
-        return ArrayInfo(shape, dtype, tuple(entry["chunk_shape"])[: len(shape)], size, path)
+        return ArrayInfo(shape, dtype, tuple(entry.chunk_shape)[: len(shape)], size, entry.path)
 
     def _describe(self, node: Any) -> Any:
         kind = structure.kind_of(node)
@@ -141,7 +139,7 @@ class _Plan:
 
     def run(self, like: Any) -> Any:
         build = self._match(self._stored.tree, like, ())
-        self._parts = self._stored.native.read(self._regions)
+        self._parts = self._stored.reader.read_regions(self._regions)
         result = build()
         self._move_iterators()
         return result
@@ -217,8 +215,8 @@ class _Plan:
             raise self._mismatch(node, like)
         entry = self._stored.arrays[number]
         like = None if isinstance(like, ArrayInfo) else like
-        name = node.get("dtype", entry["dtype"])
-        target = frameworks.find_target(node, name, tuple(entry["shape"]), like)
+        name = node.get("dtype", entry.dtype)
+        target = frameworks.find_target(node, name, tuple(entry.shape), like)
         first, dtype = len(self._regions), frameworks.memory_dtype(name)
         self._regions += [(number, box) for box in target.boxes]
 
@@ -234,7 +232,8 @@ class _Plan:
 
         def read(hosts: list[int]) -> list[iterators.Saved]:
             unread = [host for host in hosts if host not in self._states]
-            self._states.update(zip(unread, self._stored.native.states(unread), strict=True))
+            states = self._stored.reader.read_states(unread)
+            self._states.update(zip(unread, states, strict=True))
             return [self._states[host][str(node["number"])] for host in hosts]
 
         if like is ... or isinstance(like, IteratorInfo):
@@ -294,14 +293,14 @@ def _check_left_out(children: dict[Any, Any], wanted: set[Any], path: Path) -> N
 
 
 def restore_from(
-    folder: _core.KvStore,
+    place: _core.KvStore,
     step: int | None,
     like: Any,
     hosts: ShardOptions | None,
     from_host: int | None,
     partial: bool,
 ) -> Any:
-    plan = _Plan(Stored(folder, step), hosts, from_host, partial)
+    plan = _Plan(Stored(place, step), hosts, from_host, partial)
     return plan.run(... if like is None else like)
 
 

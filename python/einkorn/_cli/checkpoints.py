@@ -15,20 +15,22 @@ from einkorn.arrays._facts import size_text
 class Checkpoints:
     """One checkpoint, or those of a `Manager`'s steps."""
 
-    def __init__(self, folder: _core.KvStore, steps: list[int]) -> None:
-        self._folder, self.steps = folder, steps
+    def __init__(self, place: _core.KvStore, steps: list[int]) -> None:
+        self._place, self.steps = place, steps
 
     @classmethod
-    def find(cls, folder: Any) -> Checkpoints | None:
-        if "checkpoint.json" in folder:
-            return cls(folder._native, [])
+    def find(cls, place: Any) -> Checkpoints | None:
+        return cls(place._native, []) if _core.holds_checkpoint(place._native) else None
+
+    @classmethod
+    def find_steps(cls, folder: Any) -> Checkpoints | None:
         with contextlib.suppress(errors.UnsupportedError):
             if steps := _core.list_checkpoint_steps(folder._native):
                 return cls(folder._native, steps)
         return None
 
     def open(self, step: int | None) -> Stored:
-        return Stored(self._folder, step)
+        return Stored(self._place, step)
 
     def facts(self) -> dict[str, Any]:
         """The tree is the latest step's."""
@@ -71,7 +73,7 @@ def chunks_of(stored: Stored) -> Iterator[tuple[Stored, tuple[int, list[tuple[in
     for host in range(stored.hosts if stored.differing else 1):
         view = stored.of_host(host)
         for number, entry in enumerate(view.arrays):
-            if view.native.owner(number) == host:
-                whole = tuple(slice(0, size) for size in entry["shape"])
-                for box in boxes.cut(whole, entry["chunk_shape"]):
+            if entry.owner == host:
+                whole = tuple(slice(0, size) for size in entry.shape)
+                for box in boxes.cut(whole, entry.chunk_shape):
                     yield view, (number, [(side.start, side.stop) for side in box])

@@ -15,7 +15,9 @@ import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._base.paths import check_shards, pin_paths, select_paths, without_range
 from einkorn._cli import records
+from einkorn._cli.checkpoints import Checkpoints
 from einkorn._cli.image_folder import ImageFolder
+from einkorn._cli.json_lines import JsonLines
 from einkorn._cli.unfinished import MARKER
 
 
@@ -25,11 +27,11 @@ class SavedPipeline:
     text: bytes
 
 
-_RECORD_NAMES = {
-    r"\.(parquet|parq|pq)$": "Parquet",
-    r"\.(jsonl|ndjson)(\.gz)?$": "JSON Lines",
-    r"array_?record": "ArrayRecord",
-    r"tfrec": "TFRecord",
+# The formats that need more than their source.
+_OWN_READERS: dict[str, type[records.RecordFiles]] = {
+    "JSON Lines": JsonLines,
+    "Parquet": records.ParquetRows,
+    "TFRecord": records.TFRecords,
 }
 
 
@@ -42,12 +44,12 @@ def find(urls: Sequence[str]) -> Any:
     if len(found) == 1:
         return found[0]
     for url, thing in zip(urls, found, strict=True):
-        if not isinstance(thing, records.RecordFiles) or type(thing) is not type(found[0]):
+        if not isinstance(thing, records.RecordFiles) or thing.format.name != found[0].format.name:
             raise errors.InvalidArgumentError(
                 f"several inputs must be record files of one format, and {url} is not like the rest"
             )
     paths = [path for thing in found for path in thing.paths]
-    return type(found[0])(paths, [path for thing in found for path in thing.given])
+    return _open_records(found[0].format, paths, [path for thing in found for path in thing.given])
 
 
 def _find_one(url: str) -> Any:
@@ -68,37 +70,39 @@ def _find_one(url: str) -> Any:
         raise
 
 
-def _kind_by_name(name: str) -> str | None:
-    base = name.rpartition("/")[2].lower()
-    return next((kind for sign, kind in _RECORD_NAMES.items() if re.search(sign, base)), None)
+def _open_records(
+    format: _core.RecordFormat, paths: list[str], given: list[str]
+) -> records.RecordFiles:
+    return _OWN_READERS.get(format.name, records.RecordFiles)(format, paths, given)
 
 
-def _kind_by_content(head: bytes) -> str | None:
-    guess = _core.guess_format(head)
-    for kind in ("TFRecord", "ArrayRecord", "Parquet"):
-        if guess.startswith("it looks like") and kind in guess:
-            return kind
-    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
-        return "JSON Lines"
+def _format_by_content(head: bytes) -> _core.RecordFormat | None:
+    """It looks inside a compressed file."""
+    if format := _core.RecordFormat.by_start(head):
+        return format
     with contextlib.suppress(zlib.error):
         if inner := zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(head, 256):
-            return _kind_by_content(inner)
+            return _format_by_content(inner)
     return None
 
 
 def _find_files(url: str) -> Any:
     pattern = without_range(url)
     first = _core.find_stored_files(os.fsencode(pattern))[0]
-    name, size = os.fsdecode(first.name()), first.size()
-    head = records.read_bytes(first, 0, min(size, 4096))
-    kind = _kind_by_content(head) or _kind_by_name(name)
-    if kind == "JSON Lines" and _kind_by_name(name) is None and _is_pipeline(first, head):
-        return SavedPipeline(url, read_pipeline(url))
-    if kind is None:
+    head = records.read_bytes(first, 0, min(first.size(), 4096))
+    by_name = _core.RecordFormat.by_name(first.name())
+    format = _format_by_content(head) or by_name
+    if format is None:
+        with contextlib.suppress(errors.Error):
+            if checkpoint := Checkpoints.find(ts.KvStore.open(url).result()):
+                return checkpoint
         raise errors.UnsupportedError(
-            f"{name} is in no format that is read here: {_core.guess_format(head)}"
+            f"{os.fsdecode(first.name())} is in no format that is read here: "
+            f"{_core.guess_format(head)}"
         )
-    return records.FORMATS[kind]([url] if pattern != url else pin_paths([url], ""), [url])
+    if format.name == "JSON Lines" and by_name is None and _is_pipeline(first, head):
+        return SavedPipeline(url, read_pipeline(url))
+    return _open_records(format, [url] if pattern != url else pin_paths([url], ""), [url])
 
 
 def _is_pipeline(file: _core.StoredFile, head: bytes) -> bool:
@@ -174,9 +178,7 @@ def _find_in_folder(url: str) -> Any:
     folder = open_folder(url)
     if (node := open_node(folder)) is not None:
         return node
-    from einkorn._cli.checkpoints import Checkpoints
-
-    if checkpoints := Checkpoints.find(folder):
+    if checkpoints := Checkpoints.find(folder) or Checkpoints.find_steps(folder):
         return checkpoints
     if MARKER in folder:
         raise errors.CorruptDataError(
@@ -190,8 +192,12 @@ def _find_in_folder(url: str) -> Any:
     keys = [key for key in keys if not re.search(r"(^|/)(\.|__MACOSX/)", key)]
     if images := ImageFolder.among(folder, keys):
         return images
-    kinds = {key: kind for key in select_paths(keys, "", "**") if (kind := _kind_by_name(key))}
-    if len(set(kinds.values())) != 1:
+    kinds = {
+        key: format
+        for key in select_paths(keys, "", "**")
+        if (format := _core.RecordFormat.by_name(os.fsencode(key)))
+    }
+    if len({format.name for format in kinds.values()}) != 1:
         what = (
             "record files of several formats"
             if kinds
@@ -202,6 +208,6 @@ def _find_in_folder(url: str) -> Any:
         )
     paths = [(folder + key).url if "://" in url else os.path.join(url, key) for key in kinds]
     check_shards(paths)
-    found = records.FORMATS[next(iter(kinds.values()))](paths, [url.rstrip("/") + "/"])
+    found = _open_records(next(iter(kinds.values())), paths, [url.rstrip("/") + "/"])
     found.has_splits = any(key.endswith("dataset_info.json") for key in keys)
     return found

@@ -17,10 +17,6 @@ from einkorn._cli.records import Records, is_image, version_of
 _IMAGE_NAME = re.compile(
     r"/.*\.(jpe?g|jpe|jfif|png|webp|bmp|gif|tiff?|p[bgnp]m|avif|hei[cf]|jp2|jxl)$", re.I | re.S
 )
-# Of the formats that are kept as they are, though no op decodes them.
-_OTHER_SIGNATURES = re.compile(
-    rb"BM|GIF8|II[*+]\0|MM\0[*+]|P[1-7]\s|....ftyp|\0\0\0\x0c(jP |JXL) |\xff\x0a|\xff\x4f", re.S
-)
 _SPLIT_NAME = re.compile(
     r"(.*[-_ ])?(train(ing)?|val|valid(ation)?|test(ing)?|dev|eval)([-_ ]?(set|data|images|\d+))?",
     re.I,
@@ -29,8 +25,6 @@ _SPLIT_NAME = re.compile(
 
 class ImageFolder(Records):
     """Labels count the folders in the order of their names, also those with no image."""
-
-    format = "image folder"
 
     def __init__(self, folder: Any, images: list[str], keys: list[str]) -> None:
         """A key that ends in "/" is a folder."""
@@ -46,7 +40,7 @@ class ImageFolder(Records):
 
     def facts(self) -> dict[str, Any]:
         classes = list(self._labels)
-        return {"format": self.format, "classes": classes, "other_files": len(self._others)}
+        return {"format": "image folder", "classes": classes, "other_files": len(self._others)}
 
     def count(self) -> int:
         return len(self._keys)
@@ -79,7 +73,8 @@ class ImageFolder(Records):
     def _read_one(self, number: int) -> dict[str, Any]:
         key = self._keys[number]
         name, image = key.partition("/")[0], self._folder[os.fsencode(key)]
-        if not is_image(image) and not _OTHER_SIGNATURES.match(image):
+        # The other formats are kept as they are, though no op decodes them.
+        if not is_image(image) and not _core.is_other_image(image):
             guess = _core.guess_format(image[:64])
             raise errors.CorruptDataError(
                 f"{self.locate(number)} is not a JPEG, a PNG or another image: {guess}"

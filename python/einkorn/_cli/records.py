@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import abc
 import argparse
-import collections
 import contextlib
 import functools
-import gzip
-import io
-import json
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import einkorn as ek
 from einkorn import _core, errors, ops
 from einkorn._base.paths import without_range
 from einkorn.sources._parquet_paths import read_partitions
-
-_LONGEST_LINE = 256 << 20
 
 
 def read_bytes(file: _core.StoredFile, offset: int, count: int) -> bytes:
@@ -34,11 +27,7 @@ def is_image(value: Any) -> bool:
 
 
 class Records(abc.ABC):
-    """A record is bytes, or a dict."""
-
-    format: ClassVar[str]
-    # Whether a record is bytes, which may be a tf.train.Example.
-    is_serialized: ClassVar[bool] = False
+    """A record is a dict, or bytes, which may be a tf.train.Example."""
 
     @abc.abstractmethod
     def facts(self) -> dict[str, Any]:
@@ -72,7 +61,7 @@ class Records(abc.ABC):
 
     def decoded(self, record: Any) -> Any:
         """A tf.train.Example as a dict, and any other record as it is."""
-        if self.is_serialized:
+        if isinstance(record, bytes):
             with contextlib.suppress(errors.CorruptDataError):
                 return PARSE.map(record) or record
         return record
@@ -96,20 +85,23 @@ def version_of(paths: Iterable[str]) -> str:
     return _core.content_digest("".join(facts.to_iter_dataset()).encode())
 
 
-def _skip(iterator: Iterator[Any], count: int) -> Iterator[Any]:
+def skip(iterator: Iterator[Any], count: int) -> Iterator[Any]:
     for _ in range(count):
         next(iterator)
     return iterator
 
 
 class RecordFiles(Records):
-    """`given` has the folders and globs that stand for the `paths`."""
+    """Files that are read through their format's source.
+
+    `given` has the folders and globs that stand for the `paths`.
+    """
 
     # Whether the files are those of all the splits of a TFDS data set.
     has_splits = False
 
-    def __init__(self, paths: list[str], given: list[str] | None = None) -> None:
-        self.paths, self.given = paths, given or paths
+    def __init__(self, format: _core.RecordFormat, paths: list[str], given: list[str]) -> None:
+        self.format, self.paths, self.given = format, paths, given
 
     def version(self) -> str:
         return version_of(self.paths)
@@ -129,14 +121,14 @@ class RecordFiles(Records):
 
     @functools.cached_property
     def source(self) -> Any:
-        return getattr(ek.sources, f"{self.format}DataSource")(self.paths)
+        return getattr(ek.sources, self.format.source)(self.paths)
 
     def _file(self, path: str) -> _core.StoredFile:
         return _core.find_stored_files(os.fsencode(without_range(path)))[0]
 
     def facts(self) -> dict[str, Any]:
         sizes = ek.MapDataset.source(self.paths).map(lambda path: self._file(path).size())
-        return {"format": self.format, "files": len(self.paths), "bytes": sum(sizes)}
+        return {"format": self.format.name, "files": len(self.paths), "bytes": sum(sizes)}
 
     def count(self) -> int:
         return len(self.source)
@@ -146,20 +138,15 @@ class RecordFiles(Records):
         return iter(rest.to_iter_dataset())
 
     def parts(self) -> list[Records]:
-        return [type(self)([path]) for path in self.paths]
+        return [type(self)(self.format, [path], [path]) for path in self.paths]
 
     def locate(self, number: int) -> str:
         more = f" and the {len(self.paths) - 1} files after it" if self.paths[1:] else ""
         return f"record {number} of {os.fsdecode(self._file(self.paths[0]).name())}{more}"
 
 
-class ArrayRecords(RecordFiles):
-    format = "ArrayRecord"
-    is_serialized = True
-
-
 class ParquetRows(RecordFiles):
-    format = "Parquet"
+    """The source is given the folders, since their names may be columns."""
 
     @functools.cached_property
     def source(self) -> Any:
@@ -177,96 +164,10 @@ class ParquetRows(RecordFiles):
 class TFRecords(RecordFiles):
     """They are read in order, which needs no index and takes compressed files too."""
 
-    format = "TFRecord"
-    is_serialized = True
-
     def count(self) -> int:
         with contextlib.suppress(errors.Error):
             return len(self.source)  # Its index is made without reading the payloads.
         return sum(1 for _ in self.read())
 
     def read(self, start: int = 0) -> Iterator[Any]:
-        return _skip(iter(ek.experimental.TFRecordIterDataset(self.paths)), start)
-
-
-class _StoredBytes(io.RawIOBase):
-    def __init__(self, file: _core.StoredFile) -> None:
-        self._file, self._size, self._position = file, file.size(), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = read_bytes(self._file, self._position, min(len(buffer), self._size - self._position))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-
-class JsonLines(RecordFiles):
-    format = "JSON Lines"
-
-    def _lines(self) -> Iterator[tuple[str, int, bytes | errors.Error]]:
-        for path in self.paths:
-            file = self._file(path)
-            name, number = os.fsdecode(file.name()), 0
-            reader: Any = io.BufferedReader(_StoredBytes(file), 4 << 20)
-            if reader.peek(2).startswith(b"\x1f\x8b"):
-                reader = gzip.GzipFile(fileobj=reader)
-            try:
-                while piece := reader.readline(_LONGEST_LINE + 1):
-                    if len(piece) > _LONGEST_LINE:
-                        yield name, number + 1, errors.LimitExceededError("it is over 256 MiB long")
-                        break
-                    for line in piece.removeprefix(b"\xef\xbb\xbf").splitlines():
-                        number += 1
-                        if line.strip():
-                            yield name, number, line
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                yield name, number + 1, errors.CorruptDataError(str(error))
-
-    def count(self) -> int:
-        return sum(1 for _ in self._lines())
-
-    def read(self, start: int = 0) -> Iterator[Any]:
-        return map(_parse_line, _skip(self._lines(), start))
-
-    def read_doubtful(self) -> Iterable[Any]:
-        return self.read()
-
-
-def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        [(name, _)] = collections.Counter(name for name, _ in pairs).most_common(1)
-        raise ValueError(f"it has {name!r} twice")
-    return members
-
-
-_JSON = json.JSONDecoder(object_pairs_hook=_object_of)
-
-
-def _parse_line(numbered: tuple[str, int, bytes | errors.Error]) -> dict[str, Any]:
-    name, number, line = numbered
-    if isinstance(line, errors.Error):
-        raise type(line)(f"line {number} of {name}: {line}")
-    if line.lstrip().startswith(b"["):
-        raise errors.CorruptDataError(
-            f"line {number} of {name} is not a JSON object: it begins an array"
-        )
-    try:
-        record = _JSON.decode(line.decode())
-    except (ValueError, RecursionError) as error:
-        cause = (
-            f"{error.msg} at column {error.pos + 1}"
-            if isinstance(error, json.JSONDecodeError)
-            else error
-        )
-        raise errors.CorruptDataError(f"line {number} of {name} is not JSON: {cause}") from None
-    if not isinstance(record, dict):
-        raise errors.CorruptDataError(f"line {number} of {name} is not a JSON object")
-    return record
-
-
-FORMATS: dict[str, type[RecordFiles]] = {
-    kind.format: kind for kind in (ArrayRecords, JsonLines, ParquetRows, TFRecords)
-}
+        return skip(iter(ek.experimental.TFRecordIterDataset(self.paths)), start)

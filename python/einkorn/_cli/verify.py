@@ -147,12 +147,12 @@ def _check_checkpoint(checkpoints: Any, step: int | None, findings: _Findings) -
         with progress(len(chunks), " chunks") as advance:
             for view, chunk in chunks:
                 try:
-                    view.native.read([chunk])
+                    view.reader.read_regions([chunk])
                     findings.passed()
                 except (errors.CorruptDataError, errors.NotFoundError) as error:
                     findings.add(error)
                 advance(1)
-        stored.native.states(list(range(stored.hosts)))
+        stored.reader.read_states(list(range(stored.hosts)))
     except (errors.CorruptDataError, errors.NotFoundError) as error:
         findings.add(error)
 
@@ -167,7 +167,7 @@ def _byte_strings(value: Any) -> Iterator[bytes]:
 
 def _check_records(records: Any, findings: _Findings, advance: Callable[[int], Any]) -> None:
     from einkorn import ops
-    from einkorn._cli.records import PARSE, is_image
+    from einkorn._cli.records import PARSE, TFRecords, is_image
 
     decode, are_examples = ops.DecodeImage(None, strict=True), None
     try:
@@ -183,7 +183,7 @@ def _check_records(records: Any, findings: _Findings, advance: Callable[[int], A
         except errors.Error as error:
             findings.add(error)
             # A stream that a server has failed would ask for the same record for ever.
-            if records.format == "TFRecord" and not isinstance(error, errors.CorruptDataError):
+            if isinstance(records, TFRecords) and not isinstance(error, errors.CorruptDataError):
                 return
             continue
         finally:

@@ -9,6 +9,7 @@
 #include "einkorn/base/fork.h"
 #include "einkorn/base/lru_cache.h"
 #include "einkorn/record/array_record/record_group.h"
+#include "einkorn/record/format.h"
 
 namespace einkorn {
 namespace {
@@ -161,6 +162,17 @@ class RunReader {
   std::span<std::uint8_t> window_;  // The bytes last read into the thread's buffer.
   std::uint64_t window_begin_ = 0;
 };
+
+const RegisteredRecordFormat array_record_format({
+    .name = "ArrayRecord",
+    .description = "an ArrayRecord",
+    .source = "ArrayRecordDataSource",
+    .name_parts = {"array_record", "arrayrecord"},
+    .matches_start =
+        [](std::string_view start) {
+          return start.starts_with("\x83\xaf\x70\xd1\x0d\x88\x4a\x3f");
+        },
+});
 
 }  // namespace
 

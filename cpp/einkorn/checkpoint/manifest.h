@@ -1,4 +1,4 @@
-// What a checkpoint is, in its folder of a store:
+// The format that einkorn saves. A checkpoint is a folder of a store, which holds:
 //
 //   checkpoint.json              The manifest. It is written last, and names the data folder.
 //   data-<random>/arrays/NAME/   A Zarr v3 array of raw chunks, each followed by its CRC-32C.
@@ -17,16 +17,18 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/array/data/data_type.h"
-#include "einkorn/kvstore/kvstore.h"
+#include "einkorn/checkpoint/reader.h"
 
 namespace einkorn::checkpoint {
 
+<<<<<<< HEAD:cpp/einkorn/checkpoint/format.h
 using arrays::Box;
 using arrays::Index;
 using arrays::Indices;
 using arrays::KvStore;
 
+=======
+>>>>>>> efab59f (Let checkpoint formats and record formats register themselves):cpp/einkorn/checkpoint/manifest.h
 // In version 1, nothing but the iterators' states differed between hosts.
 inline constexpr int format_version = 2;
 inline constexpr const char* manifest_key = "checkpoint.json";
@@ -58,8 +60,8 @@ struct ArrayEntry {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a Json's destructor may allocate.
 struct Manifest {
-  // Throws a NotFoundError if the folder has no whole checkpoint.
-  static Manifest read(const KvStore& folder);
+  // Nothing if the folder has no whole checkpoint.
+  static std::optional<Manifest> find(const KvStore& folder);
   Json to_json() const;
 
   std::string data_folder;  // With its "/".
@@ -70,6 +72,8 @@ struct Manifest {
 };
 
 bool is_orbax_checkpoint(const KvStore& folder);
+// Throws the error of a restore from a place that no format recognises.
+[[noreturn]] void refuse_missing(const KvStore& folder);
 // Throws the AlreadyExistsError of a save that may not overwrite.
 [[noreturn]] void refuse_existing(const KvStore& folder);
 

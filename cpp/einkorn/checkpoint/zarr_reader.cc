@@ -1,4 +1,4 @@
-#include "einkorn/checkpoint/restore.h"
+#include "einkorn/checkpoint/zarr_reader.h"
 
 #include <fmt/core.h>
 
@@ -38,9 +38,9 @@ void read_checked(const Object* object, std::span<std::uint8_t> out) {
 
 class RegionReader {
  public:
-  RegionReader(const KvStore& folder, const Manifest& manifest, const std::vector<Region>& regions)
-      : data_(folder.subfolder(manifest.data_folder)), regions_(regions) {
-    for (const Region& region : regions) results_.push_back(allocate(manifest, region));
+  RegionReader(const KvStore& folder, const Manifest& manifest, const std::vector<Region>& regions,
+               const std::vector<arrays::NdArray>& results)
+      : data_(folder.subfolder(manifest.data_folder)), regions_(regions), results_(results) {
     std::map<std::pair<std::size_t, Indices>, std::size_t> numbers;
     for (std::size_t i = 0; i < regions.size(); ++i) {
       const ArrayEntry& entry = manifest.arrays[regions[i].array];
@@ -52,10 +52,7 @@ class RegionReader {
     }
   }
 
-  std::vector<arrays::NdArray> read() {
-    data_.store->is_remote() ? read_remote() : read_local();
-    return std::move(results_);
-  }
+  void read() const { data_.store->is_remote() ? read_remote() : read_local(); }
 
  private:
   struct Chunk {
@@ -63,22 +60,6 @@ class RegionReader {
     Indices cell;
     std::vector<std::size_t> regions;
   };
-
-  static arrays::NdArray allocate(const Manifest& manifest, const Region& region) {
-    bool fits = region.array < manifest.arrays.size() &&
-                region.box.size() == manifest.arrays[region.array].shape.size();
-    for (std::size_t i = 0; fits && i < region.box.size(); ++i) {
-      fits = region.box[i].min >= 0 && region.box[i].size() >= 0 &&
-             region.box[i].end() <= manifest.arrays[region.array].shape[i];
-    }
-    if (!fits) throw OutOfRangeError("a region lies outside the checkpoint's arrays");
-    const ArrayEntry& entry = manifest.arrays[region.array];
-    try {
-      return arrays::NdArray::allocate(entry.dtype, box_shape(region.box));
-    } catch (const Error& error) {
-      throw_error(error.kind(), fmt::format("cannot restore {}: {}", entry.leaf, error.what()));
-    }
-  }
 
   std::string key_of(const Chunk& chunk) const {
     return data_.path + chunk.entry->chunk_key(chunk.cell);
@@ -142,36 +123,69 @@ class RegionReader {
 
   KvStore data_;
   const std::vector<Region>& regions_;
-  std::vector<arrays::NdArray> results_;
+  const std::vector<arrays::NdArray>& results_;
   std::vector<Chunk> chunks_;
 };
 
-Json read_receipt(const KvStore& folder, const Manifest& manifest, int host) {
-  const std::string key = manifest.data_folder + receipt_key(host);
-  Json receipt = read_sealed(folder, key);
-  if (receipt.is_null()) throw NotFoundError(fmt::format("{} is missing", folder.describe(key)));
-  return receipt;
+Leaves leaves_of(const KvStore& folder, const Manifest& manifest, Json own_values) {
+  Leaves leaves{manifest.tree, {}, manifest.hosts, manifest.differing, std::move(own_values)};
+  for (const ArrayEntry& entry : manifest.arrays) {
+    leaves.arrays.push_back({entry.leaf, entry.dtype, entry.shape, entry.chunk_shape,
+                             folder.describe(manifest.data_folder + entry.folder()), entry.owner});
+  }
+  return leaves;
 }
+
+class ZarrReader final : public Reader {
+ public:
+  ZarrReader(KvStore folder, Manifest manifest, Json own_values)
+      : Reader(leaves_of(folder, manifest, std::move(own_values))),
+        folder_(std::move(folder)),
+        manifest_(std::move(manifest)) {}
+
+  std::vector<Json> read_states(const std::vector<int>& hosts) const override {
+    std::vector<Json> states(hosts.size());
+    awaiting_for(hosts.size(), 32,
+                 [&](std::size_t i) { states[i] = std::move(read_receipt(hosts[i])["states"]); });
+    return states;
+  }
+
+  ReaderPtr of_host(int host) const override {
+    if (host == 0 || manifest_.differing.empty()) return shared_from_this();
+    Manifest own = manifest_;
+    Json values = apply_differences(read_receipt(host)["own"], host, own);
+    return std::make_shared<ZarrReader>(folder_, std::move(own), std::move(values));
+  }
+
+ private:
+  void fill(const std::vector<Region>& regions,
+            const std::vector<arrays::NdArray>& results) const override {
+    RegionReader(folder_, manifest_, regions, results).read();
+  }
+
+  Json read_receipt(int host) const {
+    const std::string key = manifest_.data_folder + receipt_key(host);
+    Json receipt = read_sealed(folder_, key);
+    if (receipt.is_null()) throw NotFoundError(fmt::format("{} is missing", folder_.describe(key)));
+    return receipt;
+  }
+
+  KvStore folder_;
+  Manifest manifest_;
+};
+
+ReaderPtr open_zarr_reader(const KvStore& place) {
+  const KvStore folder = place.subfolder("");
+  std::optional<Manifest> manifest = Manifest::find(folder);
+  return manifest ? make_zarr_reader(folder, std::move(*manifest)) : nullptr;
+}
+
+const RegisteredFormat zarr_format("zarr", open_zarr_reader);
 
 }  // namespace
 
-std::vector<arrays::NdArray> read_regions(const KvStore& folder, const Manifest& manifest,
-                                          const std::vector<Region>& regions) {
-  return RegionReader(folder, manifest, regions).read();
-}
-
-std::vector<Json> read_states(const KvStore& folder, const Manifest& manifest,
-                              const std::vector<int>& hosts) {
-  std::vector<Json> states(hosts.size());
-  awaiting_for(hosts.size(), 32, [&](std::size_t i) {
-    states[i] = std::move(read_receipt(folder, manifest, hosts[i])["states"]);
-  });
-  return states;
-}
-
-Json take_view_of_host(const KvStore& folder, Manifest& manifest, int host) {
-  if (host == 0 || manifest.differing.empty()) return Json::object();
-  return apply_differences(read_receipt(folder, manifest, host)["own"], host, manifest);
+ReaderPtr make_zarr_reader(KvStore folder, Manifest manifest) {
+  return std::make_shared<ZarrReader>(std::move(folder), std::move(manifest), Json::object());
 }
 
 }  // namespace einkorn::checkpoint

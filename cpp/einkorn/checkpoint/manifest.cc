@@ -1,4 +1,4 @@
-#include "einkorn/checkpoint/format.h"
+#include "einkorn/checkpoint/manifest.h"
 
 #include <fmt/core.h>
 
@@ -150,17 +150,9 @@ Json ArrayEntry::zarr_metadata() const {
   return arrays::find_format("zarr3")->create(nullptr, {{"metadata", wanted}}, schema);
 }
 
-Manifest Manifest::read(const KvStore& folder) {
+std::optional<Manifest> Manifest::find(const KvStore& folder) {
   Json json = read_sealed(folder, manifest_key);
-  if (json.is_null() && is_orbax_checkpoint(folder)) {
-    throw UnsupportedError(
-        fmt::format("{} was saved by Orbax, which must restore it too", folder.describe("")));
-  }
-  if (json.is_null()) {
-    throw NotFoundError(
-        fmt::format("there is no checkpoint at {}: it has no {}, so no save to it has finished",
-                    folder.describe(""), manifest_key));
-  }
+  if (json.is_null()) return std::nullopt;
   try {
     return parse_manifest(std::move(json));
   } catch (const Error& error) {
@@ -184,6 +176,16 @@ bool is_orbax_checkpoint(const KvStore& folder) {
                                    "default/_METADATA"};
   return !folder.open_value(manifest_key) &&
          std::ranges::any_of(signs, [&](const char* key) { return !!folder.open_value(key); });
+}
+
+void refuse_missing(const KvStore& folder) {
+  if (is_orbax_checkpoint(folder)) {
+    throw UnsupportedError(
+        fmt::format("{} was saved by Orbax, which must restore it too", folder.describe("")));
+  }
+  throw NotFoundError(
+      fmt::format("there is no checkpoint at {}: it has no {}, so no save to it has finished",
+                  folder.describe(""), manifest_key));
 }
 
 void refuse_existing(const KvStore& folder) {

@@ -1,0 +1,75 @@
+#include "einkorn/checkpoint/reader.h"
+
+#include <fmt/core.h>
+
+#include "einkorn/base/fork.h"
+
+namespace einkorn::checkpoint {
+namespace {
+
+using Formats = std::vector<std::pair<std::string, OpenReader>>;
+
+Formats& registered_formats() {
+  return made_once([] { return new Formats; });
+}
+
+arrays::NdArray allocate_region(const std::vector<ArrayLeaf>& leaves, const Region& region) {
+  bool fits =
+      region.array < leaves.size() && region.box.size() == leaves[region.array].shape.size();
+  for (std::size_t i = 0; fits && i < region.box.size(); ++i) {
+    fits = region.box[i].min >= 0 && region.box[i].size() >= 0 &&
+           region.box[i].end() <= leaves[region.array].shape[i];
+  }
+  if (!fits) throw OutOfRangeError("a region lies outside the checkpoint's arrays");
+  const ArrayLeaf& leaf = leaves[region.array];
+  try {
+    return arrays::NdArray::allocate(leaf.dtype, box_shape(region.box));
+  } catch (const Error& error) {
+    throw_error(error.kind(), fmt::format("cannot restore {}: {}", leaf.name, error.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<arrays::NdArray> Reader::read_regions(const std::vector<Region>& regions) const {
+  std::vector<arrays::NdArray> results;
+  results.reserve(regions.size());
+  for (const Region& region : regions) results.push_back(allocate_region(leaves_.arrays, region));
+  fill(regions, results);
+  return results;
+}
+
+std::vector<Json> Reader::read_states(const std::vector<int>& hosts) const {
+  return std::vector<Json>(hosts.size(), Json::object());
+}
+
+ReaderPtr Reader::of_host(int /*host*/) const { return shared_from_this(); }
+
+RegisteredFormat::RegisteredFormat(std::string name, OpenReader open) {
+  Formats& formats = registered_formats();
+  const auto position = name == default_format ? formats.begin() : formats.end();
+  formats.emplace(position, std::move(name), open);
+}
+
+std::vector<std::string> format_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, open] : registered_formats()) names.push_back(name);
+  return names;
+}
+
+ReaderPtr find_checkpoint(const KvStore& place) {
+  for (const auto& [name, open] : registered_formats()) {
+    if (ReaderPtr reader = open(place)) return reader;
+  }
+  return nullptr;
+}
+
+bool holds_checkpoint(const KvStore& place) {
+  try {
+    return find_checkpoint(place) != nullptr;
+  } catch (const CorruptDataError&) {
+    return true;
+  }
+}
+
+}  // namespace einkorn::checkpoint
