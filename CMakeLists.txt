@@ -42,7 +42,7 @@ function(einkorn_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off
                                            $<$<BOOL:${EINKORN_WERROR}>:-Werror>)
   # GCC 12 reports these inside std::variant and std::string where nothing is wrong.
-  set(false_alarms -Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow)
+  set(false_alarms -Wno-array-bounds -Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow)
   target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:${false_alarms}>")
   # Clang reports the use that libstdc++ 12's own std::stable_sort makes of a deprecated function.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)

@@ -1,5 +1,5 @@
-# The Python module, its type stubs, and the classes of its ops and sources. Outside pip, all are written into python/einkorn, so that
-# the source tree can be imported as it is.
+# The Python module, its type stubs, and the classes of its ops and sources. Outside pip, all are
+# written into python/einkorn, so that the source tree can be imported as it is.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT

@@ -10,7 +10,7 @@ option(EINKORN_UNITY "Compile several sources as one" ON)
 # Sources whose paths begin like this get -O1. They run once for a pipeline or an array, or else
 # wait for a disk or a server. None loops over records or elements, or runs for a small read.
 set(einkorn_cold_sources
-    "cpp/einkorn/(api|checkpoint|definition|registry|saving)/"
+    "cpp/einkorn/(api|checkpoint|definition|saving)/"
     "cpp/einkorn/array/data/(chunk_layout|schema)\\."
     "cpp/einkorn/array/formats/(numpy_types|precomputed|records|zarr2|zarr3|zarr3_types|zarr_format)\\."
     "cpp/einkorn/array/open/"
@@ -71,7 +71,7 @@ function(einkorn_precompile_headers target)
     ${target} PRIVATE <algorithm> <any> <array> <atomic> <charconv> <chrono> <cmath>
     <condition_variable> <deque> <filesystem> <functional> <list> <map> <memory> <mutex> <numeric>
     <optional> <set> <shared_mutex> <span> <string> <thread> <unordered_map> <variant> <vector>
-    <fmt/core.h>)
+    <fmt/core.h> <einkorn/base/future.h> <einkorn/base/values.h>)
   if(target STREQUAL "_core")
     target_precompile_headers(${target} PRIVATE <nanobind/nanobind.h> <nanobind/ndarray.h>)
     set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

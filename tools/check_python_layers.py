@@ -15,6 +15,8 @@ LAYERS = """
     ops records sources _dataset _loader _saving _checkpoint PUBLIC _demo _cli __main__
 """.split()  # noqa: SIM905
 
+WRITTEN_BY_THE_BUILD = ("_core", "ops._classes", "sources._classes")
+
 Imports = dict[str, set[str]]
 
 
@@ -25,7 +27,7 @@ def read_imports(package: pathlib.Path) -> Imports:
         for file in sorted(package.rglob("*.py"))
     }
     files = {name.removesuffix(".__init__"): file for name, file in files.items()}
-    modules = {*files, f"{package.name}._core"}
+    modules = {*files, *(f"{package.name}.{name}" for name in WRITTEN_BY_THE_BUILD)}
     imports: Imports = {name: set() for name in files}
     for name, file in files.items():
         for node in ast.walk(ast.parse(file.read_text())):

@@ -89,6 +89,12 @@ std::size_t total_bytes(const std::vector<Element>& values) {
 
 Opaque::~Opaque() = default;
 
+Element::Element(const Element& other) = default;
+Element::Element(Element&& other) noexcept = default;
+Element& Element::operator=(const Element& other) = default;
+Element& Element::operator=(Element&& other) noexcept = default;
+Element::~Element() = default;
+
 Keys make_keys(std::vector<std::string> names) {
   return std::make_shared<const std::vector<std::string>>(std::move(names));
 }

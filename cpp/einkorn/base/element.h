@@ -74,6 +74,12 @@ class Element {
                              Dict, List, OpaquePtr>;
 
   Element() = default;
+  // These are compiled once, in element.cc, since they would be much of every other file's code.
+  Element(const Element& other);
+  Element(Element&& other) noexcept;
+  Element& operator=(const Element& other);
+  Element& operator=(Element&& other) noexcept;
+  ~Element();
   template <typename T>
     requires(!std::is_same_v<std::remove_cvref_t<T>, Element> &&
              !std::is_pointer_v<std::decay_t<T>>)

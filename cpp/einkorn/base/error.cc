@@ -41,6 +41,8 @@ constexpr std::array<ErrorClass, 16> error_classes{{
 
 }  // namespace
 
+Error::Error(ErrorKind kind, std::string_view message) : kind_(kind), message_(message) {}
+
 const char* Error::what() const noexcept { return message_.c_str(); }
 
 std::string_view error_name(ErrorKind kind) {

@@ -33,7 +33,7 @@ enum class ErrorKind : std::uint8_t {
 
 class Error : public std::exception {
  public:
-  Error(ErrorKind kind, std::string message) : kind_(kind), message_(std::move(message)) {}
+  Error(ErrorKind kind, std::string_view message);
 
   ErrorKind kind() const { return kind_; }
   const char* what() const noexcept override;
@@ -46,7 +46,7 @@ class Error : public std::exception {
 template <ErrorKind Kind>
 class TypedError : public Error {
  public:
-  explicit TypedError(std::string message) : Error(Kind, std::move(message)) {}
+  explicit TypedError(std::string_view message) : Error(Kind, message) {}
 };
 
 using InvalidArgumentError = TypedError<ErrorKind::invalid_argument>;

@@ -21,14 +21,6 @@
 
 namespace einkorn::checkpoint {
 
-<<<<<<< HEAD:cpp/einkorn/checkpoint/format.h
-using arrays::Box;
-using arrays::Index;
-using arrays::Indices;
-using arrays::KvStore;
-
-=======
->>>>>>> efab59f (Let checkpoint formats and record formats register themselves):cpp/einkorn/checkpoint/manifest.h
 // In version 1, nothing but the iterators' states differed between hosts.
 inline constexpr int format_version = 2;
 inline constexpr const char* manifest_key = "checkpoint.json";

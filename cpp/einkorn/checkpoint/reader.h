@@ -10,12 +10,12 @@
 #pragma once
 
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "einkorn/array/data/nd_array.h"
+#include "einkorn/json/json.h"
 #include "einkorn/kvstore/kvstore.h"
 
 namespace einkorn::checkpoint {
@@ -23,7 +23,6 @@ namespace einkorn::checkpoint {
 using arrays::Box;
 using arrays::Index;
 using arrays::Indices;
-using arrays::Json;
 using arrays::KvStore;
 
 struct ArrayLeaf {

@@ -83,9 +83,9 @@ class Parameters {
   template <typename T>
   static std::string expected() {
     if constexpr (is_optional<T>) {
-      return expected<typename T::value_type>() + ", or null";
+      return expected<typename T::value_type>().append(", or null");
     } else if constexpr (is_vector<T>) {
-      return expected<typename T::value_type>() + " or a list of them";
+      return expected<typename T::value_type>().append(" or a list of them");
     } else if constexpr (std::is_same_v<T, bool>) {
       return "true or false";
     } else if constexpr (std::is_integral_v<T> && sizeof(T) < 8) {

@@ -47,6 +47,11 @@ Future<ObjectPtr> Store::start_open(const std::string& key, const ReadHint& /*hi
   return Future<ObjectPtr>::run([&] { return open(key); });
 }
 
+std::vector<std::string> Store::list(const std::string& prefix, Listing /*listing*/) const {
+  throw UnsupportedError(
+      fmt::format("cannot list {}: its store has no listings", describe(prefix)));
+}
+
 std::optional<Generation> Store::write(const std::string& key, std::span<const Buffer> /*parts*/,
                                        const WriteOptions& /*options*/) {
   refuse_change(key);

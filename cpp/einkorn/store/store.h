@@ -97,9 +97,9 @@ class Store : public std::enable_shared_from_this<Store> {
   // The key as a message names it.
   virtual std::string describe(std::string_view key) const = 0;
   // Whether a call may wait for a device or a network.
-  virtual bool may_block() const = 0;
+  virtual bool may_block() const { return true; }
   // How many writes at once keep it busy.
-  virtual int write_concurrency() const = 0;
+  virtual int write_concurrency() const { return 8; }
   // Whether remove() checks its condition and removes in one step.
   virtual bool removes_conditionally() const { return true; }
   // Call this before a change that is safe only if its condition is checked as it is made. Throws
@@ -119,8 +119,8 @@ class Store : public std::enable_shared_from_this<Store> {
   virtual ObjectPtr open(const std::string& key) const = 0;
   // The same. A remote store does not wait for the answer.
   virtual Future<ObjectPtr> start_open(const std::string& key, const ReadHint& hint) const;
-  // The keys that begin with `prefix`, whole and sorted.
-  virtual std::vector<std::string> list(const std::string& prefix, Listing listing) const = 0;
+  // The keys that begin with `prefix`, whole and sorted. By default, an UnsupportedError.
+  virtual std::vector<std::string> list(const std::string& prefix, Listing listing) const;
 
   // Stores the parts, joined. These return the new generation, or nothing if the condition failed.
   // They throw an UnknownOutcomeError if a reply was lost and another write has come since.

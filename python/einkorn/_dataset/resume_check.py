@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from einkorn._elements.batching import take_apart
+from einkorn._elements.trees import take_apart
 
 
 def _form(leaf: Any) -> str:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from einkorn._elements.batching import map_leaves
+from einkorn._elements.trees import map_leaves
 
 
 class ShapeDtypeStructProtocol(Protocol):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from einkorn._elements.batching import map_leaves
+from einkorn._elements.trees import map_leaves
 from einkorn.errors import UnsupportedError
 
 

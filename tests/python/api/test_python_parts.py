@@ -91,7 +91,7 @@ def test_workers_are_saved_but_no_environment_of_theirs():
     text = ek.dumps(stream.ray_prefetch(3, num_cpus=2, resources={"disk": 0.5}))
     loaded = ek.loads(text)
     assert ek.dumps(loaded) == text and str(loaded) == "RayPrefetchIterDataset(num_workers=3)"
-    assert loaded._actor_options == {"num_cpus": 2, "resources": {"disk": 0.5}}
+    assert (loaded._arguments["num_cpus"], loaded._arguments["resources"]) == (2, {"disk": 0.5})
     with pytest.raises(errors.InvalidArgumentError, match='no parameter "runtime_env"'):
         ek.loads(text.replace('"resources"', '"runtime_env"'))
     with pytest.raises(errors.InvalidArgumentError, match=r"ray_prefetch: .*runtime_env"):

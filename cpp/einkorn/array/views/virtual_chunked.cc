@@ -39,7 +39,6 @@ class FunctionStore final : public Store {
   std::string describe(std::string_view key) const override {
     return fmt::format("virtual_chunked://{}/{}", name_, key);
   }
-  bool may_block() const override { return true; }
   // The functions may wait for anything, so more of them run than there are cores.
   int write_concurrency() const override { return std::max(8, core_count()); }
 
@@ -81,9 +80,6 @@ class FunctionStore final : public Store {
     return std::nullopt;
   }
 
-  std::vector<std::string> list(const std::string& /*prefix*/, Listing /*listing*/) const override {
-    refuse();
-  }
   std::optional<Generation> remove(const std::string& /*key*/,
                                    const WriteOptions& /*options*/) override {
     refuse();

@@ -104,7 +104,6 @@ class FileStore final : public AtomicStore {
 
   bool is_local() const override { return true; }
   std::string describe(std::string_view key) const override { return std::string(key); }
-  bool may_block() const override { return true; }
   int write_concurrency() const override {
     return options_.durable ? std::max(16, 2 * core_count()) : core_count();
   }

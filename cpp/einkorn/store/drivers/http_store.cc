@@ -90,11 +90,6 @@ class HttpStore final : public RemoteStore {
     return Generation(etag.starts_with('"') ? etag : "");
   }
 
-  std::vector<std::string> list(const std::string& prefix, Listing /*listing*/) const override {
-    throw UnsupportedError(fmt::format("cannot list {}: HTTP has no listings", describe(prefix)));
-  }
-  void remove_prefix(const std::string& prefix) override { refuse_change(prefix); }
-
  private:
   static std::string target(std::string_view key, const std::string& query) {
     return fmt::format("{}{}{}{}", key.starts_with('/') ? "" : "/", percent_encode(key, "/:@=,"),

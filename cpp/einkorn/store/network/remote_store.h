@@ -12,7 +12,6 @@ class RemoteStore : public Store {
  public:
   explicit RemoteStore(ServicePtr service) : service_(std::move(service)) {}
 
-  bool may_block() const override { return true; }
   bool is_remote() const override { return true; }
   int write_concurrency() const override;
   ObjectPtr open(const std::string& key) const override;
