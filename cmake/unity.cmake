@@ -2,7 +2,7 @@
 #
 # The sources of a folder are compiled several at a time, since most of a file's time goes into
 # headers and templates that its neighbours use too. Names that are local to a file must therefore be
-# unique within its folder. A file's group comes from a hash of its name, so that adding a file
+# unique within its top folder. A file's group comes from a hash of its name, so that adding a file
 # leaves the other groups in the compiler's cache.
 
 option(EINKORN_UNITY "Compile several sources as one" ON)
@@ -13,15 +13,23 @@ set(einkorn_cold_sources
     "cpp/einkorn/(api|checkpoint|definition|saving)/"
     "cpp/einkorn/array/data/(chunk_layout|schema)\\."
     "cpp/einkorn/array/formats/(numpy_types|precomputed|records|zarr2|zarr3|zarr3_types|zarr_format)\\."
-    "cpp/einkorn/array/open/"
+    "cpp/einkorn/array/(open/|core/(format|stored_array)\\.|chunks/(chunked_driver|held_chunks)\\.)"
+    "cpp/einkorn/array/views/(cast|downsample|overlay|virtual_chunked)\\."
+    "cpp/einkorn/json/"
     "cpp/einkorn/sources/tfds/(description|splits)\\."
     "cpp/einkorn/store/(gcs|journal|open|s3|transaction)/"
     "cpp/einkorn/store/network/(credential|environment|secrets)"
     "python/bindings/(arrays/(store|transaction)|checkpoint|cloud|command|saving|sources)")
 list(JOIN einkorn_cold_sources "|" einkorn_cold_sources)
 
+# These subfolders are too small for groups of their own, and join their parent's.
+set(einkorn_joined_folders
+    "cpp/einkorn/(ops/(kernels|structure|values)|pipeline/(core|execution|order))/"
+    "cpp/einkorn/(record/tfrecord|sources/tfds|store/(drivers|posix))/")
+list(JOIN einkorn_joined_folders "|" einkorn_joined_folders)
+
 function(einkorn_group_sources target)
-  set(group_size 12)
+  set(group_size 24)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     # Highway compiles such a file once for each vector target, by including it again.
@@ -32,10 +40,13 @@ function(einkorn_group_sources target)
     endif()
     file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
     cmake_path(GET path PARENT_PATH family)
-    string(MAKE_C_IDENTIFIER ${family} family)
     if(path MATCHES "^(${einkorn_cold_sources})")
+      string(REGEX MATCH "^(cpp/einkorn/[a-z]+|python/bindings(/[a-z]+/)?)" family ${path})
       string(APPEND family _cold)
+    elseif(path MATCHES "^(${einkorn_joined_folders})")
+      string(REGEX MATCH "^cpp/einkorn/[a-z]+" family ${path})
     endif()
+    string(MAKE_C_IDENTIFIER ${family} family)
     list(APPEND families ${family})
     list(APPEND in_${family} ${source})
   endforeach()
