@@ -2,8 +2,6 @@
 // it. Everything here needs the GIL.
 #pragma once
 
-#include <optional>
-
 #include "bindings/interpreter.h"
 #include "einkorn/base/element.h"
 

@@ -6,7 +6,6 @@
 
 #include <initializer_list>
 #include <memory>
-#include <utility>
 
 #include "einkorn/base/interpreter.h"
 

@@ -5,7 +5,6 @@
 #include <iterator>
 #include <map>
 
-#include "einkorn/base/error.h"
 #include "einkorn/base/values.h"
 #include "einkorn/pipeline/core/op.h"
 #include "einkorn/pipeline/core/read_options.h"

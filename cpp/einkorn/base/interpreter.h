@@ -14,8 +14,6 @@
 #include <span>
 #include <string>
 
-#include "einkorn/base/dtype.h"
-
 namespace einkorn {
 
 class Element;

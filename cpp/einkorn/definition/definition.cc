@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/base/text.h"
 
 namespace einkorn {
 namespace {
@@ -42,6 +43,15 @@ bool is_huge(const Element& value) {
   return value.get<double>() != nullptr && std::abs(*value.get<double>()) >= 0x1p63;
 }
 
+// In a short list, the fault may be an item's.
+std::string describe_with_items(const Element& value) {
+  const auto* list = value.get<List>();
+  if (list == nullptr || list->values.empty() || list->values.size() > 4) return value.describe();
+  std::vector<std::string> items;
+  for (const Element& item : list->values) items.push_back(item.describe());
+  return value.describe() + ": " + list_in_words(items, "and");
+}
+
 Element check_members(const Parameter& parameter, Element value, GivenBy given_by) {
   if (const auto* dict = value.get<Dict>()) {
     return Definition{parameter.name, parameter.members}.check(*dict, given_by);
@@ -61,7 +71,7 @@ Element check_value(const Parameter& parameter, const Element& value, GivenBy gi
                           (value.get<String>() != nullptr && parameter.annotation == "str");
     throw_error(is_value ? ErrorKind::invalid_argument : ErrorKind::wrong_type,
                 fmt::format("{} must be {}, but is {}", quote(parameter.name), parameter.expected,
-                            value.describe()));
+                            describe_with_items(value)));
   }
   check_bounds(parameter, *checked);
   if (parameter.holds == Holds::keywords) return check_members(parameter, *checked, given_by);

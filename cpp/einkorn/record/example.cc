@@ -1,7 +1,6 @@
 #include "einkorn/record/example.h"
 
 #include <algorithm>
-#include <cstring>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 

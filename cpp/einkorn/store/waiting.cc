@@ -1,8 +1,5 @@
 #include "einkorn/store/waiting.h"
 
-#include <atomic>
-
-#include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn {

@@ -2,7 +2,6 @@
 
 #include <numpy/random/bitgen.h>
 
-#include <algorithm>
 #include <vector>
 
 #include "bindings/errors.h"

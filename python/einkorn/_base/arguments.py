@@ -151,7 +151,7 @@ def find_paths(definition: _core.Definition, arguments: Mapping[str, Any]) -> di
 
 def print_arguments(definition: _core.Definition, arguments: Mapping[str, Any]) -> str:
     """As they would be written in a call, but for the secrets of URLs."""
-    words = []
+    words: list[str] = []
     for parameter in definition.parameters:
         value = arguments[parameter.name]
         if parameter.holds is Holds.paths:

@@ -145,7 +145,7 @@ class _Dumper:
 
     def _source(self, source: Any) -> Tree:
         """One that files do not hold all of is a placeholder."""
-        is_defined = _is_ours(source) and getattr(source, "_definition_name", "")
+        is_defined = _is_ours(source) and bool(getattr(source, "_definition_name", None))
         if is_defined and not self.is_named(source) and _unsaved_argument(source) is None:
             values, leaves = dict(source._arguments), dict[str, Tree | None]()
             arrays = values.pop("arrays", None)

@@ -50,7 +50,7 @@ class Compose:
             kind = _NativeRandomCompose if is_random else _NativeCompose
         else:
             kind = _MixedRandomCompose if is_random else _MixedCompose
-        self = cast(Compose, object.__new__(kind))
+        self = object.__new__(kind)
         self._transforms = members
         return self
 

@@ -24,9 +24,11 @@ class ParquetDataSource(ParquetDataSourceBase):
         self._found_files = find_files("ParquetDataSource", self._arguments)
         _ = self._native
 
+    def _open_groups(self) -> RowGroups:
+        return RowGroups("ParquetDataSource", self._found_files, self._arguments, False)
+
     def _make_source(self) -> _core.Source:
-        groups = RowGroups("ParquetDataSource", self._found_files, self._arguments, False)
-        return groups.lower(self._arguments["cache_bytes"])
+        return self._open_groups().lower(self._arguments["cache_bytes"])
 
 
 def find_files(user: str, arguments: dict[str, Any]) -> list[Found]:

@@ -14,8 +14,7 @@ from support.comparing import plain, through_json, trace
 
 import einkorn as ek
 import einkorn.arrays as ts
-from einkorn import errors, ops
-from einkorn._saving import loading
+from einkorn import _core, errors, ops
 
 VERSION_1 = pathlib.Path(__file__).with_name("pipeline_version_1.json")
 
@@ -79,9 +78,9 @@ def shown_outcomes(iterator):
 
 def test_the_cases_have_every_native_stage_source_and_op(cases):
     text = "".join(map(ek.dumps, cases.values()))
-    python_only = {"select_from_datasets", "iterable", "parquet", "map_with_index"}
-    python_only |= {"mp_prefetch", "ray_prefetch", "to_torch", "device_put"}
-    stages = {*loading._MAP_STAGES, *loading._STREAM_STAGES} - python_only
+    python_only = {"map_with_index", "mp_prefetch", "ray_prefetch"}
+    definitions = [it for it in _core.stage_definitions() if it.is_native and not it.is_internal]
+    stages = {definition.name for definition in definitions} - python_only
     assert set(re.findall(r'"stage": "(\w+)"', text)) == stages
     assert set(re.findall(r'"op": "(\w+)"', text)) >= set(ops.__all__)
     assert len(set(re.findall(r'"type": "(\w+)"', text))) == 5
@@ -92,7 +91,7 @@ def test_python_loads_what_it_saved(cases):
     for name, dataset in cases.items():
         text = ek.dumps(dataset)
         loaded = ek.loads(text)
-        assert type(loaded) is type(dataset) or name in ("range", "slices"), name
+        assert str(loaded) == str(dataset) or name in ("range", "slices"), name
         assert ek.dumps(loaded) == text, name
         assert trace(loaded) == trace(dataset), name
         assert trace(pickle.loads(pickle.dumps(loaded))) == trace(dataset), name
@@ -143,7 +142,7 @@ def test_cpp_says_what_only_python_loads(tmp_path, run_in_cpp):
     jobs = [(ek.dumps(ds), {}) for ds in (rows, stream, named, ek.MapDataset.source([1]))]
     *refusals, unbound = [output for output, _ in run_in_cpp(jobs)]
     for refusal, what in zip(
-        refusals, ["ParquetDataSource", "Parquet", '"tests.abs"'], strict=True
+        refusals, ["ParquetDataSource", "parquet", '"tests.abs"'], strict=True
     ):
         assert re.match(rf"UnsupportedError: line \d+, .*{what} loads only under Python", refusal)
     assert 'the placeholder "source" needs a source' in unbound

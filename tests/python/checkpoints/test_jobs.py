@@ -209,11 +209,14 @@ def test_reading_and_a_refused_step_claim_nothing(tmp_path):
 
 
 def test_after_a_rollback_on_every_host_the_run_goes_on_from_there(tmp_path):
+    all_were_refused = threading.Barrier(3, timeout=30)
+
     def work(manager):
         for step in (10, 20, 30):
             manager.save(step, tree_of("diverged", step))
         with pytest.raises(errors.ConflictError, match="rollback"):
             manager.save(15, tree_of("good", 15))
+        all_were_refused.wait()
         manager.rollback(10)
         assert manager.latest_step() == 10
         for step in (15, 20):

@@ -132,7 +132,7 @@ def test_prefetch_is_bounded_and_the_actors_go_with_the_iterator(cluster, tmp_pa
 
 
 def test_a_node_without_einkorn_or_without_room_is_an_error(cluster, tmp_path):
-    (tmp_path / "einkorn.py").write_text("raise ModuleNotFoundError('No module named einkorn')")
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['einkorn'] = None")
     dataset = ek.MapDataset.range(3).to_iter_dataset()
     hidden = {"env_vars": {"PYTHONPATH": str(tmp_path)}}
     with pytest.raises(errors.WorkerError, match=r"cannot import einkorn.*Install einkorn"):

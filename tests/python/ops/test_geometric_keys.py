@@ -139,7 +139,11 @@ def test_a_16_bit_picture_is_blended_beside_its_like_or_its_mask(dtype, nearest)
 
 
 def from_version_1(op):
-    return ek.loads(json.dumps(json.loads(ek.dumps(op)) | {"einkorn": 1}))
+    def without_checks(members):
+        return {name: value for name, value in members.items() if name != "check_shapes"}
+
+    tree = json.loads(ek.dumps(op), object_hook=without_checks)
+    return ek.loads(json.dumps(tree | {"einkorn": 1}))
 
 
 @pytest.mark.parametrize("name", ["Resize", "Resize to a side", "CenterCrop", "RandomFlip", *FLIPS])

@@ -103,7 +103,7 @@ def test_bad_arguments(tmp_path):
         (f"{path}[3:1]", errors.InvalidArgumentError, "no range"),
         ("ftp://127.0.0.1:9/file", errors.UnsupportedError, "ftp://"),
         ([], errors.InvalidArgumentError, "empty"),
-        ([3], errors.WrongTypeError, "not int"),
+        ([3], errors.WrongTypeError, "a path or a list of them, but is a list of 1: the integer 3"),
     ]:
         with pytest.raises(error, match=message):
             ArrayRecordDataSource(paths)

@@ -122,7 +122,7 @@ def test_a_file_that_is_written_over_is_a_conflict(kind, copy, other, tmp_path, 
     write, make = (SOURCES | STREAMS)[kind]
     write(tmp_path / "old", words(b"old"))
     write(tmp_path / "new", other)
-    monkeypatch.setattr(x.ParquetIterDataset, "_cache_bytes", 0)
+    monkeypatch.setattr("einkorn._dataset.file_streams._READ_AHEAD_BYTES", 0)
     made = make(tmp_path / "old", **{"cache_bytes": 0} if kind == "parquet" else {})
     iterator = iter(made) if kind in STREAMS else map(made.__getitem__, range(3000))
     seen = [next(iterator)]

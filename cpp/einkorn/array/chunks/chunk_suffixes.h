@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <optional>
 
 #include "einkorn/kvstore/kvstore.h"
 

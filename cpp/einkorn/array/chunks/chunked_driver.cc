@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "einkorn/array/chunks/chunks.h"
-#include "einkorn/array/core/array.h"
 #include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {

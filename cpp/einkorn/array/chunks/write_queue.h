@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <span>
 
 #include "einkorn/array/data/nd_array.h"

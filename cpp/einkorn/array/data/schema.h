@@ -1,7 +1,6 @@
 // What is known of an array, or asked of it, whatever its format.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>

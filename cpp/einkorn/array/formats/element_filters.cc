@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <cstring>
 #include <functional>
 
 #include "einkorn/array/data/strided_copy.h"

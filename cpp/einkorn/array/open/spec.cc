@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "einkorn/json/transforms.h"
-#include "einkorn/kvstore/kvstore.h"
 #include "einkorn/store/open/context.h"
 #include "einkorn/store/open/spec.h"
 #include "einkorn/store/open/url.h"

@@ -1,8 +1,6 @@
 // Specs: the JSON that says which array to open, and how.
 #pragma once
 
-#include <array>
-
 #include "einkorn/array/core/format.h"
 
 namespace einkorn::arrays {

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <bitset>
-#include <cstring>
 
 #include "einkorn/ops/image/geometric_op.h"
 #include "einkorn/ops/kernels/values.h"

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "einkorn/definition/object_argument.h"
-#include "einkorn/ops/keyed_op.h"
 #include "einkorn/ops/memory.h"
 #include "einkorn/ops/op_definition.h"
 #include "einkorn/pipeline/core/fusion.h"

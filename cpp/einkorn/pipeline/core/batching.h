@@ -1,9 +1,6 @@
 // Turns runs of items into batches. Stream batches and random-access batches share this.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "einkorn/pipeline/core/batch_slots.h"
 #include "einkorn/pipeline/core/run_context.h"
 

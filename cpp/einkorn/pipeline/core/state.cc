@@ -149,6 +149,15 @@ const std::vector<Element>& StateForm::list(const State& state, std::string_view
   return list->values;
 }
 
+bool counts_nothing(const State& state) {
+  if (const auto* dict = state.get<Dict>())
+    return std::ranges::all_of(dict->values, counts_nothing);
+  if (const auto* list = state.get<List>())
+    return std::ranges::all_of(list->values, counts_nothing);
+  if (const auto* count = state.get<std::int64_t>()) return *count == 0;
+  return state.is_none() || (state.get<bool>() != nullptr && !*state.get<bool>());
+}
+
 void Digest::add(std::string_view text) {
   for (const char c : text) add(static_cast<unsigned char>(c));
   add(text.size());

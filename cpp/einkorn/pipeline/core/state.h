@@ -53,6 +53,9 @@ class StateForm {
   const std::vector<std::string>* keys_;
 };
 
+// Whether it counts nothing, and so is that of a stream's start. Some starts have other states.
+bool counts_nothing(const State& state);
+
 // FNV-1a: a short name for something too long to put in a state.
 class Digest {
  public:

@@ -4,7 +4,6 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
-#include "einkorn/pipeline/core/batch_slots.h"
 #include "einkorn/pipeline/core/fusion.h"
 
 namespace einkorn {

@@ -1,7 +1,5 @@
 #include "einkorn/pipeline/execution/transform_stage.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 namespace einkorn {

@@ -36,7 +36,7 @@ class DropWatch {
     if (may_all_have_failed_ && ignored_in_a_row_ > 0) refuse_ignored("of a whole epoch");
   }
   // For a restore, after which the inputs may be only the last of an epoch.
-  void forget(bool is_at_start = false) {
+  void forget(bool is_at_start) {
     ignored_in_a_row_ = 0;
     may_all_have_failed_ = is_at_start;
   }

@@ -73,7 +73,7 @@ class SegmentStream final : public Stream {
         upstream_ ? 0 : head_form.integer(state, "next_index", segment_->work.base->size());
     abandon_tasks();
     position_ = submitted_ = batch_start_ = position;
-    watch_.forget(!upstream_ && position == 0);
+    watch_.forget(counts_nothing(state));
     if (!upstream_) return;
     handed_out_.reset();
     end_.reset();

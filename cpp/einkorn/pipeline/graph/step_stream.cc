@@ -54,7 +54,7 @@ class StepStream final : public ChainedStream {
   void restore(const State& state) override {
     held_.reset();
     mark_.reset();
-    watch_.forget();
+    watch_.forget(counts_nothing(state));
     parent_->restore(state);
   }
 

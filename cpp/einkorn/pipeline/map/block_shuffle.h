@@ -1,8 +1,6 @@
 // A shuffle for data that is decoded a block at a time, such as Parquet's row groups.
 #pragma once
 
-#include <optional>
-
 #include "einkorn/pipeline/core/map_stage.h"
 
 namespace einkorn {

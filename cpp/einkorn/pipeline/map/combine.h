@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <span>
 
 #include "einkorn/pipeline/core/map_stage.h"
 #include "einkorn/pipeline/order/mix_schedule.h"

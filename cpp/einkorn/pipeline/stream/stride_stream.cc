@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "einkorn/base/error.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
 

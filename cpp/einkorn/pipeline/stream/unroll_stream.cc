@@ -87,7 +87,7 @@ StreamStagePtr unroll(const StreamStagePtr& parent, const Unrolling& kind, std::
 // generator.
 StreamStagePtr build_stream_flat_map(StageArguments& given) {
   return unroll(step_stage(given.stream(), given.step("transform", true)), flat_mapping,
-                given.get<std::int64_t>("fan_out"));
+                given.get<std::int64_t>("fan_out", 1));
 }
 
 StreamStagePtr build_unbatch(StageArguments& given) {

@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "einkorn/base/text.h"
-#include "einkorn/store/network/crypto.h"
 #include "einkorn/store/network/remote_store.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/open/remote_resources.h"

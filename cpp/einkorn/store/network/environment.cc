@@ -11,7 +11,6 @@
 #include "einkorn/base/fork.h"
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/locks.h"
-#include "einkorn/store/network/message.h"
 
 extern "C" char** environ;
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "einkorn/store/network/environment.h"
 #include "einkorn/store/network/message.h"

@@ -1,7 +1,5 @@
 #include "einkorn/store/open/remote_resources.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
 #include <cstdlib>
 #include <map>

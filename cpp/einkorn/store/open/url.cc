@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <map>
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"

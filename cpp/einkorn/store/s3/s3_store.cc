@@ -1,7 +1,6 @@
 // A bucket of Amazon S3, or of a service that speaks its protocol. A generation is the ETag.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <pugixml.hpp>
 
 #include "einkorn/base/text.h"
