@@ -45,6 +45,7 @@ einkorn_require(libspng-dev spng.h spng)
 einkorn_require(libwebp-dev webp/decode.h webp)
 einkorn_require(libcurl4-openssl-dev curl/curl.h curl)
 einkorn_require(libssl-dev openssl/evp.h crypto)
+einkorn_require(libinih-dev ini.h inih)
 einkorn_require(libpugixml-dev pugixml.hpp pugixml)
 
 # The portable path of highwayhash breaks the aliasing rules.

@@ -15,7 +15,7 @@ LIBRARY = ROOT / "cpp" / "einkorn"
 # A subfolder that is not listed belongs to its parent.
 LAYERS = """
     base definition codec codec/image index json
-    store store/posix store/journal store/transaction store/network store/open
+    store store/posix store/journal store/transaction store/network store/remote store/open
     store/drivers store/gcs store/s3
     record record/array_record record/tfrecord
     kvstore array/data array/core array/chunks array/formats array/views array/open

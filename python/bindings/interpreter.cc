@@ -132,7 +132,7 @@ class PythonInterpreter final : public Interpreter {
 
   void warn(const std::string& message) override {
     lock();
-    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 2) != 0) throw_pending_error();
+    import_from("logging", "getLogger")("einkorn").attr("warning")("%s", message.c_str());
   }
 
   // Only this thread runs signal handlers.

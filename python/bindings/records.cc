@@ -12,6 +12,7 @@
 #include "einkorn/record/array_record/writer.h"
 #include "einkorn/record/format.h"
 #include "einkorn/record/tfrecord/writer.h"
+#include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/store/open/spec.h"
 
 namespace einkorn::python {
@@ -87,6 +88,14 @@ const Bindings record_format_bindings(Layer::record, [](nb::module_& module) {
 const Bindings writer_bindings(Layer::record, [](nb::module_& module) {
   bind_writer<ArrayRecordWriter>(module, "ArrayRecordWriter");
   bind_writer<TFRecordWriter>(module, "TFRecordWriter");
+  module.def("tfrecord_length", [](const nb::bytes& header, std::uint64_t offset) {
+    return tfrecord::checked_length({header.c_str(), header.size()}, offset, UINT64_MAX / 2);
+  });
+  module.def("check_tfrecord_payload",
+             [](const nb::bytes& rest, std::uint64_t length, std::uint64_t offset) {
+               if (rest.size() != length + sizeof(std::uint32_t)) tfrecord::refuse_cut(offset);
+               tfrecord::check_payload({rest.c_str(), rest.size()}, offset);
+             });
 });
 
 }  // namespace

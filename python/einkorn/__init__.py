@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         sharding,
         sources,
     )
+    from einkorn._base.replacing import replace_grain, replace_tensorstore
     from einkorn._dataset.patches import patches
     from einkorn._loader.data_loader import DataLoader, DataLoaderIterator, load
     from einkorn._saving.dumping import dumps
@@ -64,6 +65,8 @@ __all__ = [
     "python",
     "records",
     "register_transform",
+    "replace_grain",
+    "replace_tensorstore",
     "samplers",
     "sharding",
     "sources",
@@ -81,6 +84,8 @@ _MODULES = {
     "loads": "_saving.loading",
     "patches": "_dataset.patches",
     "register_transform": "_saving.registered",
+    "replace_grain": "_base.replacing",
+    "replace_tensorstore": "_base.replacing",
 }
 
 

@@ -32,16 +32,21 @@ enum class DType : std::uint8_t {
   float8_e5m2,
   float8_e5m2fnuz,
   float8_e8m0fnu,
+  // Each of these has a byte of its own, and is in its low bits.
+  float4_e2m1fn,
+  int2,
+  int4,
 };
-inline constexpr std::size_t dtype_count = 22;
+inline constexpr std::size_t dtype_count = 25;
 
 constexpr std::size_t dtype_size(DType dtype) {
-  constexpr std::uint8_t sizes[dtype_count] = {1, 1, 2,  4, 8, 1, 2, 4, 8, 2, 4,
-                                               8, 8, 16, 2, 1, 1, 1, 1, 1, 1, 1};
+  constexpr std::uint8_t sizes[dtype_count] = {1,  1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 8,
+                                               16, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   return sizes[static_cast<std::size_t>(dtype)];
 }
 
 constexpr bool is_integer(DType dtype) { return dtype >= DType::int8 && dtype <= DType::uint64; }
+constexpr bool is_small_integer(DType dtype) { return dtype >= DType::int2; }
 
 std::string_view dtype_name(DType dtype);
 std::optional<DType> find_dtype(std::string_view name);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
+#include "einkorn/codec/bytes.h"
 #include "einkorn/codec/codec.h"
 
 namespace einkorn {
@@ -42,6 +43,10 @@ class Blosc final : public Codec {
 
   std::optional<std::size_t> try_decode(std::string_view encoded,
                                         std::span<std::uint8_t> out) const override {
+    // Its header has its length, and some writers have put padding after that.
+    if (encoded.size() >= BLOSC_MIN_HEADER_LENGTH) {
+      encoded = encoded.substr(0, load_little<std::uint32_t>(encoded.data() + 12));
+    }
     std::size_t size = 0;
     if (blosc_cbuffer_validate(encoded.data(), encoded.size(), &size) == 0) {
       if (size > out.size()) return std::nullopt;

@@ -28,13 +28,16 @@ void Codec::decode_into(std::string_view encoded, std::span<std::uint8_t> out) c
 }
 
 Buffer Codec::decode(std::string_view encoded, std::size_t limit) const {
+  if (std::optional<Buffer> plain = decode_within(encoded, limit)) return std::move(*plain);
+  throw CorruptDataError(fmt::format("it decodes to more than the limit of {} bytes", limit));
+}
+
+std::optional<Buffer> Codec::decode_within(std::string_view encoded, std::size_t limit) const {
   for (std::size_t room = 4 * encoded.size() + 4096;; room *= 4) {
     room = std::min(room, limit);
     const Buffer out = Buffer::allocate(room);
     if (const auto size = try_decode(encoded, {out.data(), room})) return out.slice(0, *size);
-    if (room == limit) {
-      throw CorruptDataError(fmt::format("it decodes to more than the limit of {} bytes", limit));
-    }
+    if (room == limit) return std::nullopt;
   }
 }
 

@@ -36,6 +36,8 @@ class Codec {
   void decode_into(std::string_view encoded, std::span<std::uint8_t> out) const;
   // For a result of unknown size. Throws a CorruptDataError if it passes `limit`.
   Buffer decode(std::string_view encoded, std::size_t limit) const;
+  // The same, but gives nothing if it passes `limit`.
+  std::optional<Buffer> decode_within(std::string_view encoded, std::size_t limit) const;
 };
 using CodecPtr = std::shared_ptr<const Codec>;
 

@@ -20,6 +20,7 @@ struct SmallFloat {
     nan_at_top,      // No infinity, and the largest magnitude is NaN.
     nan_at_minus_0,  // No infinity and no negative zero.
     powers_of_two,   // No sign, no mantissa and no zero.
+    none,            // No infinity and no NaN.
   };
 
   static SmallFloat of(DType dtype) {
@@ -40,6 +41,8 @@ struct SmallFloat {
         return {4, 3, 11, Specials::nan_at_minus_0};
       case DType::float8_e5m2fnuz:
         return {5, 2, 16, Specials::nan_at_minus_0};
+      case DType::float4_e2m1fn:
+        return {2, 1, 1, Specials::none};
       default:
         return {8, 0, 127, Specials::powers_of_two};
     }
@@ -54,13 +57,13 @@ struct SmallFloat {
 
   double decode(unsigned bits) const {
     const unsigned magnitude = bits & (sign_bit() - 1);
-    const double sign = (bits & sign_bit()) != 0 ? -1 : 1;
+    const double sign = bits >= sign_bit() ? -1 : 1;
     if (specials == Specials::ieee && magnitude >= infinity_bits()) {
       return std::copysign(magnitude == infinity_bits() ? HUGE_VAL : std::nan(""), sign);
     }
-    if (specials == Specials::nan_at_minus_0 ? bits == sign_bit() : magnitude == sign_bit() - 1) {
-      return std::nan("");
-    }
+    const bool is_nan =
+        specials == Specials::nan_at_minus_0 ? bits == sign_bit() : magnitude == sign_bit() - 1;
+    if (is_nan && specials != Specials::none) return std::nan("");
     const auto exponent = static_cast<int>(magnitude >> mantissa_bits);
     if (specials == Specials::powers_of_two) return power_of_two(exponent - bias);
     const unsigned mantissa = magnitude & ((1U << mantissa_bits) - 1);
@@ -95,7 +98,9 @@ struct SmallFloat {
       magnitude = std::max(0, (exponent + bias - 1) * (1 << mantissa_bits) + units);
     }
     if (powers) return value > 0 ? std::min(magnitude, 255U) : 255;
-    if (specials == Specials::nan_at_top) return sign | std::min(magnitude, sign_bit() - 1);
+    if (specials == Specials::none && std::isnan(value)) return sign ^ sign_bit();
+    if (specials == Specials::nan_at_top || specials == Specials::none)
+      return sign | std::min(magnitude, sign_bit() - 1);
     if (specials == Specials::nan_at_minus_0) {
       if (magnitude >= sign_bit()) return sign_bit();
       return magnitude == 0 ? 0 : sign | magnitude;
@@ -110,7 +115,9 @@ struct SmallFloat {
   Specials specials;
 };
 
-bool is_small_float(DType dtype) { return dtype == DType::float16 || dtype >= DType::bfloat16; }
+bool is_small_float(DType dtype) {
+  return dtype == DType::float16 || (dtype >= DType::bfloat16 && !is_small_integer(dtype));
+}
 bool is_complex(DType dtype) { return dtype == DType::complex64 || dtype == DType::complex128; }
 DType part_type(DType complex) {
   return complex == DType::complex64 ? DType::float32 : DType::float64;
@@ -196,8 +203,30 @@ void convert_small(DType from, const std::uint8_t* input, DType to, std::uint8_t
   }
 }
 
+// Integers wrap, and floats stop at the ends of the range.
+void convert_small_integers(DType from, const std::uint8_t* input, DType to, std::uint8_t* output,
+                            std::size_t count) {
+  const int half = (is_small_integer(from) ? from : to) == DType::int2 ? 2 : 8;
+  const auto low_bits = [half](int value) {
+    return static_cast<std::uint8_t>(value & (2 * half - 1));
+  };
+  if (from == DType::float64) {
+    change_each<double>(input, output, count, [=](double value) {
+      return low_bits(
+          std::isnan(value) ? 0 : static_cast<int>(std::clamp<double>(value, -half, half - 1)));
+    });
+  } else if (from == DType::int8) {
+    change_each<std::uint8_t>(input, output, count, low_bits);
+  } else {
+    change_each<std::uint8_t>(input, output, count, [=](int bits) {
+      return static_cast<std::int8_t>((low_bits(bits) ^ half) - half);
+    });
+  }
+}
+
 // For two dtypes with no conversion of their own: one between them that adds no rounding.
 DType dtype_between(DType from, DType to) {
+  if (is_small_integer(from) || (is_small_integer(to) && is_integer(from))) return DType::int8;
   if (is_complex(from)) return part_type(from);
   if (is_complex(to)) return part_type(to);
   const bool is_short_integer = is_integer(from) && dtype_size(from) <= 2;
@@ -214,7 +243,9 @@ std::uint16_t round_to_bfloat(std::uint32_t bits) {
 
 void convert_numbers(DType from, const std::uint8_t* input, DType to, std::uint8_t* output,
                      std::size_t count, Overflow overflow) {
-  const auto is_builtin = [](DType dtype) { return !is_small_float(dtype) && !is_complex(dtype); };
+  const auto is_builtin = [](DType dtype) {
+    return dtype <= DType::float64 && dtype != DType::float16;
+  };
   const auto are = [&](DType a, DType b) {
     return (from == a && to == b) || (from == b && to == a);
   };
@@ -231,6 +262,10 @@ void convert_numbers(DType from, const std::uint8_t* input, DType to, std::uint8
                                [](auto bits) { return round_to_bfloat(bits); });
   } else if (from == DType::bfloat16 && to == DType::float32) {
     change_each<std::uint16_t>(input, output, count, [](std::uint32_t bits) { return bits << 16; });
+  } else if (is_small_integer(from)
+                 ? to == DType::int8
+                 : is_small_integer(to) && (from == DType::int8 || from == DType::float64)) {
+    convert_small_integers(from, input, to, output, count);
   } else if (is_small_float(small) && are(small, DType::float64)) {
     (dtype_size(small) == 1 ? convert_small<std::uint8_t>
                             : convert_small<std::uint16_t>)(from, input, to, output, count);

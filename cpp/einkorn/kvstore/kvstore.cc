@@ -42,8 +42,10 @@ KvStore KvStore::open(const Json& spec, ContextPtr context) {
     throw InvalidArgumentError("a file kvstore needs a path");
   }
   std::string identity = fmt::format("{}{}", location.store->memory_identity(), dump_json(place));
+  const std::size_t given = string_member(normalized, "path", "").size();
+  std::string added = location.key.substr(0, location.key.size() - given);
   return {location.store, location.key, own_context,
-          std::make_shared<Place>(Place{std::move(place), std::move(identity)})};
+          std::make_shared<Place>(Place{std::move(place), std::move(identity), std::move(added)})};
 }
 
 Json KvStore::spec() const {
@@ -185,6 +187,20 @@ void KvStore::forget_cached(std::string_view prefix) const {
   const std::string url = cache_url("");
   transaction->after_commit(fmt::format("{} {}", static_cast<const void*>(cache.get()), url),
                             [cache, url] { cache->forget_prefix(url); });
+}
+
+std::optional<std::size_t> KvStore::find_first(const std::vector<std::string_view>& keys) const {
+  std::exception_ptr refusal;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    try {
+      if (open_value(keys[i])) return i;
+    } catch (const PermissionDeniedError&) {
+      if (!store->is_remote()) throw;
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  if (refusal) std::rethrow_exception(refusal);
+  return std::nullopt;
 }
 
 Json KvStore::read_json(std::string_view key) const {

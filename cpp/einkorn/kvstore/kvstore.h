@@ -38,6 +38,9 @@ struct KvStore {
 
   // Null if the key has no value.
   ObjectPtr open_value(std::string_view key, Content content = Content::metadata) const;
+  // The number of the first key that has a value. A bucket refuses a missing key to a reader who
+  // may not list it, so a refusal is thrown only if no key has one.
+  std::optional<std::size_t> find_first(const std::vector<std::string_view>& keys) const;
   // With no value, removes the key. Returns the new generation, or nothing if the condition failed.
   // A transaction keeps the value, and checks the condition at its commit.
   std::optional<Generation> write_value(std::string_view key, const std::optional<Buffer>& value,
@@ -63,8 +66,9 @@ struct KvStore {
   std::string path;
   ContextPtr context;
   struct Place {
-    Json spec;             // Without the path and the context.
-    std::string identity;  // Tells the store from the others that share a cache.
+    Json spec;                     // Without the path and the context.
+    std::string identity;          // Tells the store from the others that share a cache.
+    std::string working_folder{};  // What was put before a relative path.
   };
   std::shared_ptr<const Place> place = nullptr;  // Null if no spec names the store.
   TransactionPtr transaction = nullptr;

@@ -18,6 +18,9 @@ Parameter parquet_options() {
   return parameter;
 }
 
+// The numbers of the files that `set_slice` has left, before any shards are taken.
+Parameter kept_files() { return list_of(integer("kept_files").at_least(0)).or_none(); }
+
 const Registered parquet_source =
     define_source("ParquetDataSource",
                   {some_paths(), parquet_columns(), parquet_filesystem(),
@@ -43,7 +46,7 @@ unless `partition_columns` is false.
 const Registered parquet_stream =
     stream_stage("parquet",
                  {some_paths(), parquet_columns(), parquet_filesystem(), parquet_options(),
-                  flag("partition_columns").by_default(true), source_shards()},
+                  flag("partition_columns").by_default(true), source_shards(), kept_files()},
                  nullptr)
         .reading(StageDefinition::Input::nothing)
         .with(StageDefinition::lazy);

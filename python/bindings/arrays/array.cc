@@ -66,13 +66,20 @@ nb::bytes generation_bytes(const Generation& generation) {
 
 // Calls function(domain, chunk, generation), and gives what `convert` makes of the result.
 template <typename Convert>
-auto chunk_function(const nb::callable& function, Convert convert) {
-  return [function = share(function), convert](const IndexDomain& domain, const NdArray& chunk,
-                                               const Generation& generation) {
+auto chunk_function(const nb::callable& function, bool fills, Convert convert) {
+  return [function = share(function), fills, convert](
+             const IndexDomain& domain, const NdArray& chunk, const Generation& generation) {
     auto result = in_python([&] {
-      return convert(
-          call(function.get(), {nb::cast(IndexTransform::identity(domain)).ptr(),
-                                to_ndarray(chunk).ptr(), generation_bytes(generation).ptr()}));
+      const nb::object elements = to_ndarray(chunk);
+      auto answer =
+          convert(call(function.get(), {nb::cast(IndexTransform::identity(domain)).ptr(),
+                                        elements.ptr(), generation_bytes(generation).ptr()}));
+      // Python has a copy of strings.
+      if (fills && chunk.dtype.is_variable()) {
+        chunk.assign(nb::cast<NdArray>(
+            import_from("einkorn.arrays._memory", "view_memory")(elements, chunk.dtype.name)));
+      }
+      return answer;
     });
     unlock_interpreter();
     return result;
@@ -84,14 +91,15 @@ Array make_virtual(const std::optional<nb::callable>& read,
                    const std::optional<ContextHandle>& context) {
   ChunkFunctions functions;
   if (read) {
-    functions.read = chunk_function(*read, [](nb::handle stamp) -> std::optional<ChunkStamp> {
+    functions.read = chunk_function(*read, true, [](nb::handle stamp) -> std::optional<ChunkStamp> {
       if (stamp.is_none()) return std::nullopt;
       const auto [generation, time] = nb::cast<std::pair<nb::bytes, double>>(stamp);
       return ChunkStamp{{generation.c_str(), generation.size()}, time};
     });
   }
   if (write) {
-    functions.write = chunk_function(*write, [](nb::handle done) { return done.ptr() == Py_True; });
+    functions.write =
+        chunk_function(*write, false, [](nb::handle done) { return done.ptr() == Py_True; });
   }
   return virtual_chunked(std::move(functions), Schema::from_json(to_json(schema)),
                          context_of(context));
@@ -179,7 +187,14 @@ void bind_array(nb::module_& module) {
            })
       .def("cast",
            [](Self self, const std::string& dtype) { return cast(self, DataType::named(dtype)); })
-      .def("downsample", downsample);
+      .def("downsample", downsample)
+      // The same array, which keeps the object alive for as long as it or a view of it exists.
+      .def("keeping", [](Array self, nb::handle object) {
+        const auto both =
+            std::make_shared<std::pair<DriverPtr, SharedObject>>(self.driver, share(object));
+        self.driver = DriverPtr(both, both->first.get());
+        return self;
+      });
 }
 
 const Bindings array_bindings(Layer::array, [](nb::module_& module) {

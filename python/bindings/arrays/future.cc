@@ -76,6 +76,8 @@ const Bindings future_bindings(Layer::store, [](nb::module_& module) {
       .def("set_error",
            [](Self self, nb::handle error) { self.state->set_error(from_exception(error)); })
       .def("when_done", call_when_done)
+      .def("keep_until_done",
+           [](Self self, nb::handle object) { self.state->when_done([kept = share(object)] {}); })
       .def(
           "track",
           [](Self self, const std::optional<FutureHandle>& whole) {

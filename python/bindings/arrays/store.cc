@@ -1,4 +1,6 @@
 // Contexts, key-value stores, groups, and the JSON of specs and schemas. The calls block.
+#include <nanobind/stl/map.h>
+
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/context.h"
 #include "bindings/arrays/transaction.h"
@@ -81,6 +83,7 @@ void bind_kvstore(nb::module_& module) {
           nb::arg("spec"), nb::arg("context").none())
       .def("spec", [](Self self) { return from_json(self.spec()); })
       .def("context", [](Self self) { return ContextHandle{self.context}; })
+      .def("working_folder", [](Self self) { return bytes_from(self.place->working_folder); })
       .def("may_block", [](Self self) { return self.store->may_block(); })
       .def("transaction", [](Self self) { return optional_transaction(self.transaction); })
       .def(
@@ -209,6 +212,15 @@ void bind_specs(nb::module_& module) {
 }
 
 const Bindings array_store_bindings(Layer::store, [](nb::module_& module) {
+  using Resource = Context::Resource;
+  nb::class_<Resource>(module, "Resource")
+      .def_static("make", [](const std::string& name,
+                             nb::handle options) { return Resource::make(name, to_json(options)); })
+      .def("options", [](const Resource& self) { return from_json(*self.options); })
+      .def("is_shared", [](const Resource& self) { return self.shared != nullptr; })
+      .def("identity", [](const Resource& self) {
+        return reinterpret_cast<std::uintptr_t>(self.options.get());
+      });
   nb::class_<ContextHandle>(module, "Context")
       .def_static(
           "make",
@@ -216,10 +228,13 @@ const Bindings array_store_bindings(Layer::store, [](nb::module_& module) {
             return ContextHandle{std::make_shared<Context>(to_json(spec), context_of(parent))};
           },
           nb::arg("spec"), nb::arg("parent").none())
-      .def("options",
-           [](const ContextHandle& self, const std::string& name) {
-             return from_json(self.context->options(name));
-           })
+      .def_static("of",
+                  [](Context::Resources resources) {
+                    return ContextHandle{std::make_shared<Context>(std::move(resources))};
+                  })
+      .def("find", [](const ContextHandle& self,
+                      const std::string& name) { return self.context->find(name); })
+      .def("resources", [](const ContextHandle& self) { return self.context->resources(); })
       .def("describe",
            [](const ContextHandle& self) { return from_json(self.context->describe()); });
   bind_kvstore(module);

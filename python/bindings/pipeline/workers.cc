@@ -47,7 +47,8 @@ class WorkerRunner final : public Runner {
     const int width = workers_ * worker_width_;
     // Threads that take turns with the GIL make a task last longer, and do no more in it.
     const double seconds = std::min(task_seconds_ * worker_width_, longest_task_seconds_);
-    return {width, seconds, 2 * width + workers_ * buffered_, false, workers_ * (1 + buffered_)};
+    return {width, seconds, 2 * width + workers_ * buffered_, false, workers_ * (1 + buffered_),
+            true};
   }
 
   void submit(const TaskPtr& task) override {

@@ -8,6 +8,7 @@
 #include "bindings/paths.h"
 #include "einkorn/record/format.h"
 #include "einkorn/record/pinned_file.h"
+#include "einkorn/sources/tfds/tfds_source.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"
 #include "einkorn/store/read_plan.h"
@@ -119,6 +120,13 @@ void bind_stored_file(nb::module_& module) {
   });
   module.def("describe_path", [](const nb::bytes& path) {
     return bytes_of(resolve_url(path_from(path)).describe());
+  });
+  module.def("tfds_shard_sizes", [](const nb::bytes& directory) {
+    std::vector<std::pair<std::string, std::vector<std::int64_t>>> sizes;
+    const std::string path = path_from(directory);
+    const tfds::DatasetInfo info = without_gil([&] { return read_tfds_info(path); });
+    for (const tfds::Split& split : info.splits) sizes.emplace_back(split.name, split.shard_sizes);
+    return sizes;
   });
   module.def("guess_format", [](const nb::bytes& start) { return guess_format(path_from(start)); });
 }

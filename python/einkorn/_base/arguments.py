@@ -42,7 +42,7 @@ def plain(value: Any) -> Any:
 
 
 def _dtype(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("bfloat", "float8_")):
+    if isinstance(value, str) and value.startswith(("bfloat", "float8_", "float4_")):
         return value  # NumPy knows these only once ml_dtypes is imported.
     try:
         dtype = np.dtype(value)

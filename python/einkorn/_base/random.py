@@ -50,6 +50,8 @@ def index_shuffle(index: int, max_index: int, seed: int, rounds: int) -> int:
         raise InvalidArgumentError(
             f"index must be in [0, max_index], but got index = {index} and max_index = {max_index}"
         )
+    if not 0 <= rounds < 2**31:
+        raise InvalidArgumentError(f"rounds must be an even integer from 4 to 1024, not {rounds}")
     return _core.permute(int(index), int(max_index), narrow_seed(seed), int(rounds))
 
 

@@ -64,7 +64,7 @@ class Manager:
             step=check_step(step),
             job=self._job,
         )
-        self._saving = WriteFuture(native)
+        self._saving = WriteFuture._of(native)
         return self._saving
 
     def rollback(self, step: int) -> None:

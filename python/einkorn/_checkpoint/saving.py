@@ -194,4 +194,4 @@ def save(
     future = start_save(folder, tree, overwrite=overwrite, hosts=hosts, timeout=timeout)
     with _running_lock:
         _running[place] = future
-    return WriteFuture(future)
+    return WriteFuture._of(future)

@@ -13,6 +13,7 @@ from typing import NoReturn
 import einkorn
 from einkorn import _core
 from einkorn._cli.terminal import UsageError, printable
+from einkorn.arrays._status import without_status
 
 _COMMANDS = ("info", "show", "verify", "convert", "run", "config", "demo")
 
@@ -90,7 +91,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("EINKORN_TRACEBACK"):
             raise
-        _complain(arguments, str(error) or type(error).__name__)
+        _complain(arguments, without_status(str(error)) or type(error).__name__)
     return 1
 
 

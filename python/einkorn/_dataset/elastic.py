@@ -33,6 +33,7 @@ class ElasticIterator(DatasetIterator[Any]):
     any global batch size. On an interleave, each host takes a share of the inputs, and
     `get_shard_states` gives their positions. A `random_map` after it draws by an element's place in
     its input, on any host. Without `draws_by_place`, it counts the host's elements as in Grain.
+    Over a stream, a `global_batch_size` of 0 gives single elements.
 
     >>> import einkorn as ek
     >>> records = ek.MapDataset.range(12)
@@ -55,7 +56,8 @@ class ElasticIterator(DatasetIterator[Any]):
         multiprocessing_options: MultiprocessingOptions | None = None,
         draws_by_place: bool = True,
     ) -> None:
-        if global_batch_size < 1 or global_batch_size % shard_options.shard_count:
+        self._is_map = isinstance(ds, MapDataset)
+        if global_batch_size < int(self._is_map) or global_batch_size % shard_options.shard_count:
             raise InvalidArgumentError(
                 f"Global batch size {global_batch_size} is not divisible by "
                 f"shard count {shard_options.shard_count}."
@@ -65,7 +67,6 @@ class ElasticIterator(DatasetIterator[Any]):
         self._shard_options = shard_options
         self._read_options = read_options
         self._workers = multiprocessing_options or MultiprocessingOptions(0)
-        self._is_map = isinstance(ds, MapDataset)
         if self._is_map and _core.stage_filters(lower_map(ds, [])):
             raise InvalidArgumentError("ElasticIterator does not support `filter` transformation.")
         self._start = 0
@@ -94,7 +95,7 @@ class ElasticIterator(DatasetIterator[Any]):
                 interleave._replace(placed_shard=[index, count])
                 for stage in random_maps:
                     stage._replace(by_place=True)
-            batches = share.batch(size)
+            batches = share.batch(size) if size else share
         return NativeIterator(batches.mp_prefetch(self._workers))
 
     @property
@@ -137,14 +138,14 @@ class ElasticIterator(DatasetIterator[Any]):
             _try_state(self._whole, {"next_index": 0, "einkorn": state["einkorn"]}, check)
         self._parent.close()
         self._start = int(position)
-        self._parents = (self._open(),)
+        self._parents, self._is_closed = (self._open(),), False
 
     def _set_stream_state(self, state: Any, check: bool) -> None:
         """The draws go on as they went before the state, which may be Grain's."""
         has_places = isinstance(state, dict) and _BY_PLACE in state
         if has_places:
             state = {key: value for key, value in state.items() if key != _BY_PLACE}
-        if has_places == self._has_places:
+        if has_places == self._has_places and not self._is_closed:
             self._parent.set_state(state, check)
             return
         if has_places and not self._wants_places:
@@ -159,6 +160,7 @@ class ElasticIterator(DatasetIterator[Any]):
     def _go_on_with(self, other: NativeIterator[Any], has_places: bool) -> None:
         earlier, self._parents, self._has_places = self._parent, (other,), has_places
         earlier.close()
+        self._is_closed = False
 
     def get_shard_states(self) -> dict[int, dict[str, Any]]:
         """Returns the position of each of this host's inputs, by its number among all of them."""

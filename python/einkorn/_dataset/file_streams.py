@@ -36,6 +36,7 @@ class TFRecordIterDataset(IterStage[bytes]):
 
     def __init__(self, path: Path | Iterable[Path]) -> None:
         super().__init__("tfrecord", paths=path)
+        self._path = path  # Subclasses written for Grain read it.
 
 
 class ParquetIterDataset(IterStage[dict[str, Any]]):
@@ -73,6 +74,10 @@ def _files_of(stage: Stage) -> list[Found]:
 @builds("parquet")
 def _build_parquet(stage: Stage, keep_alive: list[Any]) -> _core.StreamStage:
     files, shards = _files_of(stage), stage._arguments["shards"]
+    if (kept := stage._arguments["kept_files"]) is not None:
+        if max(kept, default=0) >= len(files):
+            raise errors.InvalidArgumentError(f"{_PARQUET}: there is no file {max(kept)} to keep")
+        files = [files[number] for number in kept]
     by_files = _core.count_shards_by_parts(len(files), shards)
     for index, count in shards[:by_files]:
         files = files[index::count]
@@ -112,6 +117,8 @@ class _EachFile:
 
     def fingerprint(self) -> str:
         """Of the first and the last. A job that cannot read them must still save its state."""
+        if not self._files:
+            return ""
         ends = open_found(
             _PARQUET, [self._files[0], self._files[-1]], self._arguments["filesystem"]
         )

@@ -247,8 +247,8 @@ class IterStage(Stage, IterDataset[T]):
         return NativeIterator(self)
 
     def set_slice(self, sl: slice, sequential_slice: bool = False) -> None:
-        """Keeps this slice of what it begins with: for files, `slice(index, None, count)`."""
-        slice_in_place(self, sl)
+        """Keeps this slice of what it begins with. A sequential one is a run of each source."""
+        slice_in_place(self, sl, sequential_slice)
 
     def _runs_natively(self) -> bool:
         return type(self).__iter__ is IterStage.__iter__

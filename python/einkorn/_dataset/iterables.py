@@ -76,7 +76,7 @@ class _HuggingFaceStream(_Iterable):
     state_key = "hf_state_dict"
 
     def __init__(self, stream: Any) -> None:
-        if not _has_state(stream):
+        if hasattr(stream, "__len__") and hasattr(stream, "__getitem__"):
             hint = "read a datasets.Dataset with sources.HuggingFaceDataSource"
             if isinstance(stream, Mapping):
                 hint = f"choose one of its splits: {', '.join(map(repr, stream))}"
@@ -86,7 +86,7 @@ class _HuggingFaceStream(_Iterable):
         super().__init__(stream)
 
     def take_shards(self, shards: list[tuple[int, int]]) -> int:
-        if not shards or not shards_make_up(self.iterable):
+        if not (shards and hasattr(self.iterable, "shard") and shards_make_up(self.iterable)):
             return 0
         parts = getattr(self.iterable, "num_shards", sys.maxsize)
         by_parts = _core.count_shards_by_parts(parts, shards)
@@ -98,9 +98,16 @@ class _HuggingFaceStream(_Iterable):
     def open(self, state: Any) -> tuple[Iterator[Any], Any]:
         # Its position lives in the objects that it is made of, so each iterator needs its own.
         source = copy.deepcopy(self.iterable)
-        if has_shuffle_buffer(source):
+        if has_shuffle_buffer(source) or not _can_tell_state(source):
             return iter(source), None
         return _open_with_state(source, state)
+
+
+def _can_tell_state(source: Any) -> bool:
+    try:
+        return _has_state(source) and source.state_dict() is not None
+    except NotImplementedError:
+        return False
 
 
 def _open_with_state(source: Any, state: Any) -> tuple[Iterator[Any], Any]:

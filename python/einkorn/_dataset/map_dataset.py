@@ -15,6 +15,7 @@ from einkorn._dataset.iter_dataset import IterDataset, IterStage, shard_argument
 from einkorn._engine.graph import Dataset
 from einkorn._engine.iterator import DatasetIterator
 from einkorn._engine.readers import check_source
+from einkorn._engine.slicing import slice_in_place
 from einkorn._engine.stage import Stage, builds
 from einkorn._engine.steps import apply_transformations
 from einkorn.errors import LimitExceededError, OutOfRangeError
@@ -253,6 +254,10 @@ class MapStage(Stage, MapDataset[T]):
         if isinstance(index, slice):
             return self.slice(index)
         return _core.read_element(self._lower(), index)
+
+    def set_slice(self, sl: builtins.slice, sequential_slice: bool = False) -> None:
+        """Keeps this slice. A sequential one is a run of each source."""
+        slice_in_place(self, sl, sequential_slice)
 
     def _runs_natively(self) -> bool:
         kind = type(self)

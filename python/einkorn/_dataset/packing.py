@@ -104,11 +104,9 @@ class ConcatThenSplitIterDataset(IterStage[dict[str, Any]]):
                 f"{bos_handling=!s} means no BOS, so bos_token_id and bos_features should not be "
                 "set."
             )
-        if bos_handling is not BOSHandling.DO_NOTHING and (
-            not bos_features or bos_token_id is None
-        ):
+        if bos_features and bos_token_id is None:
             raise InvalidArgumentError(
-                f"bos_token_id and bos_features must be set if bos_handling is {bos_handling}."
+                f"bos_token_id must be set if bos_handling is {bos_handling}."
             )
         super().__init__(
             "concat_then_split",
@@ -117,5 +115,5 @@ class ConcatThenSplitIterDataset(IterStage[dict[str, Any]]):
             meta_features=list(meta_features),
             split_full_length_features=split_full_length_features,
             bos_features=list(bos_features),
-            bos_token_id=bos_token_id,
+            bos_token_id=bos_token_id if bos_features else None,
         )

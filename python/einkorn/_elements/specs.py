@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from einkorn._elements.trees import map_leaves
 
 
+@runtime_checkable
 class ShapeDtypeStructProtocol(Protocol):
     """Anything with a shape and a dtype, such as `jax.ShapeDtypeStruct`."""
 

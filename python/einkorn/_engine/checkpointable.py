@@ -1,11 +1,40 @@
-"""How Orbax saves and loads an iterator."""
+"""How Orbax and PyTorch save and load an iterator."""
 
-from collections.abc import Awaitable
+import json
+from collections.abc import Awaitable, Mapping
 from typing import Any
+
+from einkorn.errors import InvalidArgumentError
 
 
 class Checkpointable:
-    """Orbax's protocol for an object that saves itself."""
+    """Their protocols for an object that saves itself, on top of `get_state` and `set_state`."""
+
+    get_state: Any
+    set_state: Any
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state under the one key "state", at every position, as PyTorch's checkpoints need."""
+        state = self.get_state()
+        try:
+            is_json = (
+                not isinstance(state, bytes) and json.loads(text := json.dumps(state)) == state
+            )
+        except (TypeError, ValueError):
+            is_json = False
+        # PyTorch looks into dicts and lists, and pickles a tuple whole.
+        return {"state": text if is_json else (state,)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Moves to the position that `state_dict` gave."""
+        state = state_dict.get("state") if isinstance(state_dict, Mapping) else None
+        try:
+            [fields] = [json.loads(state)] if isinstance(state, str) else state  # type: ignore[misc]
+        except (TypeError, ValueError):
+            raise InvalidArgumentError(
+                f"load_state_dict: expected what state_dict gave, not {state_dict!r:.200}"
+            ) from None
+        self.set_state(fields)
 
     async def save(self, directory: Any) -> Awaitable[None]:
         """Takes the state now, and returns what writes it once Orbax has made the directory."""

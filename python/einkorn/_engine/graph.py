@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from einkorn import _core
+from einkorn._engine.keras import KnownToKeras
 from einkorn.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ class Node:
         return self._parents[0]
 
 
-class Dataset(Node):
+class Dataset(Node, KnownToKeras):
     """The base of MapDataset and IterDataset."""
 
     _is_random_access = False

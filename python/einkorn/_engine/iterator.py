@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -50,6 +51,14 @@ class DatasetIterator(Node, Checkpointable, Iterator[T]):
     """
 
     _ctx = IteratorContext()
+    _is_closed = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """As in Grain, a user's `close` is called when the iterator is dropped."""
+        super().__init_subclass__(**keywords)
+        is_users = not cls.__module__.startswith("einkorn.")
+        if is_users and "close" in vars(cls) and not hasattr(cls, "__del__"):
+            cls.__del__ = _close_dropped  # type: ignore[attr-defined]
 
     def __init__(self, parents: DatasetIterator[Any] | Sequence[DatasetIterator[Any]] = ()) -> None:
         self._parents = (parents,) if isinstance(parents, Iterator) else tuple(parents)
@@ -79,7 +88,8 @@ class DatasetIterator(Node, Checkpointable, Iterator[T]):
 
     def close(self) -> None:
         """Stops the work and frees what was read ahead."""
-        for parent in self._parents:
+        was_closed, self._is_closed = self._is_closed, True
+        for parent in () if was_closed else self._parents:
             getattr(parent, "close", _do_nothing)()
 
     def stats(self) -> Stats:
@@ -94,6 +104,15 @@ class DatasetIterator(Node, Checkpointable, Iterator[T]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _close_dropped(iterator: DatasetIterator[Any]) -> None:
+    """Its parents stay open, since they may be in use elsewhere. If not, they are dropped too."""
+    if not iterator._is_closed:
+        iterator._is_closed = True
+        # Its constructor may have failed.
+        with contextlib.suppress(AttributeError):
+            iterator.close()
 
 
 def _do_nothing() -> None:

@@ -65,3 +65,5 @@ class UserStream:
     def close(self) -> None:
         if hasattr(self.iterator, "close"):
             self.iterator.close()
+        if hasattr(self.iterator, "_is_closed"):
+            self.iterator._is_closed = True

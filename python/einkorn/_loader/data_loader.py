@@ -12,6 +12,7 @@ import numpy as np
 from einkorn import _core, transforms
 from einkorn._base.options import MultiprocessingOptions, ReadOptions
 from einkorn._engine.checkpointable import Checkpointable
+from einkorn._engine.keras import KnownToKeras
 from einkorn._engine.native_iterator import NativeIterator
 from einkorn._engine.readers import check_source
 from einkorn._loader.operations import (
@@ -40,7 +41,7 @@ _ONE_TO_ONE = (
 )
 
 
-class DataLoader:
+class DataLoader(KnownToKeras):
     """Reads a source in a sampler's order, and applies operations to the records.
 
     The data and the saved states are the same for any `worker_count`; None means one for each core.

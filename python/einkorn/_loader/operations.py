@@ -90,6 +90,17 @@ class FilterOperation(_NativeOperation[In, In]):
         return _RecordStep(records, "filter", self.condition_function)
 
 
+class _UnlikeRecordsError(InvalidArgumentError, WrongTypeError):
+    """Grain's `BatchOperation` raises a TypeError, and its datasets a ValueError."""
+
+
+def _next_batch(batches: Iterator[Record[Out]]) -> Record[Out]:
+    try:
+        return next(batches)
+    except InvalidArgumentError as error:
+        raise _UnlikeRecordsError(*error.args) from error.__cause__
+
+
 @dataclasses.dataclass
 class BatchOperation(_NativeOperation[In, Out]):
     """The older form of `transforms.Batch`."""
@@ -103,6 +114,9 @@ class BatchOperation(_NativeOperation[In, Out]):
             raise InvalidArgumentError(
                 f"batch_size must be a positive integer. Got {self.batch_size}."
             )
+
+    def __call__(self, input_iterator: Iterator[Record[In]]) -> Iterator[Record[Out]]:
+        return iter(functools.partial(_next_batch, super().__call__(input_iterator)), None)
 
     def disable_deprecation_message(self) -> None:
         """Does nothing: einkorn prints no such message."""

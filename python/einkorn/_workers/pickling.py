@@ -73,6 +73,19 @@ def _send_by_value_unless_importable(name: str | None) -> None:
         cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
+_CachedFunction = type(functools.cache(len))
+
+
+def _is_importable(function: Any) -> bool:
+    _send_by_value_unless_importable(name := function.__module__)
+    by_value = name == "__main__" or name in cloudpickle.list_registry_pickle_by_value()
+    return not by_value and "<locals>" not in function.__qualname__
+
+
+def _cache_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, buffers: list[memoryview], is_definition: bool) -> None:
         super().__init__(file, 5, self._keeps_in_band)
@@ -99,6 +112,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return (self._is_definition and _reduce_mapped(value)) or np.asarray(
                 value
             ).__reduce_ex__(5)
+        if kind is _CachedFunction and not _is_importable(value):
+            return _cache_again, (value.__wrapped__, value.cache_parameters())
+        if kind is functools.cached_property:
+            return kind, (value.func,), {"attrname": value.attrname}
         if isinstance(value, BaseException):
             return reduce_exception(value, lambda part: loads(dumps(part)))
         if isinstance(value, type) and value in _received_classes:

@@ -18,6 +18,10 @@ from einkorn.arrays._annotations import (
 )
 from einkorn.arrays._array import TensorStore, open
 from einkorn.arrays._batch import Batch
+from einkorn.arrays._chunk_functions import (
+    VirtualChunkedReadParameters,
+    VirtualChunkedWriteParameters,
+)
 from einkorn.arrays._context import Context
 from einkorn.arrays._dim import Dim, inf
 from einkorn.arrays._dim_expression import DimExpression, DimSelection, d
@@ -32,8 +36,6 @@ from einkorn.arrays._schema import CodecSpec, Schema, Unit
 from einkorn.arrays._spec import OpenMode, Spec
 from einkorn.arrays._transaction import Transaction, transact
 from einkorn.arrays._views import (
-    VirtualChunkedReadParameters,
-    VirtualChunkedWriteParameters,
     array,
     cast,
     concat,
@@ -46,6 +48,8 @@ from einkorn.arrays._views import (
 newaxis = None
 
 bool = dtype("bool")
+int2 = dtype("int2")
+int4 = dtype("int4")
 int8 = dtype("int8")
 int16 = dtype("int16")
 int32 = dtype("int32")
@@ -60,6 +64,7 @@ float64 = dtype("float64")
 complex64 = dtype("complex64")
 complex128 = dtype("complex128")
 bfloat16 = dtype("bfloat16")
+float4_e2m1fn = dtype("float4_e2m1fn")
 float8_e3m4 = dtype("float8_e3m4")
 float8_e4m3fn = dtype("float8_e4m3fn")
 float8_e4m3fnuz = dtype("float8_e4m3fnuz")
@@ -75,7 +80,7 @@ json = dtype("json")
 
 
 def __getattr__(name: str) -> object:
-    left_out = ("ocdbt", "int2", "int4", "float4_e2m1fn", "parse_tensorstore_flags")
+    left_out = ("ocdbt", "parse_tensorstore_flags")
     if name in left_out or name.startswith("experimental_"):
         raise AttributeError(f"TensorStore's {name} is not supported by einkorn")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -127,6 +132,7 @@ __all__ = [
     "d",
     "downsample",
     "dtype",
+    "float4_e2m1fn",
     "float8_e3m4",
     "float8_e4m3b11fnuz",
     "float8_e4m3fn",
@@ -138,6 +144,8 @@ __all__ = [
     "float32",
     "float64",
     "inf",
+    "int2",
+    "int4",
     "int8",
     "int16",
     "int32",

@@ -1,8 +1,8 @@
 """Open arrays."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, Self, cast
 
 import numpy
 
@@ -10,16 +10,17 @@ from einkorn import _core, errors
 from einkorn.arrays import _dtype
 from einkorn.arrays._attributes import Attributes
 from einkorn.arrays._batch import Batch, native_batch
+from einkorn.arrays._chunk_functions import ChunkFunctions
 from einkorn.arrays._context import Context, native_context
 from einkorn.arrays._facts import array_html
 from einkorn.arrays._future import Future, WriteFutures, start
 from einkorn.arrays._index import IndexDomain, IndexTransform
 from einkorn.arrays._json import pretty
-from einkorn.arrays._kvstore import KvStore
+from einkorn.arrays._kvstore import KvStore, as_given
 from einkorn.arrays._memory import as_array, view_memory
 from einkorn.arrays._numpy_view import NumpyView
 from einkorn.arrays._schema import HasSchema, Schema
-from einkorn.arrays._spec import Spec
+from einkorn.arrays._spec import Spec, VirtualSpec
 from einkorn.arrays._transaction import Transaction, native_transaction, wrap_transaction
 
 # A function and its arguments, which make an array with the same driver again.
@@ -77,9 +78,12 @@ class TensorStore(HasSchema):
         """Reads the view into a new NumPy array."""
         if order not in ("C", "F"):
             raise errors.WrongTypeError(f"the order must be 'C' or 'F', not {order!r}")
-        return Future(
-            self._native.read(order == "F", None if batch is None else native_batch(batch))
-        )
+        read = self._native.read(order == "F", None if batch is None else native_batch(batch))
+        if self._recipe:
+            read.keep_until_done(self._recipe)
+            for functions in _functions_in(self._recipe) if batch else ():
+                functions.note_batched_read(read)
+        return Future._of(read)
 
     def write(
         self,
@@ -96,10 +100,14 @@ class TensorStore(HasSchema):
         native_batch(batch)
         stays = bool(can_reference_source_data_indefinitely)
         if isinstance(source, TensorStore):
-            return WriteFutures(self._native.copy_from(source._native, stays), True)
+            write = self._native.copy_from(source._native, stays)
+            write.keep_until_done((self._recipe, source._recipe))
+            return WriteFutures(write, True)
         name = self._native.dtype()
-        memory = view_memory(as_array(source, name), name)
-        return WriteFutures(self._native.write(memory, stays), stays)
+        write = self._native.write(view_memory(as_array(source, name, self._native), name), stays)
+        if self._recipe:
+            write.keep_until_done(self._recipe)
+        return WriteFutures(write, stays)
 
     def resize(
         self,
@@ -145,6 +153,9 @@ class TensorStore(HasSchema):
     def with_transaction(self, transaction: Transaction | None) -> "TensorStore":
         """The same view, whose reads and writes go through the transaction."""
         native = self._native.with_transaction(native_transaction(transaction))
+        for functions in _functions_in(self._recipe):
+            if transaction:
+                transaction._native.future().keep_until_done(functions)
         return TensorStore(native, self._recipe)
 
     @property
@@ -167,7 +178,10 @@ class TensorStore(HasSchema):
         **options: Any,
     ) -> Spec:
         """The spec that opens this view again. It takes the keywords of `Spec.update` too."""
-        return self._spec_from(self._native.spec(bool(minimal_spec)), retain_context, **options)
+        if any(_functions_in(self._recipe)):
+            return VirtualSpec(self)
+        json = _with_given_path(self._native.spec(bool(minimal_spec)), self._native.kvstore())
+        return self._spec_from(json, retain_context, **options)
 
     def _spec_from(self, json: Any, retain_context: bool | None = None, **options: Any) -> Spec:
         spec = Spec(json)
@@ -214,7 +228,7 @@ class TensorStore(HasSchema):
 
     @property
     def url(self) -> str:
-        return self.spec().url
+        return Spec(self._native.spec(False)).url
 
     @property
     def base(self) -> "TensorStore | None":
@@ -254,13 +268,13 @@ class TensorStore(HasSchema):
         return True
 
     def __copy__(self) -> Self:
-        return type(self)(self._native, self._recipe)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._native.transaction():
             raise errors.InvalidArgumentError("an array in a transaction cannot be pickled")
         if self._recipe is None:
-            spec = self.spec(minimal_spec=True, retain_context=True)
+            spec = self._spec_from(self._native.spec(True), retain_context=True)
             return open_now, (spec, self.readable, self.writable)
         return _rebuild, (
             self._recipe,
@@ -270,11 +284,10 @@ class TensorStore(HasSchema):
         )
 
     def __repr__(self) -> str:
-        try:
-            json = self._spec_from(self._native.printed_spec(), unbind_context=True)._json
-        except errors.UnsupportedError:
-            json = {"driver": "virtual_chunked", "schema": self._schema_json()}
-        return pretty("TensorStore", json)
+        if any(_functions_in(self._recipe)):
+            return pretty("TensorStore", VirtualSpec(self)._json)
+        json = _with_given_path(self._native.printed_spec(), self._native.kvstore())
+        return pretty("TensorStore", self._spec_from(json, unbind_context=True)._json)
 
     def _repr_html_(self) -> str:
         return array_html(self)
@@ -283,6 +296,25 @@ class TensorStore(HasSchema):
     def np(self) -> NumpyView:
         """The array with NumPy's own indexing: `a.np[-1, :100]` reads, and can be assigned to."""
         return NumpyView(self)
+
+
+def _functions_in(part: object) -> Iterator[ChunkFunctions]:
+    """Those of the virtual arrays that a recipe is made of."""
+    if isinstance(part, ChunkFunctions):
+        yield part
+    elif isinstance(part, TensorStore):
+        yield from _functions_in(part._recipe)
+    elif isinstance(part, tuple | list):
+        for each in part:
+            yield from _functions_in(each)
+
+
+def _with_given_path(json: Any, store: _core.KvStore | None) -> Any:
+    if store is None or not json.keys() & {"kvstore", "base"}:
+        return json
+    if "kvstore" in json:
+        return {**json, "kvstore": as_given(json["kvstore"], store)}
+    return {**json, "base": _with_given_path(json["base"], store)}
 
 
 def _rebuild(
@@ -295,6 +327,13 @@ def _rebuild(
 def open_now(
     spec: Spec, read: bool | None, write: bool | None, transaction: _core.Transaction | None = None
 ) -> TensorStore:
+    if isinstance(spec, VirtualSpec):
+        view = cast(TensorStore, spec._view)
+        if (read and not view.readable) or (write and not view.writable):
+            raise errors.InvalidArgumentError("the virtual array lacks the function for that mode")
+        mode = not write if read is None else read, not read if write is None else write
+        view = TensorStore(view._native.with_mode(*mode), view._recipe)
+        return view.with_transaction(wrap_transaction(transaction)) if transaction else view
     contexts = native_context(spec._context), native_context(spec._stores)
     return TensorStore(_core.open_array(spec._json, read, write, *contexts, transaction))
 
@@ -324,7 +363,7 @@ def open(
         transaction = kvstore.transaction
     native = native_transaction(transaction)
     native_batch(batch)
-    complete = Spec(spec)
+    complete = spec if isinstance(spec, VirtualSpec) else Spec(spec)
     complete.update(**options)
     return start(
         lambda: open_now(complete, read, write, native),

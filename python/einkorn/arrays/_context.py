@@ -1,10 +1,14 @@
 """The resources that arrays share."""
 
 import copy
+import weakref
 from typing import Any, Self
 
 from einkorn import _core
 from einkorn.arrays._json import pretty
+
+# One object stands for each resource, so that those pickled together share it afterwards too.
+_resources: "weakref.WeakValueDictionary[int, Context.Resource]" = weakref.WeakValueDictionary()
 
 
 class _Options:
@@ -30,25 +34,30 @@ class Context:
         """The JSON that a context is made from."""
 
     class Resource(_Options):
-        """The options of one of a context's resources."""
+        """One of a context's resources, which shows its options."""
+
+        def __init__(self, name: str, native: _core.Resource) -> None:
+            self._json, self._name, self._native = native.options(), name, native
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _rebuild_resource, (self._name, self._json)
 
     def __init__(
         self, json: Any = None, parent: "Context | None" = None, *, spec: Any = None
     ) -> None:
-        given = spec or json or {}
-        self._spec = given if isinstance(given, Context.Spec) else Context.Spec(given)
+        given = json if spec is None else spec
+        self._spec = given if isinstance(given, Context.Spec | None) else Context.Spec(given)
         self._parent = parent
-        self._native: _core.Context = _core.Context.make(self._spec, native_context(parent))
+        self._native: _core.Context = _core.Context.make(self._spec or {}, native_context(parent))
 
     @classmethod
     def _of(cls, native: _core.Context) -> Self:
         context = cls.__new__(cls)
-        context._spec, context._parent = Context.Spec(native.describe()), None
-        context._native = native
+        context._spec, context._parent, context._native = None, None, native
         return context
 
     @property
-    def spec(self) -> Spec:
+    def spec(self) -> Spec | None:
         return self._spec
 
     @property
@@ -56,17 +65,46 @@ class Context:
         return self._parent
 
     def __getitem__(self, key: str) -> Resource:
-        return Context.Resource(self._native.options(key))
+        return _wrap_resource(key, self._native.find(key))
+
+    def _options_for(self, spec: Any) -> dict[str, Any]:
+        """What a spec's JSON must define, to open alone as it would in this context."""
+        named = {
+            name: resource.options()
+            for name, resource in self._native.resources().items()
+            if "#" in name and repr(name) in repr(spec)
+        }
+        return {**self._native.describe(), **named}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild_context, (self._spec, self._parent, _core.context_secrets(self._native))
+        resources = {
+            name: _wrap_resource(name, it) for name, it in self._native.resources().items()
+        }
+        secrets = _core.context_secrets(self._native)
+        return (
+            _rebuild_context,
+            (resources, secrets),
+            {"_spec": self._spec, "_parent": self._parent},
+        )
 
 
-def _rebuild_context(
-    spec: Context.Spec, parent: Context | None, secrets: dict[str, str]
-) -> Context:
+def _wrap_resource(name: str, native: _core.Resource) -> Context.Resource:
+    return _resources.setdefault(native.identity(), Context.Resource(name, native))
+
+
+def _rebuild_resource(name: str, options: Any) -> Context.Resource:
+    return _wrap_resource(name, _core.Resource.make(name, options))
+
+
+def _rebuild_context(resources: dict[str, Context.Resource], secrets: dict[str, str]) -> Context:
     _core.learn_secrets(secrets)
-    return Context(spec, parent)
+    return Context._of(_core.Context.of({name: it._native for name, it in resources.items()}))
+
+
+def shared_in(context: Context | None) -> set[int]:
+    """Tells apart the caches and memory stores of contexts."""
+    resources = context._native.resources().values() if context else ()
+    return {resource.identity() for resource in resources if resource.is_shared()}
 
 
 def native_context(context: Context | None) -> _core.Context | None:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from types import EllipsisType
 from typing import Any, Self
 
 from einkorn import _core, errors
@@ -27,7 +28,7 @@ class Dim:
     def __init__(
         self,
         *arguments: Any,
-        size: int | None = None,
+        size: int | EllipsisType | None = ...,
         label: str | None = None,
         inclusive_min: int | None = None,
         exclusive_max: int | None = None,
@@ -38,14 +39,15 @@ class Dim:
         if arguments and isinstance(arguments[-1], str):
             arguments, label = arguments[:-1], arguments[-1]
         if len(arguments) == 1 and exclusive_max is None and inclusive_max is None:
-            size = arguments[0]
+            size = ... if arguments[0] is None else arguments[0]
         elif len(arguments) == 1:
             inclusive_min = arguments[0]
         elif arguments:
             inclusive_min, exclusive_max = arguments
-        if size is not None:
+        if size is not ...:
             inclusive_min = inclusive_min or 0
-            exclusive_max = inf + 1 if size == inf else inclusive_min + size
+            if size is not None:
+                exclusive_max = inf + 1 if size == inf else inclusive_min + size
         if exclusive_max is not None:
             inclusive_max = exclusive_max - 1
         self._min = -inf if inclusive_min is None else operator.index(inclusive_min)

@@ -53,6 +53,37 @@ def _key_text(key: Any, *, nested: bool = False) -> str:
     return "..." if key is ... else repr(key)
 
 
+def _split_slice(key: slice) -> slice | tuple[slice, ...]:
+    """Its start, stop and step may each be a sequence, and then it stands for several slices."""
+    parts = key.start, key.stop, key.step
+    sequences = [isinstance(part, list | tuple | range) or np.ndim(part) > 0 for part in parts]
+    lengths = {len(part) for part, is_sequence in zip(parts, sequences, strict=True) if is_sequence}
+    if len(lengths) > 1:
+        raise errors.OutOfRangeError(f"the start, stop and step of {key} differ in length")
+    if not lengths:
+        try:
+            return slice(*(None if part is None else operator.index(part) for part in parts))
+        except TypeError:
+            raise errors.WrongTypeError(
+                "slice indices must be integers or None or have an __index__ method"
+            ) from None
+    columns = [
+        part if is_sequence else [part] * min(lengths)
+        for part, is_sequence in zip(parts, sequences, strict=True)
+    ]
+    return _split_slices(tuple(map(slice, *columns)))
+
+
+def _split_slices(key: Any) -> Any:
+    if not isinstance(key, tuple):
+        return _split_slice(key) if isinstance(key, slice) else key
+    terms: list[Any] = []
+    for term in key:
+        split = _split_slice(term) if isinstance(term, slice) else (term,)
+        terms += split if isinstance(split, tuple) else [split]
+    return tuple(terms)
+
+
 def _values(key: Any) -> Any:
     return list(key) if isinstance(key, Iterable) else key
 
@@ -72,7 +103,11 @@ class DimExpression:
         self._steps = steps
 
     def _then(self, name: str) -> "Brackets[DimExpression]":
-        return Brackets(lambda key: DimExpression(self._dims, (*self._steps, (name, key))))
+        def add_step(key: Any) -> DimExpression:
+            step = name, _split_slices(key) if name in _INDEX_MODES else key
+            return DimExpression(self._dims, (*self._steps, step))
+
+        return Brackets(add_step)
 
     def __getitem__(self, indices: Any) -> "DimExpression":
         return self._then("")[indices]
@@ -111,7 +146,11 @@ class DimExpression:
             text += f".{name}" if name else ""
             key = tuple(key) if isinstance(key, list) and name not in _INDEX_MODES else key
             shown = repr(key) if isinstance(key, bool) and name not in _INDEX_MODES else None
-            text += "" if name == "diagonal" else f"[{shown or _key_text(key)}]"
+            is_lone = (
+                isinstance(key, tuple) and len(key) == 1 and name not in ("label", "transpose")
+            )
+            if name != "diagonal":
+                text += f"[{shown or _key_text(key) or '()'}{',' * is_lone}]"
         return text
 
 

@@ -1,13 +1,16 @@
 """The types of an array's elements."""
 
 import functools
+import json
 from typing import Any
 
 import numpy as np
 
 from einkorn import _core
+from einkorn.arrays._json import simplify
 
 _NUMPY_NAMES = {"char": "S1", "byte": "V1", "string": "O", "ustring": "O", "json": "O"}
+_FROM_ML_DTYPES = ("bfloat", "float8_", "float4_", "int2", "int4")
 
 
 class dtype:
@@ -49,7 +52,9 @@ class dtype:
         return self._name
 
     def __call__(self, value: Any) -> Any:
-        return value if self._name == "json" else np.array(value, self.numpy_dtype)[()]
+        if self._name == "json":
+            return json.loads(json.dumps(value, default=simplify))
+        return np.array(value, self.numpy_dtype)[()]
 
     def __eq__(self, other: object) -> bool:
         try:
@@ -69,7 +74,7 @@ class dtype:
 
 @functools.cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name.startswith(("bfloat", "float8_")):
+    if name.startswith(_FROM_ML_DTYPES):
         import ml_dtypes
 
         return np.dtype(getattr(ml_dtypes, name))  # type: ignore[no-any-return]
@@ -79,9 +84,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 def _name_of(like: Any) -> str:
     if isinstance(like, dtype):
         return like.name
-    if isinstance(like, str) and (like in _NUMPY_NAMES or like.startswith(("bfloat", "float8_"))):
-        return like
-    if isinstance(like, str) and like in ("int2", "int4", "float4_e2m1fn"):
+    if isinstance(like, str) and (like in _NUMPY_NAMES or like.startswith(_FROM_ML_DTYPES)):
         return like
     if like is str or like is bytes:
         return "ustring" if like is str else "string"

@@ -1,11 +1,16 @@
 """Results that are still to come."""
 
 import contextlib
+import inspect
+import logging
+import threading
 import time
+import types
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from einkorn import _core, errors
+from einkorn.arrays._status import name_status
 
 _T = TypeVar("_T")
 _UNSET: Any = object()
@@ -14,30 +19,51 @@ _UNSET: Any = object()
 class Future(Generic[_T]):
     """The result of an operation that runs in the background. Wait for it, or `await` it.
 
+    `Future(x)` makes one of a value, or of a coroutine, which runs on `loop` or the running loop.
+
     >>> import einkorn.arrays as ts
     >>> ts.array([1, 2]).read().result(timeout=10)
     array([1, 2])
     """
 
     __slots__ = ("__weakref__", "_callbacks", "_native", "_value")
+    __class_getitem__ = classmethod(types.GenericAlias)  # type: ignore[var-annotated]
     _is_write = False
+    _native: _core.Future
+    _value: _T
+    _callbacks: list[list[Callable[[Any], object]]]
 
-    def __init__(self, native: _core.Future) -> None:
-        self._native = native
-        self._value: _T = _UNSET
-        self._callbacks: list[list[Callable[[Any], object]]] = []
+    def __new__(cls, future: Any, *, loop: Any = None) -> "Future[Any]":
+        if isinstance(future, Future | WriteFutures):
+            return future if isinstance(future, Future) else future.commit
+        promised = _PromisedFuture._pending()
+        if inspect.iscoroutine(future):
+            promised._run(future, loop)
+        else:
+            promised._finish(future, None)
+        return promised
+
+    @classmethod
+    def _of(cls, native: _core.Future) -> Self:
+        future = object.__new__(cls)
+        future._native, future._value, future._callbacks = native, _UNSET, []
+        return future
 
     def result(self, timeout: float | None = None, deadline: float | None = None) -> _T:
         """Waits for the result, and returns it or raises the operation's error."""
         if self._value is _UNSET:
             self._wait(timeout, deadline)
-            self._value = self._native.value()
+            try:
+                self._value = self._native.value()
+            except errors.Error as error:
+                name_status(error)
+                raise
         return self._value
 
     def exception(self, timeout: float | None = None, deadline: float | None = None) -> Any:
         """Waits for the result, and returns the operation's error or None."""
         self._wait(timeout, deadline)
-        return self._native.error()
+        return name_status(self._native.error())
 
     def _wait(self, timeout: float | None, deadline: float | None) -> None:
         if deadline is not None:
@@ -106,6 +132,9 @@ class Future(Generic[_T]):
                 raise
         return self.result()
 
+    def __reduce__(self) -> NoReturn:
+        raise errors.WrongTypeError("a future cannot be pickled")
+
 
 class WriteFuture(Future[_T]):
     """That of a write, which the process waits for before it ends, and for its callbacks too."""
@@ -114,8 +143,78 @@ class WriteFuture(Future[_T]):
     _is_write = True
 
 
+class _PromisedFuture(Future[Any]):
+    """Python holds its outcome and its callbacks, so that the garbage collector sees them."""
+
+    __slots__ = ("_error", "_lock")
+    _error: BaseException | None
+    _lock: threading.RLock
+
+    @classmethod
+    def _pending(cls) -> Self:
+        future = cls._of(_core.Future.pending())
+        future._error, future._lock = None, threading.RLock()
+        return future
+
+    def _run(self, coroutine: Any, loop: Any) -> None:
+        import asyncio
+
+        if (loop := loop or asyncio._get_running_loop()) is None:
+            coroutine.close()
+            raise errors.InvalidArgumentError("no event loop specified, and none is running")
+        task = asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+        def finish(_: object) -> None:
+            if task.cancelled():
+                self.cancel()
+            else:
+                self._finish(None if task.exception() else task.result(), task.exception())
+
+        task.add_done_callback(finish)
+        self.add_done_callback(lambda _: task.cancel())
+
+    def _finish(self, value: Any, error: BaseException | None) -> None:
+        with self._lock:
+            if self.done():
+                return
+            self._value, self._error = value, error
+            self._native.set_value(None)
+        self._call_back()
+
+    def _call_back(self) -> None:
+        with self._lock:
+            holders, self._callbacks = self._callbacks, []
+        for callback in [callback for holder in holders for callback in holder]:
+            try:
+                callback(self)
+            except Exception:
+                logging.getLogger("einkorn").exception("a future's callback failed")
+
+    def result(self, timeout: float | None = None, deadline: float | None = None) -> Any:
+        if (error := self.exception(timeout, deadline)) is not None:
+            raise error
+        return self._value
+
+    def exception(self, timeout: float | None = None, deadline: float | None = None) -> Any:
+        self._wait(timeout, deadline)
+        return self._error
+
+    def cancel(self) -> bool:
+        with self._lock:
+            was_pending = self._native.cancel()
+        self._call_back()
+        return was_pending
+
+    def add_done_callback(self, callback: Callable[[Future[Any]], object]) -> None:
+        with self._lock:
+            if not self.done():
+                self._callbacks.append([callback])
+                return
+        callback(self)
+
+
 class Promise(Generic[_T]):
-    """The end of a future that sets its result.
+    """The end of a future that sets its result, and runs its callbacks on the thread that does.
 
     >>> import einkorn.arrays as ts
     >>> promise, future = ts.Promise.new()
@@ -124,22 +223,25 @@ class Promise(Generic[_T]):
     5
     """
 
-    def __init__(self, native: _core.Future) -> None:
-        self._native = native
+    __class_getitem__ = classmethod(types.GenericAlias)  # type: ignore[var-annotated]
+
+    def __init__(self, future: _PromisedFuture) -> None:
+        self._future = future
 
     @staticmethod
     def new() -> "tuple[Promise[Any], Future[Any]]":
-        native = _core.Future.pending()
-        return Promise(native), Future(native)
+        future = _PromisedFuture._pending()
+        return Promise(future), future
 
     def set_result(self, result: _T) -> None:
-        self._native.set_value(result)
+        self._future._finish(result, None)
 
     def set_exception(self, exception: BaseException) -> None:
-        self._native.set_error(exception)
+        self._future._finish(None, exception)
 
     def __del__(self) -> None:
-        self._native.set_error(errors.CancelledError("the promise was dropped without a result"))
+        if hasattr(self, "_future"):
+            self.set_exception(errors.CancelledError("the promise was dropped without a result"))
 
 
 class WriteFutures:
@@ -154,7 +256,7 @@ class WriteFutures:
     __slots__ = ("_commit", "_refers_to_source")
 
     def __init__(self, commit: _core.Future, refers_to_source: bool) -> None:
-        self._commit: Future[None] = WriteFuture(commit)
+        self._commit: Future[None] = WriteFuture._of(commit)
         self._refers_to_source = refers_to_source
 
     @property
@@ -162,7 +264,7 @@ class WriteFutures:
         """Done when the source may be changed again."""
         if self._refers_to_source or self._commit.done():
             return self._commit
-        return start(lambda: None, inline=True)
+        return Future(None)
 
     @property
     def commit(self) -> Future[None]:
@@ -224,6 +326,6 @@ def start(
     except Exception as error:
         native.set_error(error)
     if not writes:
-        return Future(native)
+        return Future._of(native)
     native.track(transaction.future() if transaction and operation else None)
-    return WriteFuture(native)
+    return WriteFuture._of(native)

@@ -1,5 +1,6 @@
 """Keys and values, in files, in memory, on a web server or in a bucket."""
 
+import contextlib
 import copy
 import dataclasses
 import math
@@ -10,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from einkorn import _core, errors
 from einkorn.arrays._batch import Batch, native_batch
-from einkorn.arrays._context import Context, native_context
+from einkorn.arrays._context import Context, native_context, shared_in
 from einkorn.arrays._future import Future, start
 from einkorn.arrays._json import pretty
 from einkorn.arrays._transaction import Transaction, native_transaction, wrap_transaction
@@ -56,10 +57,6 @@ class _HasPath:
     def url(self) -> str:
         return _core.kvstore_url(self._spec_json())
 
-    @property
-    def base(self) -> None:
-        """The store under an adapter. No store here has one."""
-
     def copy(self) -> Self:
         duplicate = object.__new__(type(self))
         vars(duplicate).update(vars(self))
@@ -104,8 +101,12 @@ class KvStore(_HasPath):
             context: Context | None = None,
         ) -> None:
             """Binds the spec to a context's resources, or lets go of them."""
-            if unbind_context and self._context and (options := self._context._native.describe()):
-                self._json = {**self._json, "context": options}
+            if (
+                unbind_context
+                and self._context
+                and (options := self._context._options_for(self._json))
+            ):
+                self._json = {**self._json, "context": options | self._json.get("context", {})}
             if strip_context:
                 self._json = _core.kvstore_spec_without_context(self._json)
             self._context = (None if unbind_context or strip_context else self._context) or context
@@ -116,13 +117,26 @@ class KvStore(_HasPath):
         def _set_path(self, path: str) -> None:
             self._json = _core.normalize_kvstore_spec({**self._json, "path": path})
 
+        @property
+        def base(self) -> "KvStore.Spec | None":
+            """The store under an adapter."""
+            if "base" not in self._json:
+                return None
+            base = KvStore.Spec(self._json["base"])
+            base._context = self._context
+            return base
+
         def to_json(self, include_defaults: bool = False) -> Any:
             if include_defaults:
                 return _core.kvstore_spec_with_defaults(self._json)
             return copy.deepcopy(self._json)
 
         def __eq__(self, other: object) -> bool:
-            return isinstance(other, KvStore.Spec) and self._json == other._json
+            return (
+                isinstance(other, KvStore.Spec)
+                and self._json == other._json
+                and shared_in(self._context) == shared_in(other._context)
+            )
 
         def __repr__(self) -> str:
             return pretty("KvStore.Spec", self._json)
@@ -151,12 +165,15 @@ class KvStore(_HasPath):
         def __repr__(self) -> str:
             return f"KvStore.KeyRange{self._bounds()}"
 
-    @dataclasses.dataclass
+    @dataclasses.dataclass(repr=False)
     class TimestampedStorageGeneration:
         """A version of a value, and when it was current. It is empty after a failed condition."""
 
         generation: _Key = b""
         time: float = -math.inf
+
+        def __repr__(self) -> str:
+            return f"KvStore.TimestampedStorageGeneration({self.generation!r}, {self.time!r})"
 
     @dataclasses.dataclass
     class ReadResult:
@@ -198,8 +215,24 @@ class KvStore(_HasPath):
         moved = _core.KvStore.open(self._spec_json(), self._native.context())
         self._native = moved.with_transaction(native_transaction(transaction))
 
+    @property
+    def base(self) -> "KvStore | None":
+        """The store under an adapter."""
+        base = self._whole_spec().base
+        return base and KvStore.open(base, transaction=self.transaction).result()
+
+    @property
+    def url(self) -> str:
+        return self._whole_spec().url
+
     def _spec_json(self) -> Any:
-        return self._native.spec()
+        return as_given(self._native.spec(), self._native)
+
+    def _whole_spec(self) -> Spec:
+        """It opens this store from any working folder."""
+        spec = KvStore.Spec(self._native.spec())
+        spec._context = Context._of(self._native.context())
+        return spec
 
     def _set_path(self, path: str) -> None:
         self._native = _core.KvStore.open(
@@ -303,7 +336,7 @@ class KvStore(_HasPath):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._native.transaction():
             raise errors.InvalidArgumentError("a store in a transaction cannot be pickled")
-        return _open_kvstore, (self._spec_json(), Context._of(self._native.context()))
+        return _open_kvstore, (self._native.spec(), Context._of(self._native.context()))
 
     def __repr__(self) -> str:
         return pretty("KvStore", self.spec(unbind_context=True)._json)
@@ -311,3 +344,14 @@ class KvStore(_HasPath):
 
 def _open_kvstore(json: Any, context: Context | None) -> KvStore:
     return KvStore(_core.KvStore.open(json, native_context(context)))
+
+
+def as_given(json: Any, store: _core.KvStore) -> Any:
+    """A spec of the store, with its path relative if it was given so and still means the same."""
+    folder = os.fsdecode(store.working_folder())
+    path = json.get("path", "")
+    if folder and path.startswith(folder) and path != folder:
+        with contextlib.suppress(OSError):
+            if os.path.samefile(folder, "."):
+                return {**json, "path": path.removeprefix(folder)}
+    return json

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from einkorn import _core, errors
+from einkorn.arrays._dim import inf
 from einkorn.arrays._index import IndexDomain
 from einkorn.arrays._json import pretty, without_none
 
@@ -109,16 +110,30 @@ class ChunkLayout(_Constraints):
                 added = {name: value}
             self._json, self._rank = _core.merge_layouts(self._json, added)
         if finalize:
-            self.write_chunk_template  # noqa: B018 (raises unless the layout is complete)
+            self._finalize()
+
+    def _finalize(self) -> None:
+        if self.grid_origin is None or None in self.grid_origin:
+            raise errors.InvalidArgumentError("a final layout needs a rank and a grid origin")
+        if None in self.write_chunk.shape:
+            raise errors.InvalidArgumentError("a final layout needs the write chunk's shape")
+        sizes = list(zip(self.read_chunk.shape, self.write_chunk.shape, strict=True))
+        if any(read and write % read for read, write in sizes):
+            raise errors.InvalidArgumentError("the write chunk is no multiple of the read chunk")
+        self.update(read_chunk_shape=[read or write for read, write in sizes])
 
     def _grid(self, name: str) -> Grid:
         return ChunkLayout.Grid(self._json.get(name), rank=self._rank)
 
     def _template(self, name: str) -> IndexDomain:
-        origin, shape = self.grid_origin, self._grid(name).shape
-        if origin is None or None in origin or None in shape:
-            raise errors.InvalidArgumentError(f"the grid origin or the {name} shape is not known")
-        return IndexDomain(inclusive_min=origin, shape=shape)
+        """It is unbounded where the origin or the size is not known."""
+        if self._rank is None:
+            raise errors.InvalidArgumentError("the rank of the chunk layout is not known")
+        spans = [
+            (-inf, inf) if origin is None or not size else (origin, origin + size - 1)
+            for origin, size in zip(self.grid_origin, self._grid(name).shape, strict=True)
+        ]
+        return IndexDomain(inclusive_min=[a for a, _ in spans], inclusive_max=[b for _, b in spans])
 
     def _order(self, name: str) -> tuple[int, ...] | None:
         return tuple(self._json[name]) if name in self._json else None

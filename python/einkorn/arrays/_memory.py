@@ -27,13 +27,25 @@ def arrange(elements: Any, dtype: str, shape: list[int], strides: list[int]) -> 
     return flat.reshape(shape, order="C" if not shape or strides[-1] == _STRING_SIZE else "F")
 
 
-def as_array(source: Any, dtype: str) -> np.ndarray:
+def as_array(source: Any, dtype: str, target: _core.Array) -> np.ndarray:
     """Python's numbers take the dtype, and an array only if that loses nothing."""
+    if dtype == "json" and isinstance(source, list | tuple):
+        return _json_cells(np.asarray(source, object), target.transform().rank())
     wanted = numpy_dtype(dtype)
     is_array = hasattr(source, "__array__") and not isinstance(source, np.generic)
     if dtype in _STRINGS or not (is_array or wanted.kind == "U"):
         return np.asarray(source, wanted)
     return np.asarray(source).astype(wanted, casting="safe", copy=False)
+
+
+def _json_cells(nested: np.ndarray, rank: int) -> np.ndarray:
+    """Lists that lie deeper than the rank are elements."""
+    if nested.ndim <= rank:
+        return nested
+    cells = np.empty(nested.shape[:rank], object)
+    for index in np.ndindex(cells.shape):
+        cells[index] = nested[index].tolist()
+    return cells
 
 
 def view_memory(array: np.ndarray, dtype: str) -> _core.Memory:

@@ -78,11 +78,13 @@ class CodecSpec:
 
     >>> import einkorn.arrays as ts
     >>> ts.CodecSpec({"driver": "zarr", "compressor": None})
-    CodecSpec({'compressor': None, 'driver': 'zarr'})
+    CodecSpec({'compressor': None, 'driver': 'zarr', 'filters': None})
     """
 
     def __init__(self, json: Any) -> None:
         self._json = _core.merge_schemas({"codec": json}, {})["codec"]
+        if self._json["driver"] == "zarr":
+            self._json = dict(sorted({"filters": None, **self._json}.items()))
 
     def to_json(self, include_defaults: bool = False) -> Any:
         return copy.deepcopy(self._json)

@@ -1,14 +1,14 @@
 """Which array to open, and how."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from einkorn import _core, errors
-from einkorn.arrays._context import Context
+from einkorn.arrays._context import Context, shared_in
 from einkorn.arrays._index import IndexDomain, IndexTransform
 from einkorn.arrays._json import without_none
 from einkorn.arrays._kvstore import KvStore
-from einkorn.arrays._schema import SCHEMA_KEYWORDS, Schema, Unopened
+from einkorn.arrays._schema import SCHEMA_KEYWORDS, HasSchema, Schema, Unopened
 
 _MODES = ("open", "create", "delete_existing", "assume_metadata", "assume_cached_metadata")
 _RECHECKS = ("recheck_cached", "recheck_cached_data", "recheck_cached_metadata")
@@ -79,18 +79,24 @@ class Spec(Unopened):
             changes["schema"] = Schema(**constraints)
         if kvstore is not None:
             is_open = isinstance(kvstore, KvStore)
-            changes["kvstore"] = (
-                kvstore.spec(retain_context=True) if is_open else KvStore.Spec(kvstore)
-            )
+            changes["kvstore"] = kvstore._whole_spec() if is_open else KvStore.Spec(kvstore)
             self._stores = changes["kvstore"]._context
         json = _core.update_spec(self._json, changes | modes)
         for name in (_METADATA if minimal_spec else ()) + (("context",) if strip_context else ()):
             json.pop(name, None)
-        if unbind_context and self._context and (resources := self._context._native.describe()):
+        if unbind_context and self._context and (resources := self._context._options_for(json)):
             json["context"] = resources | json.get("context", {})
         if unbind_context or strip_context:
             self._context = self._stores = None
         self._json, self._context = json, self._context or context
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Spec)
+            and self._json == other._json
+            and shared_in(self._stores or self._context)
+            == shared_in(other._stores or other._context)
+        )
 
     def _schema_json(self) -> Any:
         return _core.spec_schema(self._json)
@@ -151,3 +157,35 @@ class Spec(Unopened):
         if self._json["driver"] == "cast" and "transform" in self._json:
             return base[IndexTransform(json=self._json["transform"])]
         return base
+
+
+class VirtualSpec(Spec):
+    """The spec of a view of `virtual_chunked`. It holds the view: JSON cannot hold functions."""
+
+    def __init__(self, view: HasSchema) -> None:
+        self._view = view
+        self._json = {"driver": "virtual_chunked", "schema": view._schema_json()}
+        self._context = self._stores = None
+
+    def update(self, **options: Any) -> None:
+        """Checks the keywords of `Schema`. The others change nothing."""
+        self.schema.update(**{name: options.get(name) for name in SCHEMA_KEYWORDS})
+
+    def to_json(self, include_defaults: bool = False) -> NoReturn:
+        raise errors.UnsupportedError("the functions of virtual_chunked cannot be part of JSON")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, VirtualSpec) and self._view is other._view
+
+    def _schema_json(self) -> Any:
+        return self._json["schema"]
+
+    def _transform(self) -> _core.IndexTransform:
+        return self._view._transform()
+
+    def _with_transform(self, transform: _core.IndexTransform) -> Self:
+        return type(self)(self._view._with_transform(transform))
+
+    @property
+    def transform(self) -> IndexTransform:
+        return IndexTransform._of(self._transform())

@@ -61,12 +61,14 @@ class Transaction:
     @property
     def future(self) -> Future[None]:
         """Done when it has been committed or aborted. Waiting for it starts the commit."""
-        return _CommitFuture(self._native)
+        future = _CommitFuture._of(self._native.future())
+        future._transaction = self._native
+        return future
 
     def commit_async(self) -> Future[None]:
         """Starts the commit, once the reads and writes that have begun are done."""
         self._native.commit()
-        return _StartedCommit(self._native.future())
+        return _StartedCommit._of(self._native.future())
 
     def commit_sync(self) -> None:
         """Returns when the changes are durable."""
@@ -83,7 +85,7 @@ class Transaction:
         self._end(kind).result()
 
     def __aenter__(self) -> Future[Self]:
-        return start(lambda: self, inline=True)
+        return Future(self)
 
     def __aexit__(self, kind: object, *_: object) -> Future[None]:
         return self._end(kind)
@@ -105,10 +107,7 @@ class _StartedCommit(WriteFuture[None]):
 
 class _CommitFuture(Future[None]):
     __slots__ = ("_transaction",)
-
-    def __init__(self, transaction: _core.Transaction) -> None:
-        super().__init__(transaction.future())
-        self._transaction = transaction
+    _transaction: _core.Transaction
 
     def force(self) -> None:
         self._transaction.commit()

@@ -1,9 +1,6 @@
 """Arrays that are made of memory, of other arrays or of functions."""
 
-import dataclasses
-import inspect
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,12 +8,11 @@ import numpy as np
 from einkorn import _core, errors
 from einkorn.arrays import _dtype
 from einkorn.arrays._array import TensorStore, open_now
+from einkorn.arrays._chunk_functions import ChunkFunctions, ReadFunction, WriteFunction
 from einkorn.arrays._context import Context, native_context
-from einkorn.arrays._future import Future, WriteFutures
-from einkorn.arrays._index import IndexDomain
 from einkorn.arrays._memory import view_memory
 from einkorn.arrays._schema import Schema
-from einkorn.arrays._spec import Spec
+from einkorn.arrays._spec import Spec, VirtualSpec
 from einkorn.arrays._transaction import Transaction, native_transaction
 
 _Layers = Iterable[TensorStore | Spec]
@@ -130,7 +126,7 @@ def _join(
     arrays = []
     for layer in layers:
         if not isinstance(layer, TensorStore):
-            layer = Spec(layer)
+            layer = layer if isinstance(layer, VirtualSpec) else Spec(layer)
             layer.update(context=context)
             layer = open_now(layer, read, write, native_transaction(transaction))
         elif transaction not in (None, layer.transaction):
@@ -147,27 +143,9 @@ def _join(
     return TensorStore(native, (_join, (function, arrays, axis, options)))
 
 
-@dataclasses.dataclass(frozen=True)
-class VirtualChunkedReadParameters:
-    """What a `read_function` is told. `if_not_equal` is the generation of the cached chunk."""
-
-    staleness_bound: float
-    if_not_equal: bytes = b""
-    batch: None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class VirtualChunkedWriteParameters:
-    """What a `write_function` is told: the generation that was read, if the chunk was merged."""
-
-    if_equal: bytes
-
-
 def virtual_chunked(
-    read_function: Callable[[IndexDomain, np.ndarray, VirtualChunkedReadParameters], Any]
-    | None = None,
-    write_function: Callable[[IndexDomain, np.ndarray, VirtualChunkedWriteParameters], Any]
-    | None = None,
+    read_function: ReadFunction | None = None,
+    write_function: WriteFunction | None = None,
     *,
     loop: Any = None,
     context: Context | None = None,
@@ -187,47 +165,10 @@ def virtual_chunked(
     >>> ts.virtual_chunked(fill, dtype=ts.int64, shape=[4], chunk_layout=layout).read().result()
     array([0, 0, 2, 2])
     """
-    import asyncio
-
-    loop = loop or asyncio._get_running_loop()
-
-    def stamp_from(result: Any) -> tuple[bytes, float] | None:
-        if isinstance(result, Future | WriteFutures):
-            result = result.result()
-        elif inspect.iscoroutine(result):
-            result = (
-                asyncio.run_coroutine_threadsafe(result, loop).result()
-                if loop
-                else asyncio.run(result)
-            )
-        generation = getattr(result, "generation", None)
-        if generation is None:
-            return None
-        return generation.encode() if isinstance(generation, str) else generation, result.time
-
-    def read(
-        domain: _core.IndexTransform, chunk: np.ndarray, cached: bytes
-    ) -> tuple[bytes, float] | None:
-        assert read_function is not None
-        parameters = VirtualChunkedReadParameters(time.time(), cached)
-        return stamp_from(read_function(IndexDomain._of(domain), chunk, parameters))
-
-    def write(domain: _core.IndexTransform, chunk: np.ndarray, expected: bytes) -> bool:
-        assert write_function is not None
-        parameters = VirtualChunkedWriteParameters(expected)
-        stamp = stamp_from(write_function(IndexDomain._of(domain), chunk, parameters))
-        return stamp is None or bool(stamp[0])
-
-    schema = Schema(**constraints)
-    native = _core.virtual_chunked(
-        read if read_function else None,
-        write if write_function else None,
-        schema,
-        native_context(context),
-    )
-    recipe = _virtual_of, (read_function, write_function, schema, context)
-    return TensorStore(native, recipe).with_transaction(transaction)
+    functions = ChunkFunctions(read_function, write_function, loop)
+    return _virtual_of(functions, Schema(**constraints), context).with_transaction(transaction)
 
 
-def _virtual_of(read: Any, write: Any, schema: Schema, context: Context | None) -> TensorStore:
-    return virtual_chunked(read, write, schema=schema, context=context)
+def _virtual_of(functions: ChunkFunctions, schema: Schema, context: Context | None) -> TensorStore:
+    native = _core.virtual_chunked(*functions.for_library(), schema, native_context(context))
+    return TensorStore(native, (_virtual_of, (functions, schema, context)))

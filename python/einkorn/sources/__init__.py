@@ -8,6 +8,7 @@ from einkorn.sources._array import ArrayDataSource as ArrayDataSource
 from einkorn.sources._array_record import ArrayRecordDataSource as ArrayRecordDataSource
 from einkorn.sources._classes import *  # noqa: F403
 from einkorn.sources._protocol import RandomAccessDataSource as RandomAccessDataSource
+from einkorn.sources._tfds import TFDSDataSource as TFDSDataSource
 
 if TYPE_CHECKING:
     from einkorn.sources._hugging_face import HuggingFaceDataSource as HuggingFaceDataSource
@@ -21,7 +22,7 @@ _MODULES = {
     "SharedMemoryDataSource": "_shared_memory",
 }
 
-__all__ = ["ArrayDataSource", "ArrayRecordDataSource", "RandomAccessDataSource"]
+__all__ = ["ArrayDataSource", "ArrayRecordDataSource", "RandomAccessDataSource", "TFDSDataSource"]
 __all__ += [*_classes.__all__, *_MODULES]
 
 

@@ -14,6 +14,7 @@ from einkorn.sources._arrow import ArrowRows, is_native
 from einkorn.sources._classes import ParquetDataSourceBase
 from einkorn.sources._nanoseconds import to_python
 from einkorn.sources._parquet_paths import Found, find_parquet, open_found
+from einkorn.sources._parquet_types import joined_type, plain_type
 
 _KEPT_FOOTER_BYTES = 8 << 20
 _FOOTERS_AT_ONCE = 16
@@ -52,14 +53,16 @@ class RowGroups:
         self._wanted = None if columns is None else list(dict.fromkeys(columns))
         # Each column's type, and the first file that has it.
         self._types: dict[str, tuple[Any, str]] = {}
+        self._all_names: dict[str, None] = {}
         self._footers: dict[int, Any] = {}
         self.sizes: list[list[int]] = []
         for number, (metadata, schema) in enumerate(self._read_footers()):
             groups = range(metadata.num_row_groups)
             self.sizes.append([metadata.row_group(group).num_rows for group in groups])
             if any(self.sizes[-1]):
-                self._check_schema(files[number].name, schema)
+                self._join_schema(files[number].name, schema)
                 self._keep_footer(number, metadata)
+        self._choose_columns()
         self._foreign = [name for name, (kind, _) in self._types.items() if not is_native(kind)]
 
     def _read_footers(self) -> Iterable[Any]:
@@ -81,31 +84,41 @@ class RowGroups:
                     raise
                 yield from footers
 
-    def _check_schema(self, path: str, schema: Any) -> None:
+    def _join_schema(self, path: str, schema: Any) -> None:
+        """As in PyArrow, a file may lack a column or a field, which then reads as None."""
         import pyarrow as pa
 
-        names = schema.names if self._wanted is None else self._wanted
-        if not self._types:
-            if unknown := [name for name in names if name not in schema.names]:
-                raise errors.MissingKeyError(
-                    f"{self._user}: {path} has no column {unknown[0]!r}; its columns are "
-                    f"{', '.join(map(repr, schema.names))}"
-                )
-            self._types = dict.fromkeys(names, (pa.null(), path))
-        first = next(iter(self._types.values()))[1]
-        for name in dict.fromkeys([*self._types, *names]):
+        self._all_names |= dict.fromkeys(schema.names)
+        names = [name for name in schema.names if self._wanted is None or name in self._wanted]
+        if self._wanted is None and self._types and self._types.keys().isdisjoint(names):
+            raise errors.InvalidArgumentError(
+                f"{self._user}: the files' schemas differ: {path} has none of the columns of "
+                f"{next(iter(self._types.values()))[1]}"
+            )
+        for name in names:
             if schema.names.count(name) > 1:
                 raise errors.UnsupportedError(f"{self._user}: {path} has two columns {name!r}")
-            known, other = self._types.get(name, (None, first))
-            kind = schema.field(name).type if name in schema.names else None
-            # A column of nothing but nulls has no type to differ in.
-            if kind is not None and known == pa.null():
-                self._types[name] = kind, path
-            elif kind is None or known is None or kind not in (known, pa.null()):
+            known, other = self._types.get(name, (pa.null(), path))
+            if (kind := schema.field(name).type) == known:
+                self._types.setdefault(name, (kind, path))
+                continue
+            joined = kind if known == pa.null() else joined_type(*map(plain_type, (known, kind)))
+            if joined is None:
                 raise errors.InvalidArgumentError(
-                    f"{self._user}: the files' schemas differ: the column {name!r} is "
-                    f"{known or 'missing'} in {other} and {kind or 'missing'} in {path}"
+                    f"{self._user}: the files' schemas differ: the column {name!r} is {known} in "
+                    f"{other} and {kind} in {path}"
                 )
+            self._types[name] = joined, path if known == pa.null() else other
+
+    def _choose_columns(self) -> None:
+        if self._wanted is None or not self._all_names:
+            return
+        if unknown := [name for name in self._wanted if name not in self._types]:
+            raise errors.MissingKeyError(
+                f"{self._user}: {self._files[0].name} has no column {unknown[0]!r}; its columns "
+                f"are {', '.join(map(repr, self._all_names))}"
+            )
+        self._types = {name: self._types[name] for name in self._wanted}
 
     def column_types(self) -> dict[str, Any]:
         return {name: kind for name, (kind, _) in self._types.items()}
@@ -123,7 +136,7 @@ class RowGroups:
         if (metadata := self._footers.get(number)) is None:
             metadata = file.read_footer(self._options)[0]
             self._keep_footer(number, metadata)
-        table = file.read_group(group, metadata, list(self._types), self._options)
+        table = file.read_group(group, metadata, self.column_types(), self._options)
         foreign, like_grain = table.select(self._foreign), self._like_grain
 
         def complete(_: list[int], rows: list[int], values: list[dict[str, Any]]) -> list[Any]:
@@ -148,7 +161,12 @@ class RowGroups:
 def _take(column: Any, rows: list[int], like_grain: bool) -> Any:
     import pyarrow as pa
 
-    chosen = column.take(rows)
+    # `take` would first join the pieces, which Arrow cannot do past 2 GiB.
+    chosen = (
+        column.take(rows)
+        if column.num_chunks == 1 or not rows
+        else pa.chunked_array([piece for row in rows for piece in column.slice(row, 1).chunks])
+    )
     if isinstance(column.type, pa.FixedShapeTensorType):
         return [row.to_numpy().copy() if row.is_valid else None for row in chosen]
     if like_grain:

@@ -9,6 +9,7 @@ from typing import Any
 
 from einkorn import _core, errors
 from einkorn._base.paths import shown
+from einkorn.sources._parquet_types import plain_type
 
 _WIDEST_GAP = 1 << 20
 _VALUES_AT_ONCE = 1 << 18
@@ -149,10 +150,13 @@ class ParquetFile:
             return file.metadata, schema
 
     def read_group(
-        self, group: int, metadata: Any, columns: Sequence[str], options: dict[str, Any]
+        self, group: int, metadata: Any, types: dict[str, Any], options: dict[str, Any]
     ) -> Any:
+        """`types` has the columns, and the type that each has in the whole data set."""
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
+        columns = list(types)
         with self._open() as reader:
             is_stored = isinstance(reader, _StoredReader)
             if is_stored and self.is_remote:
@@ -160,19 +164,23 @@ class ParquetFile:
             # Arrow's own threads must not call into Python: they would outlive the interpreter.
             defaults = {"page_checksum_verification": True, "pre_buffer": not is_stored}
             file = pq.ParquetFile(reader, **{**defaults, **options, "metadata": metadata})
-            stored = set(file.schema_arrow.names) if self._partition else columns
+            stored = set(file.schema_arrow.names)
             table = _decode_group(file, group, [name for name in columns if name in stored])
             if table.num_rows != metadata.row_group(group).num_rows:
                 raise errors.CorruptDataError(
                     f"cannot read {self.name}: row group {group} has {table.num_rows} rows, and "
                     f"its footer says {metadata.row_group(group).num_rows}"
                 )
-            for name in columns:
-                if name not in stored:
-                    table = table.append_column(
-                        name, _repeated(self._partition[name], table.num_rows)
-                    )
-            return table.select(columns)
+            values = []
+            for name, kind in types.items():
+                column = (
+                    table[name]
+                    if name in stored
+                    else _repeated(self._partition.get(name), table.num_rows)
+                )
+                is_alike = column.type == kind or plain_type(column.type) == plain_type(kind)
+                values.append(column if is_alike or column.type == pa.null() else column.cast(kind))
+            return pa.table(values, columns)
 
 
 def _sample(reader: Any) -> bytes:
@@ -224,8 +232,17 @@ def _decode_group(file: Any, group: int, columns: list[str]) -> Any:
 
     about = file.metadata.row_group(group)
     values = max((chunk.num_values for chunk in _column_chunks(about, columns)), default=0)
-    if values > max(_VALUES_AT_ONCE, 2 * about.num_rows):
-        rows = max(1, about.num_rows * _VALUES_AT_ONCE // values)
-        if pieces := list(file.iter_batches(rows, [group], columns, use_threads=False)):
-            return pa.Table.from_batches(pieces)
-    return file.read_row_group(group, columns, use_threads=False)
+    rows = about.num_rows
+    if values > max(_VALUES_AT_ONCE, 2 * rows):
+        rows = max(1, rows * _VALUES_AT_ONCE // values)
+    while True:
+        try:
+            if rows == about.num_rows:
+                return file.read_row_group(group, columns, use_threads=False)
+            pieces = list(file.iter_batches(rows, [group], columns, use_threads=False))
+            return pa.Table.from_batches(pieces) if pieces else pa.table({})
+        except (pa.ArrowNotImplementedError, pa.ArrowCapacityError):
+            # Arrow holds at most 2 GiB of a nested column's strings in one piece.
+            if rows <= 1:
+                raise
+            rows = max(1, rows // 8)

@@ -102,10 +102,15 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
       });
     }
     StoredArray array = format_.parse(document, spec_);
-    if (!created && !assumed_) check_constraints(format_, array, spec_);
     if (!assumed_) format_.sync_labels(folder_, array.domain, wanted, created);
-    for (const Dim& dim : check_schema(array, wanted).domain.value_or(IndexDomain())) {
-      labels_.push_back(dim.label);
+    try {
+      if (!created && !assumed_) check_constraints(format_, array, spec_);
+      for (const Dim& dim : check_schema(array, wanted).domain.value_or(IndexDomain())) {
+        labels_.push_back(dim.label);
+      }
+    } catch (const InvalidArgumentError& error) {
+      // Programs written for TensorStore know a stored array that does not match by this word.
+      throw InvalidArgumentError(fmt::format("FAILED_PRECONDITION: {}", error.what()));
     }
     if (array.spec->contains("scale_index")) spec_["scale_index"] = (*array.spec)["scale_index"];
     dtype_ = array.block.dtype;

@@ -56,7 +56,12 @@ class MemoryDriver final : public Driver {
   std::optional<Array> cropped(const IndexTransform& transform) const override {
     const IndexDomain& view = transform.domain;
     const auto is_bounded = [](const Dim& dim) { return dim.bounds.finite(); };
-    if (is_empty(view) || !std::ranges::all_of(view, is_bounded)) return std::nullopt;
+    if (!std::ranges::all_of(view, is_bounded)) return std::nullopt;
+    // Nested lists cannot say how long the dimensions after an empty one are.
+    if (is_empty(view)) {
+      return array_in_memory(NdArray::allocate(dtype(), {0}), false)
+          .with({view, {OutputMap::constant(0)}});
+    }
     const NdArray elements = shown_by(transform);
     IndexTransform onto{view, {}};
     Indices shape;

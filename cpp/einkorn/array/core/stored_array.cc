@@ -135,6 +135,15 @@ IndexDomain zero_based_domain(const Json& shape, const Json& labels, const Schem
   return *domain;
 }
 
+Indices stored_chunk_shape(const Json& chunks, std::string_view name, const Indices& shape) {
+  Indices sizes = as_integers(chunks, name, 0, shape.size());
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    if (sizes[i] == 0 && shape[i] > 0) refuse_json(name, chunks, "positive");
+    sizes[i] = std::max<Index>(sizes[i], 1);
+  }
+  return sizes;
+}
+
 IndexDomain resizable_domain(const Indices& shape, const Json& labels) {
   IndexDomain domain = domain_of_shape(shape);
   if (!labels.is_null() && (!labels.is_array() || labels.size() != shape.size())) {

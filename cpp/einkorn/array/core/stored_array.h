@@ -130,6 +130,8 @@ Buffer pad_block(const BlockLayout& layout, const Buffer& elements, std::span<co
 
 // What `schema` and a shape from metadata, which may be null, say of a domain that begins at 0.
 IndexDomain zero_based_domain(const Json& shape, const Json& labels, const Schema& schema);
+// Some writers give a dimension of length 0 chunks of length 0, which this makes 1.
+Indices stored_chunk_shape(const Json& chunks, std::string_view name, const Indices& shape);
 // The domain of a stored array that can grow. Labels that repeat are left out.
 IndexDomain resizable_domain(const Indices& shape, const Json& labels);
 // Adds to a schema's JSON a chunk grid that begins at 0 and, if the shape, the labels or `schema`

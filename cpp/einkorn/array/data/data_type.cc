@@ -8,6 +8,7 @@
 #include <locale>
 
 #include "einkorn/base/error.h"
+#include "einkorn/base/text.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -90,6 +91,16 @@ std::string integer_from_json(DType dtype, const Json& json) {
                    dtype);
 }
 
+// Some writers put a fill value in quotes. Null if the text is no number.
+Json unquoted_number(const std::string& text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "nan") return std::nan("");
+  if (word == "inf" || word == "+inf" || word == "infinity" || word == "+infinity") return HUGE_VAL;
+  if (word == "-inf" || word == "-infinity") return -HUGE_VAL;
+  Json value = parse_strict_json(word);
+  return value.is_number() || value.is_boolean() ? value : Json();
+}
+
 std::string utf32_from_json(const DataType& dtype, const Json& json) {
   const std::string& text = as_string(json, "the value");
   std::u32string characters(dtype.size / 4, U'\0');
@@ -170,6 +181,9 @@ bool is_safe_conversion(const DataType& from, const DataType& to) {
            (from.is_number() && to.kind == DataType::Kind::json);
   }
   if (from.number == DType::boolean) return true;
+  if (is_small_integer(to.number)) return from.number == DType::int2;
+  if (is_small_integer(from.number))
+    return is_signed_integer(to.number) || (!is_integer(to.number) && to.size > 1);
   if (is_integer(to.number)) {
     return is_integer(from.number) && from.size < to.size &&
            (is_signed_integer(to.number) || !is_signed_integer(from.number));
@@ -181,6 +195,15 @@ bool is_safe_conversion(const DataType& from, const DataType& to) {
 }
 
 std::string element_from_json(const DataType& dtype, const Json& json) {
+  if (json.is_string() && dtype.kind != DataType::Kind::utf32) {
+    if (const Json number = unquoted_number(json.text()); !number.is_null()) {
+      return element_from_json(dtype, number);
+    }
+  }
+  if (is_small_integer(dtype.number)) {
+    const Index half = dtype.number == DType::int2 ? 2 : 8;
+    return number_as(DType::int64, as_integer(json, "the value", -half, half - 1), dtype.number);
+  }
   if (dtype.kind == DataType::Kind::utf32) return utf32_from_json(dtype, json);
   if (dtype.kind == DataType::Kind::time && json == "NaT") {
     return number_as(DType::int64, INT64_MIN, DType::int64);
@@ -211,7 +234,8 @@ Json element_to_json(const DataType& dtype, const std::uint8_t* element) {
   if (dtype.kind == DataType::Kind::utf32) return utf32_to_json(dtype, element);
   const DType number = dtype.number;
   if (number == DType::boolean) return *element != 0;
-  if (is_signed_integer(number)) return number_from<Index>(number, element, DType::int64);
+  if (is_signed_integer(number) || is_small_integer(number))
+    return number_from<Index>(number, element, DType::int64);
   if (is_integer(number)) return number_from<std::uint64_t>(number, element, DType::uint64);
   if (!dtype.is_complex()) return float_to_json(number, element);
   return Json::array({float_to_json(complex_part(number), element),

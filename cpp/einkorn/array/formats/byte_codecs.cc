@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "einkorn/array/data/strided_copy.h"
+#include "einkorn/array/formats/codec_settings.h"
 #include "einkorn/array/formats/element_filters.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/checksum.h"
@@ -49,20 +51,14 @@ class ByteShuffle final : public Codec {
   Index element_size_;
 };
 
-int fill_in_integer(Json& parameters, const char* name, Index fallback, Index least, Index most) {
-  const Index value = integer_member(parameters, name, fallback, least, most);
-  parameters[name] = value;
-  return static_cast<int>(value);
-}
-
 CodecPtr make_compressor(const std::string& id, Json& parameters, std::size_t element_size) {
-  if (id == "zlib") return make_zlib(fill_in_integer(parameters, "level", 1, -1, 9));
-  if (id == "gzip") return make_gzip(fill_in_integer(parameters, "level", 1, -1, 9));
-  if (id == "bz2") return make_bzip2(fill_in_integer(parameters, "level", 1, 1, 9));
-  if (id == "lz4") return make_sized_lz4(fill_in_integer(parameters, "acceleration", 1, 0, 65537));
+  const auto setting = std::bind_front(fill_in_setting, id, std::ref(parameters));
+  if (id == "zlib") return make_zlib(setting("level", 1));
+  if (id == "gzip") return make_gzip(setting("level", 1));
+  if (id == "bz2") return make_bzip2(setting("level", 1));
+  if (id == "lz4") return make_sized_lz4(setting("acceleration", 1));
   if (id == "zstd") {
-    return make_zstd(fill_in_integer(parameters, "level", 1, -131072, 22), 0,
-                     bool_member(parameters, "checksum", false));
+    return make_zstd(setting("level", 1), 0, bool_member(parameters, "checksum", false));
   }
   if (id == "lzma") {
     if (integer_member(parameters, "format", 1, 0, 3) != 1) {
@@ -72,10 +68,8 @@ CodecPtr make_compressor(const std::string& id, Json& parameters, std::size_t el
   }
   if (id == "blosc") {
     parameters["cname"] = string_member(parameters, "cname", "lz4");
-    return make_blosc(
-        {parameters["cname"].text(), fill_in_integer(parameters, "clevel", 5, 0, 9),
-         fill_in_integer(parameters, "shuffle", -1, -1, 2), element_size,
-         static_cast<std::size_t>(fill_in_integer(parameters, "blocksize", 0, 0, INT32_MAX))});
+    return make_blosc({parameters["cname"].text(), setting("clevel", 5), setting("shuffle", -1),
+                       element_size, static_cast<std::size_t>(setting("blocksize", 0))});
   }
   if (id == "fletcher32") return make_checksum(Checksum::fletcher32, true);
   if (id == "crc32c" || id == "crc32" || id == "adler32") {
@@ -94,7 +88,8 @@ CodecPtr make_numcodec(const std::string& id, Json& parameters, std::size_t& ele
   // netCDF puts its checksum before its shuffle, for which 0 stands for the size of an element.
   const std::size_t given = id == "fletcher32" ? element_size : std::exchange(element_size, 1);
   if (id == "shuffle") {
-    const int stated = fill_in_integer(parameters, "elementsize", 4, 0, INT32_MAX);
+    const Index stated = integer_member(parameters, "elementsize", 4, 0, INT32_MAX);
+    parameters["elementsize"] = stated;
     return std::make_shared<ByteShuffle>(stated > 0 ? stated : static_cast<Index>(given));
   }
   return make_compressor(id, parameters, given);

@@ -2,10 +2,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "einkorn/array/core/format.h"
 #include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/formats/byte_codecs.h"
+#include "einkorn/array/formats/codec_settings.h"
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
 
@@ -110,23 +112,20 @@ class N5Codec final : public ChunkCodec {
 // Also fills the defaults in.
 ByteChain n5_chain(Json& compression, std::size_t element_size) {
   const std::string type = as_string(member(compression, "type"), "the compression's type");
-  const auto fill_in = [&](const char* name, Index fallback, Index least, Index most) {
-    compression[name] = integer_member(compression, name, fallback, least, most);
-    return compression[name].get<int>();
-  };
+  const auto fill_in = std::bind_front(fill_in_setting, type, std::ref(compression));
   if (type == "raw") return {};
   if (type == "gzip") {
     const bool zlib = bool_member(compression, "useZlib", false);
     compression["useZlib"] = zlib;
-    return {{(zlib ? make_zlib : make_gzip)(fill_in("level", -1, -1, 9))}};
+    return {{(zlib ? make_zlib : make_gzip)(fill_in("level", -1))}};
   }
-  if (type == "bzip2") return {{make_bzip2(fill_in("blockSize", 9, 1, 9))}};
-  if (type == "xz") return {{make_xz(fill_in("preset", 6, 0, 9))}};
-  if (type == "zstd") return {{make_zstd(fill_in("level", 0, -131072, 22))}};
-  if (type == "lz4") return {{make_java_lz4(fill_in("blockSize", 65536, 64, 1 << 25))}};
+  if (type == "bzip2") return {{make_bzip2(fill_in("blockSize", 9))}};
+  if (type == "xz") return {{make_xz(fill_in("preset", 6))}};
+  if (type == "zstd") return {{make_zstd(fill_in("level", 0))}};
+  if (type == "lz4") return {{make_java_lz4(fill_in("blockSize", 65536))}};
   if (type != "blosc")
     throw UnsupportedError(fmt::format("the compression {} is not supported", quote(type)));
-  fill_in("shuffle", element_size == 1 ? 2 : 1, -1, 2);
+  fill_in("shuffle", element_size == 1 ? 2 : 1);
   return {{make_numcodec(type, compression, element_size)}};
 }
 
@@ -181,8 +180,14 @@ class N5Format final : public ArrayFormat {
                dtype ? dtype->swap_size() : 1);
     }
     const Json& chunks = member(document, "blockSize");
+    Schema ranked = schema;
+    if (const Json& units = member(document, "units"); units.is_array() && !ranked.rank) {
+      const bool has_rank =
+          document.contains("dimensions") || !chunks.is_null() || document.contains("axes");
+      if (!has_rank) ranked.rank = units.size();
+    }
     const auto rank = describe_zero_based(member(document, "dimensions"), member(document, "axes"),
-                                          chunks, schema, described);
+                                          chunks, ranked, described);
     if (!rank) return described;
     if (!chunks.is_null()) described["chunk_layout"]["read_chunk"]["shape"] = chunks;
     described["chunk_layout"]["inner_order"] = dims_in_order(*rank, Order::fortran);
@@ -229,7 +234,7 @@ class N5Format final : public ArrayFormat {
     const Dims order = dims_in_order(shape.size(), Order::fortran);
     StoredArray array;
     array.domain = resizable_domain(shape, n5_list(document, "axes", shape.size()));
-    array.value_shape = as_integers(member(document, "blockSize"), "blockSize", 1, shape.size());
+    array.value_shape = stored_chunk_shape(member(document, "blockSize"), "blockSize", shape);
     array.grid_origin.resize(shape.size());
     array.block = BlockLayout::dense(dtype, array.value_shape, order,
                                      std::string(dtype.is_variable() ? 0 : dtype.size, '\0'));
@@ -237,6 +242,7 @@ class N5Format final : public ArrayFormat {
       throw LimitExceededError("an N5 block cannot exceed 2 GiB");
     if (document.contains("compressionType"))
       document.emplace("compression", Json{{"type", document["compressionType"]}});
+    mend_codecs(document["compression"]);
     array.codec = std::make_shared<N5Codec>(array.block,
                                             n5_chain(document["compression"], dtype.swap_size()));
     use_numbered_keys(array, shape.size(), "", '/');

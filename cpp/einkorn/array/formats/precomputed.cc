@@ -2,9 +2,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include "einkorn/array/core/format.h"
+#include "einkorn/array/formats/codec_settings.h"
 #include "einkorn/array/formats/precomputed_parts.h"
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"
@@ -65,17 +67,29 @@ MortonShardOptions parse_shard_options(Json& sharding) {
           is_second("data_encoding", "raw", "gzip")};
 }
 
-// Shards of at least the shape `write` and that many elements, or null if that is one chunk.
-Json choose_sharding(const Indices& size, const Indices& write, const Indices& read, Index elements,
-                     const std::string& encoding) {
+// A shard has the power of two of chunks that is nearest to so many voxels.
+std::size_t shard_bits_for(Index voxels, const Indices& read) {
+  const Index chunk = checked_product(std::span(read).first(3));
+  const auto chunks =
+      static_cast<std::uint64_t>(voxels / chunk + (voxels % chunk >= (chunk + 1) / 2));
+  return chunks < 2 ? 0 : std::bit_width(chunks + chunks / 3) - 1;
+}
+
+// Null if a shard would be one chunk.
+Json choose_sharding(const Indices& size, const Indices& write, const Indices& read,
+                     const ChunkGrid& wanted, const std::string& encoding) {
   Indices grid;
   for (std::size_t i = 0; i < 3; ++i) grid.push_back(ceil_divide(size[i], read[i]));
   const Dims bits = morton_bits(grid);
-  Indices shape = read;
+  const auto is_given = [](const auto& side) { return side.value.has_value(); };
+  const std::span sides(wanted.shape.data(), std::min<std::size_t>(3, wanted.shape.size()));
   std::size_t inside = 0;
-  while (inside < bits.size() &&
-         (shape[bits[inside]] < write[bits[inside]] || checked_product(shape) < elements)) {
-    shape[bits[inside++]] *= 2;
+  if (std::ranges::none_of(sides, is_given)) {
+    inside = std::min(bits.size(), shard_bits_for(wanted.elements.value.value_or(0), read));
+  } else {
+    for (Indices shape = read; inside < bits.size() && shape[bits[inside]] < write[bits[inside]];) {
+      shape[bits[inside++]] *= 2;
+    }
   }
   if (inside == 0) return nullptr;
   const std::size_t preshift = std::min<std::size_t>(inside, 9);
@@ -97,8 +111,7 @@ ChunkCodecPtr make_voxel_codec(Json& scale, const BlockLayout& layout) {
     return make_precomputed_png(layout,
                                 static_cast<int>(integer_member(scale, "png_level", -1, -1, 9)));
   if (encoding == "jpeg") {
-    scale["jpeg_quality"] = integer_member(scale, "jpeg_quality", 75, 0, 100);
-    return make_precomputed_jpeg(layout, scale["jpeg_quality"].get<int>());
+    return make_precomputed_jpeg(layout, fill_in_setting("jpeg", scale, "jpeg_quality", 75));
   }
   if (encoding != "compressed_segmentation") {
     throw UnsupportedError(fmt::format("the encoding {} is not supported", quote(encoding)));
@@ -182,7 +195,8 @@ Json complete_scale(Json scale, const IndexDomain& domain, ChunkLayout layout) {
   scale.erase("chunk_size");
   scale["chunk_sizes"] = Json::array({spatial(read)});
   const std::string encoding = lower_case_member(scale, "encoding");
-  if (encoding == "jpeg") scale.emplace("jpeg_quality", 75);
+  if (encoding == "jpeg") fill_in_setting("jpeg", scale, "jpeg_quality", 75);
+  if (scale.contains("png_level")) fill_in_setting("png", scale, "png_level", -1);
   if (encoding == "compressed_segmentation") {
     Indices block(3, 8);
     for (std::size_t i = 0; i < 3 && i < layout.codec_chunk.shape.size(); ++i)
@@ -190,8 +204,7 @@ Json complete_scale(Json scale, const IndexDomain& domain, ChunkLayout layout) {
     scale.emplace(segmentation_block_size, block);
   }
   if (!scale.contains("sharding"))
-    scale["sharding"] =
-        choose_sharding(size, write, read, layout.write_chunk.elements.value.value_or(0), encoding);
+    scale["sharding"] = choose_sharding(size, write, read, layout.write_chunk, encoding);
   if (scale["sharding"].is_null()) {
     scale.erase("sharding");
   } else {
@@ -287,6 +300,9 @@ class PrecomputedFormat final : public ArrayFormat {
   StoredArray parse(const Json& document, const Json& spec) const override {
     const std::size_t index = find_scale(document, spec).value_or(document["scales"].size() - 1);
     Json scale = document["scales"][index];
+    const Json key = scale["key"];
+    mend_codecs(scale);
+    scale["key"] = key;
     const std::optional<DType> number = find_dtype(lower_case_member(document, "data_type"));
     if (!number || !(is_integer(*number) || number == DType::float32)) {
       throw UnsupportedError(fmt::format("the data type {} is not supported in a volume",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "einkorn/array/formats/codec_settings.h"
 #include "einkorn/array/formats/records.h"
 #include "einkorn/array/formats/zarr_format.h"
 #include "einkorn/base/error.h"
@@ -59,7 +60,7 @@ std::string zarr2_fill(const Json& document, const Field& field) {
   Field stored = field;
   if (fill.is_null() || (fill.is_number_integer() && fill == 0 && !field.dtype.is_number())) {
     record.assign(field.record_size, '\0');
-  } else if (has_base64_fill(dtype)) {
+  } else if (has_base64_fill(dtype) || (dtype == "float4_e2m1fn" && fill.is_string())) {
     record = fill_from_base64(fill);
     if (record.size() > field.record_size) refuse_json("fill_value", fill, "of the dtype's size");
     record.resize(field.record_size);
@@ -181,6 +182,10 @@ class Zarr2Format final : public ZarrFormat {
     if (document["fill_value"].is_number_float() || document["fill_value"].is_boolean()) {
       document["fill_value"] = NdArray::from_json(field.dtype, document["fill_value"]).to_json();
     }
+    // TensorStore reads only this form for this type.
+    if (document["dtype"] == "float4_e2m1fn" && document["fill_value"].is_number()) {
+      document["fill_value"] = to_base64(element_from_json(field.dtype, document["fill_value"]));
+    }
     zarr2_chain(document, field);
     return document;
   }
@@ -200,13 +205,9 @@ class Zarr2Format final : public ZarrFormat {
 
     StoredArray array;
     array.domain = resizable_domain(shape, nullptr);
-    array.value_shape = as_integers(member(document, "chunks"), "chunks", 0, shape.size());
-    for (std::size_t i = 0; i < shape.size(); ++i) {
-      // Some writers give a dimension of length 0 chunks of length 0.
-      if (array.value_shape[i] == 0 && shape[i] > 0)
-        refuse_json("chunks", document["chunks"], "positive");
-      array.value_shape[i] = std::max<Index>(array.value_shape[i], 1);
-    }
+    array.value_shape = stored_chunk_shape(member(document, "chunks"), "chunks", shape);
+    mend_codecs(document["filters"]);
+    mend_codecs(document["compressor"]);
     const Dims dims = dims_in_order(shape.size(), order == "C" ? Order::c : Order::fortran);
     array.block = BlockLayout::dense(field.record_type(), array.value_shape, dims,
                                      zarr2_fill(document, field));
@@ -243,16 +244,20 @@ class Zarr2Format final : public ZarrFormat {
       if (wanted.domain) merge_domains(labelled, *wanted.domain);
       domain = labelled;
     } catch (const Error& error) {
-      // Attributes that give no usable names do not keep the array from opening.
-      if (error.kind() == ErrorKind::io || error.kind() == ErrorKind::permission_denied) throw;
+      // Attributes that give no usable names do not keep the array from opening. Nor does a
+      // refusal, which is how a bucket says that there are none to a reader who may not list it.
+      if (error.kind() == ErrorKind::io || error.kind() == ErrorKind::timeout ||
+          error.kind() == ErrorKind::cancelled) {
+        throw;
+      }
     }
   }
 
   std::string_view group_key() const override { return ".zgroup"; }
 
   NodeKind kind_of(const KvStore& node) const override {
-    if (node.open_value(metadata_key())) return NodeKind::array;
-    return node.open_value(group_key()) ? NodeKind::group : NodeKind::nothing;
+    const auto found = node.find_first({metadata_key(), group_key()});
+    return !found ? NodeKind::nothing : found == 0 ? NodeKind::array : NodeKind::group;
   }
 
   void create_group(const KvStore& folder, NodeKind found) const override {

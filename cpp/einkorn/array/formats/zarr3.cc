@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "einkorn/array/formats/codec_settings.h"
 #include "einkorn/array/formats/zarr3_codecs.h"
 #include "einkorn/array/formats/zarr3_types.h"
 #include "einkorn/array/formats/zarr_format.h"
@@ -198,7 +199,7 @@ class Zarr3Format final : public ZarrFormat {
     lay_out_zarr3(document, domain, schema.layout);
     // The codecs are those of the whole record, however it is shown.
     parse_zarr3_codecs(document["codecs"], record.choose({{"field", record.fields[0].first}}),
-                       chunk_shape_of(document, domain.size()), fill);
+                       chunk_shape_of(document, shape_of(domain)), fill);
     return document;
   }
 
@@ -210,9 +211,8 @@ class Zarr3Format final : public ZarrFormat {
     const Indices shape = as_integers(member(document, "shape"), "shape", 0);
     StoredArray array;
     array.domain = resizable_domain(shape, member(document, "dimension_names"));
-    array.value_shape = chunk_shape_of(document, shape.size());
-    if (!member(document, "codecs").is_array())
-      refuse_json("codecs", member(document, "codecs"), "a list");
+    array.value_shape = chunk_shape_of(document, shape);
+    mend_codecs(document["codecs"]);
     const std::string fill = block_fill(document, record, field);
     Zarr3Chunks chunks = parse_zarr3_codecs(document["codecs"], field, array.value_shape, fill);
     array.block = std::move(chunks.block);
@@ -274,11 +274,11 @@ class Zarr3Format final : public ZarrFormat {
   }
 
  private:
-  static Indices chunk_shape_of(const Json& document, std::size_t rank) {
+  static Indices chunk_shape_of(const Json& document, const Indices& shape) {
     const auto [grid, options] = parse_extension(member(document, "chunk_grid"), "chunk_grid");
     if (grid != "regular")
       throw UnsupportedError(fmt::format("the chunk grid {} is not supported", quote(grid)));
-    return as_integers(member(options, "chunk_shape"), "chunk_shape", 1, rank);
+    return stored_chunk_shape(member(options, "chunk_shape"), "chunk_shape", shape);
   }
 };
 

@@ -197,8 +197,10 @@ CodecPtr make_zarr3_blosc(Json& configuration, std::size_t element_size) {
       integer_member(configuration, "typesize", static_cast<Index>(element_size), 0, INT32_MAX);
   size = std::max<std::size_t>(size, 1);
   const std::string name =
-      given.is_number() ? std::string(shuffles[as_integer(given, "shuffle", 0, 2)])
-                        : string_member(configuration, "shuffle", shuffles[size == 1 ? 2 : 1]);
+      given.is_number()
+          ? std::string(
+                shuffles[given == -1 ? (size == 1 ? 2 : 1) : as_integer(given, "shuffle", 0, 2)])
+          : string_member(configuration, "shuffle", shuffles[size == 1 ? 2 : 1]);
   const auto shuffle = std::find(shuffles, shuffles + 3, name) - shuffles;
   if (shuffle == 3) refuse_json("shuffle", name, "noshuffle, shuffle or bitshuffle");
   if (shuffle != 0) configuration["typesize"] = size;

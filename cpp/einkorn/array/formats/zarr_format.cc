@@ -247,7 +247,11 @@ std::vector<std::string> ZarrFormat::members(const KvStore& group) const {
   std::vector<CopyAbove> copies;
   try {
     return ArrayFormat::members(group);
-  } catch (const UnsupportedError&) {
+  } catch (const Error& error) {
+    const bool cannot_list =
+        error.kind() == ErrorKind::unsupported ||
+        (error.kind() == ErrorKind::permission_denied && group.store->is_remote());
+    if (!cannot_list) throw;
     copies = copies_of(group, format);
     if (copies.empty()) throw;
   }

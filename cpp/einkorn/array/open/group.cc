@@ -6,13 +6,15 @@ namespace einkorn::arrays {
 namespace {
 
 const ArrayFormat& detect_group_format(const KvStore& folder) {
+  std::vector<std::string_view> keys;
+  std::vector<const ArrayFormat*> owners;
   for (const ArrayFormat* format : stored_formats()) {
-    const std::string_view key = format->group_key();
-    if (key.empty()) continue;
-    if (folder.open_value(key)) return *format;
-    if (key != format->metadata_key() && folder.open_value(format->metadata_key())) return *format;
+    if (format->group_key().empty()) continue;
+    keys.push_back(format->group_key());
+    if (keys.back() != format->metadata_key()) keys.push_back(format->metadata_key());
+    owners.resize(keys.size(), format);
   }
-  return *stored_formats().front();
+  return *owners[folder.find_first(keys).value_or(0)];
 }
 
 struct StoredNode {

@@ -11,9 +11,9 @@ namespace einkorn::arrays {
 namespace {
 
 const ArrayFormat& detect_format(const KvStore& folder) {
-  for (const ArrayFormat* format : stored_formats()) {
-    if (folder.open_value(format->metadata_key())) return *format;
-  }
+  std::vector<std::string_view> keys;
+  for (const ArrayFormat* format : stored_formats()) keys.push_back(format->metadata_key());
+  if (const auto found = folder.find_first(keys)) return *stored_formats()[*found];
   const bool is_group = std::ranges::any_of(stored_formats(), [&](const ArrayFormat* format) {
     const std::string_view key = format->group_key();
     return !key.empty() && key != format->metadata_key() && folder.open_value(key);

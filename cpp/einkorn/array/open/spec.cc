@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "einkorn/array/views/views.h"
 #include "einkorn/json/transforms.h"
 #include "einkorn/store/open/context.h"
 #include "einkorn/store/open/spec.h"
@@ -29,6 +30,10 @@ constexpr std::string_view stored_members[] = {"kvstore",
 
 // "file:///data/|zarr3:" and the like.
 Json spec_from_url(const std::string& text) {
+  if (const std::size_t last = text.rfind('|');
+      last != text.npos && text.find("://") < last && text.compare(last, 6, "|cast:") == 0) {
+    return {{"driver", "cast"}, {"base", text.substr(0, last)}, {"dtype", text.substr(last + 6)}};
+  }
   const std::size_t bar =
       text.find("://") == std::string::npos ? std::string::npos : end_of_store_url(text);
   Json spec = {{"driver", "auto"}, {"kvstore", kvstore_spec_of_url(text.substr(0, bar))}};
@@ -100,6 +105,29 @@ Schema describe_stored(const ArrayFormat& format, const Json& spec, const Schema
   return known;
 }
 
+// Unless the spec gives one, the domain is the smallest that holds all the layers.
+Schema stack_schema(const Json& layers, const Schema& given) {
+  Schema schema;
+  std::optional<IndexDomain> hull;
+  bool is_known = !given.domain;
+  for (const Json& layer : layers) {
+    Schema own = spec_schema(layer);
+    Schema shared;
+    shared.dtype = own.dtype;
+    shared.rank = own.rank;
+    schema.merge(shared);
+    is_known = is_known && own.domain;
+    if (!is_known) continue;
+    if (!hull) hull = own.domain;
+    for (std::size_t i = 0; i < hull->size(); ++i) {
+      Dim& dim = (*hull)[i] = (*hull)[i].hull((*own.domain)[i]);
+      dim.implicit_lower = dim.implicit_upper = false;
+    }
+  }
+  if (is_known && hull) schema.set_domain(*hull);
+  return schema;
+}
+
 // With what the format's own metadata adds.
 Schema known_driver_schema(const Json& spec) {
   Schema schema = driver_schema(spec);
@@ -110,6 +138,13 @@ Schema known_driver_schema(const Json& spec) {
     more = spec_schema(member(spec, "base"));
     more.dtype.reset();
     more.fill_value = nullptr;
+  } else if (spec["driver"] == "downsample") {
+    more =
+        downsampled_schema(spec_schema(member(spec, "base")),
+                           as_integers(member(spec, "downsample_factors"), "downsample_factors", 1),
+                           as_string(member(spec, "downsample_method"), "downsample_method"));
+  } else if (spec["driver"] == "stack") {
+    more = stack_schema(member(spec, "layers"), schema);
   } else if (spec["driver"] == "array" && schema.dtype) {
     more.set_domain(domain_of_shape(
         NdArray::from_json(*schema.dtype, member(spec, "array"), schema.rank).shape));
@@ -256,6 +291,9 @@ Json spec_with_defaults(const Json& given) {
 std::string spec_url(const Json& spec) {
   const bool is_whole =
       !spec.contains("transform") || transform_from_json(spec["transform"]).has_identity_outputs();
+  if (spec["driver"] == "cast" && is_whole && spec.contains("dtype")) {
+    return fmt::format("{}|cast:{}", spec_url(spec["base"]), spec["dtype"].text());
+  }
   if (!spec.contains("kvstore") || !is_whole || spec.contains("field") ||
       spec.value("scale_index", Json(0)) != 0) {
     throw UnsupportedError("only a whole stored array has a URL");

@@ -14,6 +14,33 @@ constexpr Index downsample_tile_elements = Index{1} << 22;
 
 constexpr std::string_view reduction_names[] = {"stride", "mean", "min", "max", "median", "mode"};
 
+Reduction reduction_named(const std::string& method) {
+  const auto* name = std::ranges::find(reduction_names, method);
+  if (name == std::end(reduction_names))
+    refuse_json("the method", method, "stride, mean, min, max, median or mode");
+  return static_cast<Reduction>(name - reduction_names);
+}
+
+IndexDomain downsampled_domain(IndexDomain domain, const Indices& factors, Reduction reduction) {
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    Interval& bounds = domain[i].bounds;
+    const bool is_empty = bounds.empty();
+    if (bounds.min != -infinity) {
+      bounds.min =
+          (reduction == Reduction::stride ? ceil_divide : floor_divide)(bounds.min, factors[i]);
+    }
+    if (bounds.max != infinity)
+      bounds.max = is_empty ? bounds.min - 1 : floor_divide(bounds.max, factors[i]);
+  }
+  return domain;
+}
+
+IndexTransform strided(IndexDomain domain, const Indices& factors) {
+  IndexTransform transform = IndexTransform::identity(std::move(domain));
+  for (std::size_t i = 0; i < factors.size(); ++i) transform.outputs[i].stride = factors[i];
+  return transform;
+}
+
 class DownsampleDriver final : public Driver {
  public:
   DownsampleDriver(Array base, Indices factors, Reduction reduction)
@@ -24,20 +51,10 @@ class DownsampleDriver final : public Driver {
   IndexDomain domain() const override {
     IndexTransform current = base_.transform;
     propagate_bounds(current, base_.driver->domain());
-    for (std::size_t i = 0; i < factors_.size(); ++i) {
-      Interval& bounds = current.domain[i].bounds;
-      const bool is_empty = bounds.empty();
-      if (bounds.min != -infinity) {
-        bounds.min =
-            (reduction_ == Reduction::stride ? ceil_divide : floor_divide)(bounds.min, factors_[i]);
-      }
-      if (bounds.max != infinity)
-        bounds.max = is_empty ? bounds.min - 1 : floor_divide(bounds.max, factors_[i]);
-    }
-    return current.domain;
+    return downsampled_domain(current.domain, factors_, reduction_);
   }
 
-  Schema schema() const override { return base_.schema().through(strided(domain())); }
+  Schema schema() const override { return base_.schema().through(strided(domain(), factors_)); }
 
   Json spec(SpecDetail detail) const override {
     Json base = base_.spec(detail);
@@ -52,7 +69,7 @@ class DownsampleDriver final : public Driver {
             const FutureState* task) const override {
     const Array base = base_.with(base_.fixed_transform());
     if (reduction_ == Reduction::stride)
-      return base[strided(domain())][transform].read_into(out, task);
+      return base[strided(domain(), factors_)][transform].read_into(out, task);
     const Selection selection(transform, out.strides);
     const Box bounds = selection.bounds();
     const IndexDomain region = domain_of_box(bounds);
@@ -102,12 +119,6 @@ class DownsampleDriver final : public Driver {
   }
 
  private:
-  IndexTransform strided(IndexDomain domain) const {
-    IndexTransform transform = IndexTransform::identity(std::move(domain));
-    for (std::size_t i = 0; i < factors_.size(); ++i) transform.outputs[i].stride = factors_[i];
-    return transform;
-  }
-
   // So that no chunk of the base is decoded for two tiles, where the factors allow that.
   void align_tiles(Indices& origin, Indices& shape, const IndexDomain& region) const {
     if (shape == shape_of(region)) return;
@@ -140,13 +151,19 @@ class DownsampleDriver final : public Driver {
 
 }  // namespace
 
+Schema downsampled_schema(Schema base, const Indices& factors, const std::string& method) {
+  merge_rank(base.rank, factors.size());
+  const IndexDomain domain = base.domain.value_or(unbounded_domain(factors.size()));
+  Schema result =
+      base.through(strided(downsampled_domain(domain, factors, reduction_named(method)), factors));
+  if (!base.domain) result.domain.reset();
+  return result;
+}
+
 Array downsample(const Array& base, const Indices& factors, const std::string& method) {
-  const auto* name = std::find(std::begin(reduction_names), std::end(reduction_names), method);
-  if (name == std::end(reduction_names))
-    refuse_json("the method", method, "stride, mean, min, max, median or mode");
+  const Reduction reduction = reduction_named(method);
   as_integers(factors, "the downsample factors", 1, base.transform.rank());
   if (!base.readable) throw InvalidArgumentError("an array must be readable to be downsampled");
-  const auto reduction = static_cast<Reduction>(name - reduction_names);
   if (!can_reduce(base.dtype(), reduction)) {
     throw UnsupportedError(
         fmt::format("downsampling {} by {} is not supported", base.dtype().name, method));

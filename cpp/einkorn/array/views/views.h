@@ -13,6 +13,8 @@ Array cast(const Array& base, const DataType& dtype);
 
 // The methods are stride, mean, min, max, median and mode. The result can only be read.
 Array downsample(const Array& base, const Indices& factors, const std::string& method);
+// What is known of that view, from what is known of its base.
+Schema downsampled_schema(Schema base, const Indices& factors, const std::string& method);
 
 // Where layers overlap, the later one shows. `schema` may give the result another domain.
 Array overlay(std::vector<Array> layers, const Schema& schema);

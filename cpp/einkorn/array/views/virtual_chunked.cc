@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "einkorn/array/chunks/chunks.h"
+#include "einkorn/array/formats/zarr_chunks.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/base/entropy.h"
 #include "einkorn/base/threads.h"
@@ -15,16 +16,6 @@ namespace {
 
 // Put before the functions' generations, since an empty one would mean that there is no value.
 constexpr char generation_mark = 'v';
-
-class BlockCodec final : public ChunkCodec {
- public:
-  Buffer decode(const Buffer& stored, std::span<const Index> /*extent*/) const override {
-    return stored;
-  }
-  Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {
-    return block;
-  }
-};
 
 // The functions as a store, whose keys are places in the grid and whose values are blocks.
 class FunctionStore final : public Store {
@@ -52,13 +43,14 @@ class FunctionStore final : public Store {
     if (entry.time < now) {
       const Region region = region_of(key);
       const NdArray chunk = dense_chunk(region);
-      std::fill_n(chunk.data(), chunk.count() * chunk.dtype.size, 0);
+      chunk.assign({chunk.dtype, chunk.shape, Indices(chunk.shape.size()), array_.block.fill});
       const std::optional<ChunkStamp> stamp =
           functions_.read(region.domain, chunk, entry.generation);
       if (!known || !stamp || !stamp->generation.empty()) {
         entry.generation = stamp ? stamp->generation : "";
-        entry.data = region.is_whole ? chunk.buffer : array_.block.filled();
-        if (!region.is_whole) part_of(*entry.data, region).assign(chunk);
+        const Buffer block = region.is_whole ? chunk.buffer : array_.block.filled();
+        if (!region.is_whole) part_of(block, region).assign(chunk);
+        entry.data = array_.codec->encode(block, array_.value_shape);
       }
       entry.time = stamp ? stamp->time : HUGE_VAL;
       if (cache_) cache_->insert({url, 0, 0}, entry, ticket);
@@ -71,7 +63,8 @@ class FunctionStore final : public Store {
                                   const WriteOptions& options) override {
     const Region region = region_of(key);
     const NdArray chunk = dense_chunk(region);
-    chunk.assign(part_of(parts[0], region));
+    const Buffer block = array_.codec->decode(parts[0], array_.value_shape);
+    chunk.assign(part_of(block, region));
     const Generation expected = options.if_equal ? options.if_equal->substr(1) : "";
     const bool is_written = functions_.write(region.domain, chunk, expected);
     if (cache_) cache_->forget(describe(key));
@@ -179,8 +172,8 @@ Array virtual_chunked(ChunkFunctions functions, const Schema& schema, const Cont
   if (!schema.dtype || !schema.rank || (!readable && !writable)) {
     throw InvalidArgumentError("virtual_chunked needs a dtype, a rank or a domain, and a function");
   }
-  if (schema.dtype->is_variable() || schema.codec || schema.fill_value) {
-    throw UnsupportedError("virtual_chunked takes no strings, codec or fill value");
+  if (schema.codec || schema.fill_value) {
+    throw UnsupportedError("virtual_chunked takes no codec or fill value");
   }
   StoredArray array;
   array.domain = schema.domain.value_or(unbounded_domain(*schema.rank));
@@ -195,9 +188,11 @@ Array virtual_chunked(ChunkFunctions functions, const Schema& schema, const Cont
   Dims order = dims_in_order(*schema.rank);
   if (const auto& given = layout.inner_order.value) order.assign(given->begin(), given->end());
   array.value_shape = layout.choose_chunk_shape(array.domain);
-  array.block = BlockLayout::dense(*schema.dtype, array.value_shape, order,
-                                   std::string(schema.dtype->size, '\0'));
-  array.codec = std::make_shared<BlockCodec>();
+  const DataType& dtype = *schema.dtype;
+  const std::string zeros(dtype.is_variable() ? 0 : dtype.size, '\0');
+  array.block = BlockLayout::dense(dtype, array.value_shape, order,
+                                   dtype.kind == DataType::Kind::json ? "null" : zeros);
+  array.codec = make_plain_codec(array.block, whole_field({dtype}), {});
   array.stores_fill = true;
   array.key_of = [](std::span<const Index> cell) { return numbered_key("", cell, '.'); };
   array.spec = share_json(Json::object());

@@ -30,6 +30,8 @@ struct TaskSizing {
   int tasks_ahead;
   bool shares_tasks = false;  // Several threads can work on one task.
   int least_tasks = 2;        // This many may be ahead even if that passes the bound on bytes.
+  // The first and the last tasks are small, since a slow input holds back all of its task.
+  bool tapers = false;
 };
 
 // Runs the tasks of one segment for one consumer, who alone calls it. Its destructor never waits.

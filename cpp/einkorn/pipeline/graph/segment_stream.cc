@@ -153,7 +153,7 @@ class SegmentStream final : public Stream {
     for (int added = 0;; ++added) {
       // A task that ends where a batch is guessed to begin lets the next ones stack theirs again.
       const std::int64_t lead = split_epoch(Index{batch_start_} - submitted_, sizer_.unit()).offset;
-      const std::int64_t count = lead > 0 ? lead : whole;
+      const std::int64_t count = lead > 0 ? lead : sizing.tapers ? tapered(whole) : whole;
       if (ahead || !pending_.empty()) {
         if (submitted_ - position_ + count > capacity) return;
         if (!ahead && !sizer_.has_learnt() && pending_.size() >= sizer_.first_tasks(sizing)) return;
@@ -171,6 +171,12 @@ class SegmentStream final : public Stream {
       submitted_ += task.count;
       pending_.push_back(std::exchange(gathering_, {}));
     }
+  }
+
+  std::int64_t tapered(std::int64_t count) const {
+    const std::int64_t left = upstream_ ? infinite_size : segment_->work.base->size() - submitted_;
+    const std::int64_t unit = sizer_.unit();
+    return std::clamp(std::min(submitted_, left) / 2 / unit * unit, unit, count);
   }
 
   bool count_inputs(std::int64_t count) {

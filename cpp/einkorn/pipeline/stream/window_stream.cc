@@ -50,10 +50,17 @@ class WindowStream final : public Stream {
 
   State state() override { return window_form.make(parent_.state(), number_, place_, reverse_); }
 
-  void restore(const State& state) override {
+  void restore(const State& given) override {
+    State state = given;
+    // Grain's states had no such key before its version 0.2.19.
+    if (auto* dict = state.get<Dict>(); dict != nullptr && dict->find("reverse") == nullptr) {
+      set_field(*dict, "reverse", true);
+    }
+    if (window_form.flag(state, "reverse") != reverse_) {
+      window_form.refuse(fmt::format("it was saved with reverse={}", reverse_ ? "False" : "True"));
+    }
     number_ = window_form.integer(state, "window_index");
     place_ = window_form.integer(state, "pos_in_window", size_);
-    reverse_ = window_form.flag(state, "reverse");
     window_.clear();
     order_.clear();
     parent_.restore(window_form.field(state, "parent_window_start_state"));

@@ -1,4 +1,6 @@
 // A data set that TensorFlow Datasets has prepared, in ArrayRecord or TFRecord.
+#include "einkorn/sources/tfds/tfds_source.h"
+
 #include <fmt/core.h>
 
 #include <array>
@@ -137,23 +139,27 @@ std::string find_tfds_folder(const std::string& directory) {
 }
 
 // It reads the two descriptions. The shards are first opened when they are read.
+tfds::DatasetInfo read_info_in(const std::string& folder) {
+  auto info = read_tfds_file(path_inside(folder, "dataset_info.json"), tfds::parse_dataset_info);
+  if (!info) throw NotFoundError(fmt::format("{} has no dataset_info.json", folder));
+  return std::move(*info);
+}
+
 SourcePtr open_tfds(Parameters& given) {
   const bool allows_raw = given.get<bool>("raw_features");
   const tfds::ImageDecoding images{given.get<bool>("decode_images"),
                                    strictness_of(given.get<std::optional<bool>>("strict"))};
   const std::string folder = find_tfds_folder(given.get<std::string>("directory"));
-  const auto info =
-      read_tfds_file(path_inside(folder, "dataset_info.json"), tfds::parse_dataset_info);
-  if (!info) throw NotFoundError(fmt::format("{} has no dataset_info.json", folder));
-  const bool is_tfrecord = info->file_format == "tfrecord";
-  if (!is_tfrecord && info->file_format != "array_record") {
+  const tfds::DatasetInfo info = read_info_in(folder);
+  const bool is_tfrecord = info.file_format == "tfrecord";
+  if (!is_tfrecord && info.file_format != "array_record") {
     throw UnsupportedError(fmt::format(
         "{} is in the format {}; prepare it with file_format=\"array_record\" or \"tfrecord\"",
-        folder, quote(info->file_format)));
+        folder, quote(info.file_format)));
   }
   std::vector<RecordFiles> files;
   try {
-    files = tfds::select_records(*info, given.get<std::string>("split"));
+    files = tfds::select_records(info, given.get<std::string>("split"));
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("in {}, {}", folder, error.what()));
   }
@@ -185,17 +191,19 @@ SourcePtr make_tfds_source(Parameters& given) {
   }
 }
 
-const Registered tfds_source = define_source(
-    "TFDSDataSource",
-    {path("directory"), text("split").by_default("train"),
-     flag("decode_images").by_default(true).keyword_only(), path("index_dir").or_none(),
-     flag("raw_features").by_default(false), flag("strict").or_none()},
-    R"doc(
+const Registered tfds_source =
+    define_source(
+        "TFDSDataSource",
+        {path("directory"), text("split").by_default("train"),
+         flag("decode_images").by_default(true).keyword_only(), path("index_dir").or_none(),
+         flag("raw_features").by_default(false), flag("strict").or_none()},
+        R"doc(
 The decoded examples of a prepared data set. It needs neither TensorFlow nor TFDS.
 
 `directory` is the folder or URL with `dataset_info.json`, or the data set's folder above it.
-`split` is like "train", "train[:80%]" or "train[100:]+test". Without `decode_images`, an image
-stays the bytes of its file, for `ops.DecodeImage` to decode only the part that is cropped.
+`split` is like "train", "train[:80%]" or "train[100:]+test", or is one of TFDS's objects, such as
+`tfds.even_splits` gives. Without `decode_images`, an image stays the bytes of its file, for
+`ops.DecodeImage` to decode only the part that is cropped.
 `index_dir` is as for `TFRecordDataSource`. A feature of an unknown class is refused, unless
 `raw_features` asks for its values as the records have them. `strict` is as for `ops.DecodeImage`.
 
@@ -210,7 +218,13 @@ stays the bytes of its file, for `ops.DecodeImage` to decode only the part that 
 >>> list(ek.sources.TFDSDataSource("tiny", "train[50%:]"))
 [{'label': 2}, {'label': 3}]
 )doc",
-    make_tfds_source);
+        make_tfds_source)
+        .extended_in_python();
 
 }  // namespace
+
+tfds::DatasetInfo read_tfds_info(const std::string& directory) {
+  return read_info_in(find_tfds_folder(directory));
+}
+
 }  // namespace einkorn

@@ -7,10 +7,10 @@
 #include <algorithm>
 
 #include "einkorn/base/text.h"
-#include "einkorn/store/network/remote_store.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/open/remote_resources.h"
 #include "einkorn/store/open/url.h"
+#include "einkorn/store/remote/remote_store.h"
 
 namespace einkorn::network {
 namespace {
@@ -90,9 +90,11 @@ class HttpStore final : public RemoteStore {
   }
 
  private:
-  static std::string target(std::string_view key, const std::string& query) {
-    return fmt::format("{}{}{}{}", key.starts_with('/') ? "" : "/", percent_encode(key, "/:@=,"),
-                       query.empty() ? "" : "?", query);
+  std::string target(std::string_view key, const std::string& query) const {
+    const bool is_joined = key.starts_with('/') || (key.empty() && !shown_.path.empty());
+    return fmt::format("{}{}{}{}{}", percent_encode(shown_.path, "!$%&'()*+,/:;=@"),
+                       is_joined ? "" : "/", percent_encode(key, "/:@=,"), query.empty() ? "" : "?",
+                       query);
   }
 
   UrlParts shown_;

@@ -1,7 +1,7 @@
 // One page of a listing, as Google Cloud Storage sends it.
 #pragma once
 
-#include "einkorn/store/network/remote_store.h"
+#include "einkorn/store/remote/remote_store.h"
 
 namespace einkorn::network {
 

@@ -35,8 +35,21 @@ class GcsService final : public Service {
   void authorize(Request& request, const Credentials& credentials) const override {
     if (credentials.is_anonymous()) return;
     set_field(request.headers, "authorization", "Bearer " + credentials.token);
-    set_field(request.headers, "x-goog-user-project", credentials.billed_project);
+    if (may_bill_) set_field(request.headers, "x-goog-user-project", credentials.billed_project);
     request.secrets.push_back(credentials.token);
+  }
+
+  // A login's quota project needs a permission of its own, and most buckets need no such project.
+  bool adapt(const Request& sent, const Response& response) const override {
+    if (response.status != 403 || find_field(sent.headers, "x-goog-user-project").empty()) {
+      return false;
+    }
+    const std::string text = lower_case(response.body.view());
+    const bool is_about_project = text.find("serviceusage") != std::string::npos ||
+                                  text.find("user_project_denied") != std::string::npos ||
+                                  text.find("userprojectaccessdenied") != std::string::npos;
+    if (is_about_project) may_bill_ = false;
+    return is_about_project;
   }
 
   Refusal refusal(const Response& response) const override {
@@ -50,6 +63,9 @@ class GcsService final : public Service {
     refusal.is_passing |= response.status == 400 && refusal.message.starts_with("Provided CRC32C");
     return refusal;
   }
+
+ private:
+  mutable std::atomic<bool> may_bill_{true};
 };
 
 class GcsStore final : public BucketStore {
@@ -70,6 +86,8 @@ class GcsStore final : public BucketStore {
       query.emplace_back(matches ? "ifGenerationMatch" : "ifGenerationNotMatch", generation);
     }
     Request request = object_request("GET", key, std::move(query));
+    // Otherwise an object that is stored as gzip is sent, and billed, at its full size.
+    request.headers = {{"accept-encoding", "gzip"}};
     // A public object may be cached for an hour, whatever a request's headers say.
     if (!matches) request.url += "&einkorn=" + unique_id();
     return request;
@@ -137,7 +155,8 @@ class GcsStore final : public BucketStore {
         [this, key, id](const Response& response) { return conclude(key, id, response); });
   }
 
-  std::optional<Generation> remove(const std::string& key, const WriteOptions& options) override {
+  std::optional<Generation> remove_once(const std::string& key,
+                                        const WriteOptions& options) const override {
     if (is_foreign(options)) return std::nullopt;
     if (options.if_equal == "") {
       return has_generation(key, "") ? std::optional(Generation()) : std::nullopt;

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "einkorn/json/members.h"
-#include "einkorn/store/network/bucket_store.h"
+#include "einkorn/store/remote/bucket_store.h"
 
 namespace einkorn::network {
 

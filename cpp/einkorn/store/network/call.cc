@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "einkorn/store/network/content_encoding.h"
 #include "einkorn/store/network/loop.h"
 #include "einkorn/store/network/request_queue.h"
 #include "einkorn/store/store.h"
@@ -15,6 +16,8 @@ namespace einkorn::network {
 namespace {
 
 constexpr int most_detours = 12;
+// The time in which a transfer moved before it broke is not taken from the deadline, this often.
+constexpr int most_free_transfers = 4;
 
 ErrorKind kind_of_status(int status) {
   if (status == 401 || status == 403 || status == 407) return ErrorKind::permission_denied;
@@ -60,7 +63,8 @@ class Call final : public std::enable_shared_from_this<Call> {
         request_(std::move(request)),
         interpreter_(std::move(interpreter)),
         result_(std::move(result)),
-        bytes_(total_size(request_.body) + request_.expected_bytes) {}
+        bytes_(total_size(request_.body) + request_.expected_bytes),
+        redirect_(request_.shortcut) {}
 
   void enter() {
     queue_ = RequestQueue::of(*service_);
@@ -146,14 +150,23 @@ class Call final : public std::enable_shared_from_this<Call> {
   void receive(Response& response) {
     may_have_landed_ |= response.times_sent > (response.fault == Fault::none ? 1 : 0);
     if (response.times_sent > 0) reached_origins.get().insert(origin_);
+    // The address that a redirect gave may have expired.
+    if (!std::exchange(request_.shortcut, "").empty() &&
+        (response.fault != Fault::none || response.status >= 400)) {
+      return detour("");
+    }
     if (response.fault == Fault::lasting) throw IoError(response.fault_text);
     if (response.fault != Fault::none) {
+      if (retries_ < most_free_transfers) began_ += response.moving_seconds;
       return retry(response.fault == Fault::stalled ? ErrorKind::timeout : ErrorKind::io,
                    response.fault_text);
     }
+    if (response.status >= 400) try_to_decompress(response);
     if (service_->adapt(sent_, response)) return detour("");
     if (is_redirect(sent_, response)) return follow(response);
     response.may_have_landed = may_have_landed_;
+    response.redirected_to = redirect_;
+    if (request_.decodes && response.status == 200) decompress_body(response, request_.most_bytes);
     std::any value;
     try {
       value = interpreter_(request_, response);
@@ -203,6 +216,15 @@ class Call final : public std::enable_shared_from_this<Call> {
     throw_error(is_denied || !refusal.blames_credentials ? kind_of_status(response.status)
                                                          : ErrorKind::permission_denied,
                 text);
+  }
+
+  // The status says what went wrong even if the body cannot be read.
+  static void try_to_decompress(Response& response) {
+    try {
+      decompress_body(response, 64 << 10);
+    } catch (const Error&) {
+      response.body = {};
+    }
   }
 
   void retry(ErrorKind kind, const std::string& cause, double least_delay = 0) {

@@ -17,6 +17,21 @@ namespace {
 
 constexpr std::size_t most_credential_bytes = 4 << 20;
 
+// AWS's token services give these with the status 400.
+class TokenService final : public Service {
+ public:
+  using Service::Service;
+
+  Refusal refusal(const Response& response) const override {
+    Refusal refusal = Service::refusal(response);
+    for (const char* code : {"Throttl", "RequestLimitExceeded", "TooManyRequests", "slow_down",
+                             "IDPCommunicationError"}) {
+      refusal.is_passing |= response.body.view().find(code) != std::string_view::npos;
+    }
+    return refusal;
+  }
+};
+
 ServicePtr service_for(const EnvironmentPtr& environment, Request& request, RetryOptions retries) {
   const UrlParts url = UrlParts::of(request.url);
   request.subject = url.origin() + url.path;
@@ -24,7 +39,7 @@ ServicePtr service_for(const EnvironmentPtr& environment, Request& request, Retr
   // A bound of its own, since the requests that wait for the credentials may fill any other.
   const RequestOptions options{.limit = std::make_shared<RequestLimit>(RequestLimit{1}),
                                .retries = retries};
-  return std::make_shared<Service>(url.origin(), options, environment);
+  return std::make_shared<TokenService>(url.origin(), options, environment);
 }
 
 }  // namespace

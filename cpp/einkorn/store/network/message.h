@@ -40,6 +40,10 @@ struct Request {
   // Whether a body with a Content-Encoding is decoded.
   bool decodes = false;
   bool avoids_proxy = false;
+  // The server sends a byte now and then while it works, so only a full silence is a stall.
+  bool is_kept_alive = false;
+  // Where `url` last led. It is tried first, and `url` only if that fails.
+  std::string shortcut{};
 };
 
 // Why there is no whole response.
@@ -57,6 +61,9 @@ struct Response {
   Fault fault = Fault::none;
   std::string fault_text{};
   int times_sent = 0;
+  // From the first byte of the bodies to the last, in either direction.
+  double moving_seconds = 0;
+  std::string redirected_to{};
   // The server may have acted on an earlier sending of the request, whose reply was lost.
   bool may_have_landed = false;
 };

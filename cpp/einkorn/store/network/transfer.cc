@@ -7,12 +7,14 @@
 #include <algorithm>
 
 #include "einkorn/base/text.h"
+#include "einkorn/store/network/loop.h"
 
 namespace einkorn::network {
 namespace {
 
 constexpr std::size_t most_error_bytes = 64 << 10;
 constexpr std::size_t most_header_count = 1000;
+constexpr double most_working_seconds = 3600;
 // Below the size at which malloc maps fresh pages for each transfer.
 constexpr long socket_read_bytes = 96 << 10;
 
@@ -23,7 +25,6 @@ bool is_lasting_fault(int code) {
                                   CURLE_OUT_OF_MEMORY,
                                   CURLE_PEER_FAILED_VERIFICATION,
                                   CURLE_SSL_CACERT_BADFILE,
-                                  CURLE_BAD_CONTENT_ENCODING,
                                   CURLE_SSL_ISSUER_ERROR};
   return std::ranges::count(lasting, code) > 0;
 }
@@ -51,8 +52,9 @@ void* Transfer::begin(double now) {
   curl_easy_setopt(handle_, CURLOPT_ERRORBUFFER, error_text_);
   curl_easy_setopt(handle_, CURLOPT_BUFFERSIZE, socket_read_bytes);
   curl_easy_setopt(handle_, CURLOPT_USERAGENT, "einkorn");
-  // Any value makes libcurl decode whatever comes.
-  if (request_.decodes) curl_easy_setopt(handle_, CURLOPT_ACCEPT_ENCODING, "identity");
+  if (find_field(request_.headers, "accept-encoding").empty()) {
+    header_lines_ = curl_slist_append(header_lines_, "Accept-Encoding: identity");
+  }
   if (request_.method == "PUT" || request_.method == "POST") {
     curl_easy_setopt(handle_, CURLOPT_UPLOAD, 1L);
     curl_easy_setopt(handle_, CURLOPT_INFILESIZE_LARGE,
@@ -163,7 +165,7 @@ void Transfer::receive_header(std::string_view line) {
 }
 
 bool Transfer::receive_body(std::string_view bytes) {
-  moved_ += bytes.size();
+  note_moved(bytes.size());
   const std::uint64_t most = response_.succeeded() ? request_.most_bytes : most_error_bytes;
   if (!response_.succeeded() && received_ + bytes.size() > most) {
     bytes = bytes.substr(0, most - received_);
@@ -197,12 +199,20 @@ std::size_t Transfer::send_body(char* out, std::size_t room) {
     ++part_;
     sent_of_part_ = 0;
   }
-  moved_ += filled;
+  note_moved(filled);
   return filled;
 }
 
+void Transfer::note_moved(std::size_t bytes) {
+  moved_ += bytes;
+  const double now = steady_seconds();
+  if (!first_moved_at_) first_moved_at_ = now;
+  response_.moving_seconds = now - *first_moved_at_;
+}
+
 bool Transfer::has_stalled(double now) {
-  if (moved_ >= 1024) {
+  const bool is_working = request_.is_kept_alive && response_.moving_seconds < most_working_seconds;
+  if (moved_ >= (is_working ? 1 : 1024)) {
     moved_ = 0;
     moved_at_ = now;
   }

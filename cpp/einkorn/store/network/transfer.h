@@ -34,6 +34,7 @@ class Transfer {
   void receive_header(std::string_view line);
   bool receive_body(std::string_view bytes);
   std::size_t send_body(char* out, std::size_t room);
+  void note_moved(std::size_t bytes);
 
   Request request_;
   EnvironmentPtr environment_;
@@ -50,6 +51,7 @@ class Transfer {
   std::size_t sent_of_part_ = 0;
   std::uint64_t moved_ = 0;  // Bytes in either direction since `moved_at_`.
   double moved_at_ = 0;
+  std::optional<double> first_moved_at_;
 };
 
 }  // namespace einkorn::network

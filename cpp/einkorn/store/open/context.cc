@@ -31,13 +31,23 @@ Context::Context(const Json& spec, ContextPtr parent) : parent_(std::move(parent
   if (!parent_ && !spec.empty()) parent_ = std::make_shared<Context>(Json::object(), nullptr);
   if (!parent_) {
     for (const auto& [name, kind] : defined_resources()) {
-      resources_.emplace(name, make_resource(name, nullptr));
+      resources_.emplace(name, Resource::make(name, nullptr));
     }
   }
   for (const auto& item : spec.items()) define(spec, item.first, 0);
 }
 
-Context::Resource Context::make_resource(const std::string& name, const Json& options) {
+Context::Context(Resources resources)
+    : parent_(std::make_shared<Context>(Json::object(), nullptr)),
+      resources_(std::move(resources)) {}
+
+Context::Resources Context::resources() const {
+  Resources all = resources_;
+  if (parent_) all.merge(parent_->resources());
+  return all;
+}
+
+Context::Resource Context::Resource::make(const std::string& name, const Json& options) {
   const auto found = defined_resources().find(kind_of_resource(name));
   if (found == defined_resources().end()) {
     throw InvalidArgumentError(fmt::format("a context has no resource {}", quote(name)));
@@ -52,7 +62,7 @@ Context::Resource Context::make_resource(const std::string& name, const Json& op
 const Context::Resource& Context::define(const Json& spec, const std::string& name, int depth) {
   if (const auto known = resources_.find(name); known != resources_.end()) return known->second;
   const Json& options = spec[name];
-  if (!options.is_string()) return resources_[name] = make_resource(name, options);
+  if (!options.is_string()) return resources_[name] = Resource::make(name, options);
   const auto target = options.text();
   if (kind_of_resource(target) != kind_of_resource(name) || depth > 32) {
     refuse_json(name, options, "the name of another resource of its kind");

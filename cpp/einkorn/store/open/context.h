@@ -35,6 +35,17 @@ using ContextPtr = std::shared_ptr<const Context>;
 
 class Context {
  public:
+  // Copies are the same resource, and have the same `options` pointer.
+  struct Resource {
+    static Resource make(const std::string& name, const Json& options);
+
+    SharedJson options;
+    std::shared_ptr<void> shared;
+  };
+  using Resources = std::map<std::string, Resource>;
+
+  // It has these, and resources of its own for the rest.
+  explicit Context(Resources resources);
   // Without a parent, it has resources of its own for whatever `spec` does not define.
   Context(const Json& spec, ContextPtr parent);
 
@@ -45,6 +56,10 @@ class Context {
   static ContextPtr with_stores_of(const ContextPtr& owner, const ContextPtr& context);
   static bool is_resource_name(std::string_view name);
 
+  // Throws an InvalidArgumentError for a name that it lacks.
+  const Resource& find(const std::string& name) const;
+  // All that it has, with those of its parents.
+  Resources resources() const;
   // The options of one resource.
   const Json& options(const std::string& name) const { return *find(name).options; }
   // The options of every resource that has any, for making a like context elsewhere.
@@ -62,17 +77,10 @@ class Context {
   std::string concealed() const { return concealed_ + (parent_ ? parent_->concealed() : ""); }
 
  private:
-  struct Resource {
-    SharedJson options;
-    std::shared_ptr<void> shared;
-  };
-
-  static Resource make_resource(const std::string& name, const Json& options);
   const Resource& define(const Json& spec, const std::string& name, int depth);
-  const Resource& find(const std::string& name) const;
 
   ContextPtr parent_;
-  std::map<std::string, Resource> resources_;
+  Resources resources_;
   std::string concealed_;
 };
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "einkorn/base/fork.h"
-#include "einkorn/store/network/remote_store.h"
+#include "einkorn/store/remote/remote_store.h"
 
 namespace einkorn::network {
 namespace {

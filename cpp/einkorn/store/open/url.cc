@@ -56,8 +56,11 @@ Url parse_url(std::string_view text) {
   const std::string concealed = network::conceal_url(text);
   const std::string path = UrlParts::of(concealed).path;
   const std::size_t begin = std::min(concealed.find_first_of("/?", end + 3), concealed.size());
-  return {scheme, percent_decode(path),
-          concealed.substr(0, begin) + concealed.substr(begin + path.size())};
+  // An escaped slash is not a slash, so the names up to the last with one stay as they are written.
+  const std::size_t escape = lower_case(path).rfind("%2f");
+  const std::size_t fixed = escape == path.npos ? 0 : std::min(path.find('/', escape), path.size());
+  return {scheme, percent_decode(path.substr(fixed)),
+          concealed.substr(0, begin + fixed) + concealed.substr(begin + path.size())};
 }
 
 std::string escape_path(std::string_view path) { return percent_encode(path, "!*'():@&=+$,;/"); }

@@ -11,7 +11,7 @@ namespace einkorn {
 struct Url {
   std::string scheme;  // "file" for a bare path.
   std::string path;    // With its percent escapes decoded, unless it was bare.
-  // The bucket. For a server, the whole URL without its path, and with stand-ins for secrets.
+  // The bucket. For a server, the whole URL without `path`, and with stand-ins for secrets.
   std::string place{};
 };
 

@@ -10,6 +10,7 @@
 #include "einkorn/store/network/crypto.h"
 #include "einkorn/store/s3/aws_profile.h"
 #include "einkorn/store/s3/credential_process.h"
+#include "einkorn/store/s3/sign_on.h"
 #include "einkorn/store/s3/signature.h"
 
 namespace einkorn::network {
@@ -56,8 +57,13 @@ class AwsSearch {
     FoundCredentials found;
     // A profile that the program names comes before the variables.
     if (options_.profile.empty()) found = from_variables();
-    if (options_.profile.empty() && !found) found = from_web_identity_variables();
-    for (const char* source : {"profile", "ecs", "imds"}) {
+    // Kubernetes sets its variables in every pod, so a profile that was chosen comes before them.
+    const bool is_chosen = profiles_.chosen() != "default" || !options_.profile.empty() ||
+                           !profiles_.get("default", "role_arn").empty();
+    if (!found && is_chosen) found = from_source("profile");
+    if (!found) found = from_web_identity_variables();
+    if (!found && !is_chosen) found = from_source("profile");
+    for (const char* source : {"ecs", "imds"}) {
       if (!found) found = from_source(source);
     }
     return found.value_or(Credentials());
@@ -175,17 +181,16 @@ class AwsSearch {
     const std::string id = session.empty() ? profiles_.get(name, "sso_start_url") : session;
     const std::string path =
         environment_->expand_home(fmt::format("~/.aws/sso/cache/{}.json", hex(sha1(id))));
-    const Json login = parse_secret_json(read_optional_file(path).value_or("{}"), path);
-    const std::string token = text_member(login, "accessToken");
-    if (token.empty() || parse_timestamp(text_member(login, "expiresAt"), path) < wall_seconds()) {
+    const std::string region = profiles_.in_section(section, "sso_region");
+    const std::string token =
+        sign_on_token(environment_, path, service_url("sso_oidc", "oidc", region));
+    if (token.empty()) {
       throw PermissionDeniedError(
           fmt::format("the AWS profile {} is not logged in; run `aws sso login`", quote(name)));
     }
-    const std::string url =
-        service_url("sso", "portal.sso", profiles_.in_section(section, "sso_region")) +
-        "/federation/credentials?" +
-        encode_query({{"account_id", profiles_.get(name, "sso_account_id")},
-                      {"role_name", profiles_.get(name, "sso_role_name")}});
+    const std::string url = service_url("sso", "portal.sso", region) + "/federation/credentials?" +
+                            encode_query({{"account_id", profiles_.get(name, "sso_account_id")},
+                                          {"role_name", profiles_.get(name, "sso_role_name")}});
     const std::string source = "the single sign-on service's response";
     const std::string text = ask_for_credentials(
         environment_,

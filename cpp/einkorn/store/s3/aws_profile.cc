@@ -5,6 +5,7 @@
 #include "einkorn/base/error.h"
 #include "einkorn/base/text.h"
 #include "einkorn/store/network/credential_sources.h"
+#include "einkorn/store/s3/ini.h"
 
 namespace einkorn::network {
 
@@ -29,25 +30,18 @@ void AwsProfiles::load(const std::string& path, bool is_config) {
   } catch (const PermissionDeniedError&) {
     // A container's user often cannot enter the home folder that it inherits.
   }
-  Fields* section = nullptr;
-  std::string outer;
-  for (const std::string_view whole : split(text, '\n')) {
-    const std::string_view line = trim(whole);
-    if (line.empty() || line[0] == '#' || line[0] == ';') continue;
-    if (line[0] == '[') {
-      const std::string_view name = trim(line.substr(1, line.find(']') - 1));
-      const std::size_t space = is_config ? name.find(' ') : name.npos;
-      section = &sections_[space == name.npos ? fmt::format("profile {}", name)
-                                              : fmt::format("{} {}", name.substr(0, space),
-                                                            trim(name.substr(space)))];
-      outer.clear();
-    } else if (const std::size_t equals = line.find('='); equals != line.npos && section) {
-      const std::string name = lower_case(trim(line.substr(0, equals)));
-      const std::string_view value = trim(line.substr(equals + 1));
-      const bool is_nested = !outer.empty() && whole[0] != line[0];
-      if (!is_nested) outer = value.empty() ? name + '.' : "";
-      set_field(*section, is_nested ? outer + name : name, std::string(value));
-    }
+  // In the config file, a header is a kind and a name. "[default]" is short for a profile.
+  const auto section_of = [&](std::string_view header) -> Fields& {
+    const std::size_t space = is_config ? header.find_first_of(" \t") : header.npos;
+    std::string name(trim(space == header.npos ? header : header.substr(space)));
+    if (name.size() > 1 && name[0] == '"' && name.back() == '"')
+      name = name.substr(1, name.size() - 2);
+    return sections_[fmt::format("{} {}",
+                                 space == header.npos ? "profile" : header.substr(0, space), name)];
+  };
+  for (const IniSection& section : parse_ini(text, path)) {
+    Fields& settings = section_of(section.header);
+    for (const auto& [name, value] : section.settings) set_field(settings, name, value);
   }
 }
 

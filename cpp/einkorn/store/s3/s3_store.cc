@@ -124,7 +124,8 @@ class S3Store final : public BucketStore {
                            });
   }
 
-  std::optional<Generation> remove(const std::string& key, const WriteOptions& options) override {
+  std::optional<Generation> remove_once(const std::string& key,
+                                        const WriteOptions& options) const override {
     if (options.if_equal && !has_generation(key, *options.if_equal)) return std::nullopt;
     if (options.if_equal == "") return Generation();
     Request request = object_request("DELETE", key);

@@ -51,6 +51,7 @@ class MultipartUpload final : public PartedWrite {
     std::ostringstream text;
     document.save(text, "", pugi::format_raw);
     Request request = request_with("POST");
+    request.is_kept_alive = true;
     set_field(request.headers, "content-type", "application/xml");
     set_signed_body(request, {Buffer::copy_of(text.str())});
     return complete_(std::move(request));

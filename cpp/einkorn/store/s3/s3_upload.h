@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "einkorn/store/network/bucket_store.h"
+#include "einkorn/store/remote/bucket_store.h"
 
 namespace einkorn::network {
 

@@ -114,7 +114,7 @@ class ArrayCopy:
         )
 
     def job(self) -> Any:
-        return [self.source.spec().to_json(), self.path, self.plan.part]
+        return [self.source._native.spec(False), self.path, self.plan.part]
 
     def run(self, folder: ts.KvStore, done: int, note: Callable[[int], None]) -> None:
         """Copies the boxes after the first `done`, and calls `note` with how many are stored."""

@@ -1,4 +1,4 @@
-#include "einkorn/store/network/remote_object.h"
+#include "einkorn/store/remote/remote_object.h"
 
 #include <fmt/core.h>
 
@@ -8,6 +8,8 @@
 
 #include "einkorn/base/fork.h"
 #include "einkorn/base/lru_cache.h"
+#include "einkorn/store/network/content_encoding.h"
+#include "einkorn/store/network/locks.h"
 #include "einkorn/store/read_plan.h"
 #include "einkorn/store/waiting.h"
 
@@ -34,12 +36,8 @@ struct Reply {
   Buffer bytes;
   Proof proof = Proof::generation;
   std::string version;
+  std::string redirected_to;
 };
-
-bool is_encoded(const Response& response) {
-  const std::string_view encoding = response.header("content-encoding");
-  return !encoding.empty() && encoding != "identity" && encoding != "aws-chunked";
-}
 
 // "bytes 0-9/100". The range may be missing if the size is 0.
 void read_content_range(const Response& response, Reply& reply) {
@@ -72,10 +70,11 @@ std::string content_of(const Buffer& bytes) {
 Reply read_reply(const RemoteStore& store, const Request& request, const Response& response) {
   Reply reply;
   reply.bytes = response.body;
+  reply.redirected_to = response.redirected_to;
   reply.version = store.generation_of(response);
   if (response.too_large) {
     const auto length = parse_count(response.header("content-length"));
-    if (response.status != 200 || !length || is_encoded(response)) {
+    if (response.status != 200 || !length || is_compressed(response)) {
       throw LimitExceededError(
           fmt::format("the response is past the limit of {} bytes", request.most_bytes));
     }
@@ -85,7 +84,7 @@ Reply read_reply(const RemoteStore& store, const Request& request, const Respons
   } else {
     reply.size = reply.bytes.size();
   }
-  if (reply.is_whole() && !is_encoded(response)) store.verify(response);
+  if (reply.is_whole() && !is_compressed(response)) store.verify(response);
   if (reply.version.empty()) {
     reply.proof = reply.is_whole() ? Proof::content : Proof::date_and_size;
     reply.version =
@@ -127,7 +126,8 @@ class RemoteObject final : public Object, public std::enable_shared_from_this<Re
       : store_(std::move(store)),
         key_(std::move(key)),
         first_(std::move(first)),
-        has_ranges_(has_ranges && first_.proof != Proof::content) {
+        has_ranges_(has_ranges && first_.proof != Proof::content),
+        shortcut_(first_.redirected_to) {
     static std::atomic<std::uint64_t> objects{0};
     id_ = objects++;
     if (first_.is_whole() && first_.size > asked_bytes) keep_whole(std::exchange(first_.bytes, {}));
@@ -175,6 +175,10 @@ class RemoteObject final : public Object, public std::enable_shared_from_this<Re
     const bool is_named = first_.proof == Proof::generation;
     Request request = store_->read_request(key_, is_named ? first_.version : "", true);
     ask_for_range(request, offset, count);
+    if (!first_.redirected_to.empty()) {
+      const auto lock = lock_shared_state();
+      request.shortcut = shortcut_;
+    }
     if (!has_ranges_) {
       ask_for_whole(request);
       request.expected_bytes = std::min(size(), most_unasked_bytes);
@@ -219,7 +223,7 @@ class RemoteObject final : public Object, public std::enable_shared_from_this<Re
     const int status = response.status;
     if (status == 412 || status == 416 || store_->says_absent(response)) refuse_other_version();
     if (status != 200 && status != 206) return {};
-    if (is_encoded(response) && asks_for_range(request)) return ask_for_whole(request);
+    if (is_compressed(response) && asks_for_range(request)) return ask_for_whole(request);
     Reply reply = read_reply(*store_, request, response);
     if (first_.proof == Proof::content) reply.version = content_of(reply.bytes);
     if (first_.proof == Proof::date_and_size) {
@@ -239,6 +243,10 @@ class RemoteObject final : public Object, public std::enable_shared_from_this<Re
       throw PassingError("the response lacks some of the bytes that were asked for");
     }
     if (reply.is_whole() && count < size()) keep_whole(reply.bytes);
+    if (!first_.redirected_to.empty()) {
+      const auto lock = lock_shared_state();
+      shortcut_ = reply.redirected_to;
+    }
     return reply.bytes.slice(offset - reply.offset, count);
   }
 
@@ -246,6 +254,8 @@ class RemoteObject final : public Object, public std::enable_shared_from_this<Re
   std::string key_;
   Reply first_;
   bool has_ranges_;
+  // A hub counts and limits the requests that it redirects.
+  mutable std::string shortcut_;
   std::uint64_t id_;
   mutable std::atomic<bool> has_whole_{false};
 };
@@ -290,14 +300,14 @@ std::any interpret_opening(const RemoteStorePtr& store, const std::string& key,
   if (response.status == 416 && is_ranged) return ask_for_whole(request, 64 << 10);
   if (response.status != 200 && response.status != 206) return {};
   // The ranges of a compressed value are not those of what it stands for.
-  if (is_encoded(response) && is_ranged) return ask_for_whole(request);
+  if (is_compressed(response) && is_ranged) return ask_for_whole(request);
   Reply reply = read_reply(*store, request, response);
   if (reply.proof == Proof::date_and_size && reply.size <= most_unversioned_bytes && is_ranged) {
     return ask_for_whole(request);
   }
   const bool ignored_range = is_ranged && response.status == 200 && !response.too_large;
   return ObjectPtr(std::make_shared<RemoteObject>(store, key, std::move(reply), hint.size,
-                                                  !ignored_range && !is_encoded(response)));
+                                                  !ignored_range && !is_compressed(response)));
 }
 
 }  // namespace

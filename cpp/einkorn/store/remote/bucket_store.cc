@@ -1,8 +1,13 @@
-#include "einkorn/store/network/bucket_store.h"
+#include "einkorn/store/remote/bucket_store.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 
+#include "einkorn/base/entropy.h"
 #include "einkorn/base/fork.h"
+#include "einkorn/store/network/loop.h"
+#include "einkorn/store/waiting.h"
 
 namespace einkorn::network {
 namespace {
@@ -74,10 +79,35 @@ class BucketUpload final : public Upload {
 std::optional<Generation> BucketStore::write(const std::string& key, std::span<const Buffer> parts,
                                              const WriteOptions& options) {
   check_bucket_key(key);
-  if (total_size(parts) <= most_bytes_at_once) return write_at_once(key, parts, options);
-  BucketUpload upload(std::static_pointer_cast<BucketStore>(shared_from_this()), key, options);
-  for (const Buffer& part : parts) upload.add(part);
-  return upload.finish();
+  return insist(key, options, [&] {
+    if (total_size(parts) <= most_bytes_at_once) return write_at_once(key, parts, options);
+    BucketUpload upload(std::static_pointer_cast<BucketStore>(shared_from_this()), key, options);
+    for (const Buffer& part : parts) upload.add(part);
+    return upload.finish();
+  });
+}
+
+std::optional<Generation> BucketStore::remove(const std::string& key, const WriteOptions& options) {
+  return insist(key, options, [&] { return remove_once(key, options); });
+}
+
+std::optional<Generation> BucketStore::insist(
+    const std::string& key, const WriteOptions& options,
+    const std::function<std::optional<Generation>()>& change) const {
+  const Service::Policy& policy = service().policy();
+  const double until = steady_seconds() + policy.deadline;
+  for (int attempt = 0;; back_off(++attempt)) {
+    std::optional<Generation> generation = change();
+    if (generation || !options.if_equal || !has_generation(key, *options.if_equal)) {
+      return generation;
+    }
+    throw_if_cancelled();
+    if (attempt >= policy.most_retries || steady_seconds() > until) {
+      throw IoError(fmt::format(
+          "the server refused {} changes of {} for their condition, although that holds",
+          attempt + 1, describe(key)));
+    }
+  }
 }
 
 std::unique_ptr<Upload> BucketStore::begin_upload(const std::string& key) {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "einkorn/store/network/remote_store.h"
+#include "einkorn/store/remote/remote_store.h"
 
 namespace einkorn::network {
 
@@ -26,6 +26,7 @@ class BucketStore : public RemoteStore {
 
   std::optional<Generation> write(const std::string& key, std::span<const Buffer> parts,
                                   const WriteOptions& options) override;
+  std::optional<Generation> remove(const std::string& key, const WriteOptions& options) override;
   std::unique_ptr<Upload> begin_upload(const std::string& key) override;
 
   // Null if the condition has failed already.
@@ -34,6 +35,14 @@ class BucketStore : public RemoteStore {
   virtual std::optional<Generation> write_at_once(const std::string& key,
                                                   std::span<const Buffer> parts,
                                                   const WriteOptions& options) const = 0;
+
+ private:
+  virtual std::optional<Generation> remove_once(const std::string& key,
+                                                const WriteOptions& options) const = 0;
+  // Callers start again after a failed condition, and would do so for ever on a server that refuses
+  // one which holds. So this reports a failure only if the key has really changed.
+  std::optional<Generation> insist(const std::string& key, const WriteOptions& options,
+                                   const std::function<std::optional<Generation>()>& change) const;
 };
 
 }  // namespace einkorn::network

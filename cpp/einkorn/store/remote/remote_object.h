@@ -2,7 +2,7 @@
 // still stored, and each response is checked for it, so bytes of two versions are never mixed.
 #pragma once
 
-#include "einkorn/store/network/remote_store.h"
+#include "einkorn/store/remote/remote_store.h"
 
 namespace einkorn::network {
 

@@ -1,4 +1,4 @@
-#include "einkorn/store/network/remote_store.h"
+#include "einkorn/store/remote/remote_store.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <set>
 
 #include "einkorn/base/text.h"
-#include "einkorn/store/network/remote_object.h"
+#include "einkorn/store/remote/remote_object.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::network {
