@@ -9,7 +9,8 @@
 // Datasets, sources and transforms are immutable values, which any thread may use.
 #pragma once
 
-#include "einkorn/api/datasets.h"   // Datasets, iterators and saved pipelines.
+#include "einkorn/api/datasets.h"  // Datasets, iterators and saved pipelines.
+#include "einkorn/base/error.h"
 #include "einkorn/ops/factories.h"  // A function for each op, which the build writes.
 
 namespace einkorn::ops {

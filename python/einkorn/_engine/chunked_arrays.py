@@ -27,7 +27,7 @@ def lower_array(array: Any) -> _core.Array:
 
     if not isinstance(array, ts.TensorStore):
         array = _open_zarr(array) if is_chunked(array) else ts.array(np.asarray(array))
-    native: _core.Array = array._native.keeping(array._recipe)
+    native: _core.Array = array._native.keeping(array._recipe or ())
     return native
 
 

@@ -115,10 +115,8 @@ class ChunkLayout(_Constraints):
     def _finalize(self) -> None:
         if self.grid_origin is None or None in self.grid_origin:
             raise errors.InvalidArgumentError("a final layout needs a rank and a grid origin")
-        if None in self.write_chunk.shape:
-            raise errors.InvalidArgumentError("a final layout needs the write chunk's shape")
         sizes = list(zip(self.read_chunk.shape, self.write_chunk.shape, strict=True))
-        if any(read and write % read for read, write in sizes):
+        if any(read and write and write % read for read, write in sizes):
             raise errors.InvalidArgumentError("the write chunk is no multiple of the read chunk")
         self.update(read_chunk_shape=[read or write for read, write in sizes])
 

@@ -9,7 +9,6 @@ import einkorn.arrays as ours
 
 LEFT_OUT = {
     *["ocdbt", "parse_tensorstore_flags"],
-    *["int2", "int4", "float4_e2m1fn"],
     # These two only leak from its imports.
     *["T", "annotations"],
 }
@@ -38,8 +37,6 @@ def test_no_name_is_missing():
     "expression",
     [
         "ts.ocdbt",
-        "ts.int4",
-        "ts.dtype('int4')",
         "ts.experimental_collect_matching_metrics()",
         "ts.open({'driver': 'png', 'kvstore': 'memory://'}).result()",
         "ts.open('memory://a.zip|zip:|zarr3:').result()",

@@ -3,33 +3,11 @@
 import numpy as np
 import pytest
 from support.servers import programs
-from support.servers.proxy import Proxy, s3_error
+from support.servers.proxy import Proxy
+from support.servers.quirks import ignoring, not_implemented, wants_no_quotes
 
 import einkorn.arrays as ts
 from einkorn import errors
-
-
-def ignoring(*names):
-    async def fault(request, forward):
-        for name in names:
-            request.headers.pop(name, None)
-        return await forward(request)
-
-    return fault
-
-
-async def not_implemented(request, forward):
-    has_condition = request.headers.keys() & {"if-match", "if-none-match"}
-    return await (
-        s3_error(501, "NotImplemented")(request, forward) if has_condition else forward(request)
-    )
-
-
-async def wants_no_quotes(request, forward):
-    if '"' in (etag := request.headers.get("if-match", "")):
-        return await s3_error(412, "PreconditionFailed")(request, forward)
-    request.headers |= {"if-match": f'"{etag}"'} if etag else {}
-    return await forward(request)
 
 
 @pytest.fixture

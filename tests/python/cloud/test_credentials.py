@@ -344,3 +344,68 @@ def test_a_shared_endpoint_is_not_taken_for_a_buckets_host(mock, setenv):
     mock.routes["/127/other/a"] = lambda _: Response(200, b"value", {"etag": '"1"'})
     # The host is 127.0.0.1, as a bucket "minio" may be at minio.example.com.
     assert ts.KvStore.open("s3://127/other/").result()["a"] == b"value"
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace(" =", ":"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", "\r\n\r\n"),
+        lambda text: (
+            "# a comment\n" + text.replace("aws_access_key_id", "AWS_ACCESS_KEY_ID").rstrip()
+        ),
+    ],
+)
+def test_aws_files_are_read_as_people_save_them(amazon, write, save):
+    write(".aws/credentials", "").write_bytes(save("[default]\n" + KEYS).encode())
+    assert amazon.kvstore()["a"] == b"value"
+
+
+@pytest.mark.parametrize("code", ["Throttling", "IDPCommunicationError"])
+def test_a_passing_refusal_of_the_token_service_is_retried(amazon, mock, setenv, write, code):
+    refusal = Response(
+        400, f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>".encode()
+    )
+    mock.routes["/"] = lambda it: refusal if len(mock.requests) < 3 else assumed(it)
+    setenv(AWS_ENDPOINT_URL_STS=mock.url, AWS_ROLE_ARN="role")
+    setenv(AWS_WEB_IDENTITY_TOKEN_FILE=write("token", "identity"))
+    assert amazon.kvstore()["a"] == b"value"
+
+
+def test_a_chosen_profile_comes_before_the_web_identity(amazon, mock, setenv, write):
+    write(".aws/credentials", "[mill]\n" + KEYS)
+    setenv(AWS_ENDPOINT_URL_STS=mock.url, AWS_ROLE_ARN="role", AWS_PROFILE="mill")
+    setenv(AWS_WEB_IDENTITY_TOKEN_FILE=write("token", "identity"))
+    assert amazon.kvstore()["a"] == b"value"
+    assert not mock.requests
+
+
+def test_an_expired_sign_on_is_refreshed_and_saved(amazon, mock, setenv, write):
+    write(".aws/config", "[default]\nsso_session=s\nsso_account_id=1\nsso_role_name=r\n")
+    setenv(AWS_ENDPOINT_URL_SSO=mock.url, AWS_ENDPOINT_URL_SSO_OIDC=mock.url)
+    login = {"accessToken": "old", "expiresAt": in_seconds(-9), "refreshToken": "again"}
+    client = {"clientId": "c", "clientSecret": "s", "registrationExpiresAt": in_seconds(999)}
+    cache = write(f".aws/sso/cache/{hashlib.sha1(b's').hexdigest()}.json", login | client)
+    renewed = {"accessToken": "new", "expiresIn": 3600, "refreshToken": "more"}
+    role = {"accessKeyId": "id", "secretAccessKey": "secret", "sessionToken": "session"}
+    mock.routes["/token"] = lambda _: json_response(renewed)
+    mock.routes["/federation/credentials"] = lambda _: json_response({"roleCredentials": role})
+    amazon.proxy.inject(faults.answer(200, "value", etag='"1"'))
+    assert amazon.kvstore()["a"] == b"value"
+    asked = json.loads(mock.requests[0].body)
+    assert (asked["grantType"], asked["refreshToken"]) == ("refresh_token", "again")
+    assert mock.requests[1].headers["x-amz-sso_bearer_token"] == "new"
+    assert json.loads(cache.read_text())["refreshToken"] == "more"
+
+
+def test_a_quota_project_that_cannot_be_billed_is_left_out(google, mock, write):
+    file = {**user_file(mock), "quota_project_id": "another"}
+    write(".config/gcloud/application_default_credentials.json", file)
+    mock.routes["/token"] = lambda _: grant()
+    refusal = {"error": {"code": 403, "message": "The caller lacks serviceusage.services.use"}}
+    google.proxy.inject(
+        faults.answer(403, json.dumps(refusal)), lambda it: "x-goog-user-project" in it.headers
+    )
+    assert google.kvstore()["a"] == b"value"

@@ -200,10 +200,14 @@ def test_a_large_write_checks_its_condition_at_the_end(bucket, open_uploads):
     wait_for(lambda: not open_uploads())
 
 
-def test_a_race_at_the_end_of_an_upload_fails_its_condition(s3):
-    rule = s3.proxy.inject(faults.s3_error(409, "ConditionalRequestConflict"), is_last)
-    assert not s3.kvstore().write("a", LARGE, if_equal=b"\x02").result().generation
-    assert rule.hits == 1
+@pytest.mark.parametrize("rival_lands", [True, False])
+def test_a_race_at_the_end_of_an_upload_fails_its_condition_if_it_is_lost(s3, rival_lands):
+    conflict = faults.s3_error(409, "ConditionalRequestConflict")
+    race = faults.before(lambda: rival_lands and s3.put("a", b"rival"), conflict)
+    rule = s3.proxy.inject(race, is_last, times=1)
+    stamp = s3.kvstore().write("a", LARGE, if_equal=b"\x02").result()
+    assert (rule.hits, bool(stamp.generation)) == (1, not rival_lands)
+    assert s3.get("a") == (b"rival" if rival_lands else LARGE)
 
 
 def test_an_error_inside_a_200_fails_the_upload(s3):

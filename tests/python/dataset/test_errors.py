@@ -133,10 +133,10 @@ def test_an_input_of_interleave_that_cannot_be_made_fails_at_its_turn():
     assert summary(x.InterleaveIterDataset(inputs, cycle_length=1)) == [2, FAILED, 4]
 
 
-def test_a_filter_that_drops_nearly_everything_warns_or_raises():
+def test_a_filter_that_drops_nearly_everything_is_logged_or_raises(caplog):
     ds = MapDataset.range(3000).to_iter_dataset().filter(lambda i: i % 100 == 0)
-    with pytest.warns(UserWarning, match="skipped 99.00 %"):
-        assert len(list(ds)) == 30
+    assert len(list(ds)) == 30
+    assert "skipped 99.00 %" in caplog.text
     with pytest.raises(ValueError, match=r"skipped 99\.00 %"):
         list(x.WithOptionsIterDataset(ds, x.DatasetOptions(filter_raise_threshold_ratio=0.5)))
 

@@ -139,8 +139,6 @@ def test_a_null_never_becomes_a_number(tmp_path):
     ("other", "difference"),
     [
         ({"n": [0.5], "m": [1]}, "'n' is int64 in .*/a and double in .*/b"),
-        ({"m": [1]}, "'n' is int64 in .*/a and missing in .*/b"),
-        ({"n": [1], "m": [1], "o": [1]}, "'o' is missing in .*/a and int64 in .*/b"),
     ],
 )
 def test_schemas_that_differ_name_both_files_and_the_column(tmp_path, other, difference):

@@ -260,3 +260,16 @@ def test_tfrecord_files_pass_to_and_from_tensorflow(tmp_path, compression):
             writer.write(record)
     read = tf.data.TFRecordDataset(str(tmp_path / "ours"), compression)
     assert list(read.as_numpy_iterator()) == records
+
+
+def test_a_split_may_be_an_object(tfds, array_records):
+    parts = tfds.even_splits("train[10:]", 3)
+    ends = tfds.core.ReadInstruction("train", from_=-7, unit="abs")
+    for split in *parts, *tfds.even_splits("train", 4, drop_remainder=True), ends, parts[0] + ends:
+        theirs, ours = (
+            array_records.as_data_source(split),
+            TFDSDataSource(array_records.data_dir, split),
+        )
+        assert len(ours) == len(theirs)
+        for i in 0, len(ours) - 1:
+            assert as_builtins(ours[i]) == as_builtins(theirs[i])

@@ -48,8 +48,11 @@ Unit Unit::from_json(const Json& json) {
 Json Unit::to_json() const { return Json::array({multiplier, base}); }
 
 std::string Unit::text() const {
-  if (base.empty()) return fmt::format("{}", multiplier);
-  return multiplier == 1 ? base : fmt::format("{} {}", multiplier, base);
+  // TensorStore prints six digits, which are kept to where they say all.
+  std::string number = fmt::format("{:g}", multiplier);
+  if (std::strtod(number.c_str(), nullptr) != multiplier) number = fmt::format("{}", multiplier);
+  if (base.empty()) return number;
+  return multiplier == 1 ? base : fmt::format("{} {}", number, base);
 }
 
 Schema Schema::from_json(const Json& json) {

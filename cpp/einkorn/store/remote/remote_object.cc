@@ -300,7 +300,8 @@ std::any interpret_opening(const RemoteStorePtr& store, const std::string& key,
   if (response.status == 416 && is_ranged) return ask_for_whole(request, 64 << 10);
   if (response.status != 200 && response.status != 206) return {};
   // The ranges of a compressed value are not those of what it stands for.
-  if (is_compressed(response) && is_ranged) return ask_for_whole(request);
+  const bool is_past_hint = response.too_large && request.most_bytes < most_unasked_bytes;
+  if (is_compressed(response) && (is_ranged || is_past_hint)) return ask_for_whole(request);
   Reply reply = read_reply(*store, request, response);
   if (reply.proof == Proof::date_and_size && reply.size <= most_unversioned_bytes && is_ranged) {
     return ask_for_whole(request);

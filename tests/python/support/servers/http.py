@@ -32,6 +32,7 @@ class Response:
     body: bytes = b""
     headers: dict = dataclasses.field(default_factory=dict)
     cut_at: int | None = None  # The connection closes after this many bytes of the whole message.
+    pace: tuple = (0, 0, 0)  # The body begins with this many bytes, this pause, and that often.
 
 
 class ResetConnection(Exception):
@@ -103,7 +104,14 @@ class Server:
         headers = {"content-length": len(response.body), **response.headers}
         body = b"" if method == "HEAD" else response.body
         message = format_message(f"HTTP/1.1 {response.status} Status", headers, body)
-        writer.write(message[: response.cut_at])
+        sent = len(message) - len(body) if response.pace[2] else 0
+        writer.write(message[:sent])
+        size, pause, times = response.pace
+        for _ in range(times):
+            writer.write(message[sent : sent + size])
+            sent += size
+            await asyncio.sleep(pause)
+        writer.write(message[sent : response.cut_at])
         await writer.drain()
         return response.cut_at is None
 
