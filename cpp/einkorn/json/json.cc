@@ -155,7 +155,8 @@ Json& Json::operator[](std::string_view name) { return members()[std::string(nam
 
 Json Json::value(std::string_view name, Json fallback) const {
   require(Kind::object);
-  return contains(name) ? (*this)[name] : std::move(fallback);
+  if (contains(name)) return (*this)[name];
+  return fallback;
 }
 
 void Json::emplace(std::string_view name, Json value) {

@@ -55,7 +55,7 @@ nb::any future_error(const FutureHandle& future) {
 
 const Bindings future_bindings(Layer::store, [](nb::module_& module) {
   using Self = const FutureHandle&;
-  nb::class_<arrays::Claim>(module, "Claim");
+  nb::class_<arrays::Claim>(module, "Claim").doc() = "What a change touches, which orders it.";
   nb::class_<FutureHandle>(module, "Future")
       .def_static("pending", [] { return FutureHandle{std::make_shared<FutureState>()}; })
       .def_static("run", run_in_background)

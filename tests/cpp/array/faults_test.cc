@@ -1,6 +1,8 @@
 // Each allocation, start of a thread and file call of a run of writes is made to fail in turn.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 #include <cerrno>
 #include <set>
 

@@ -63,7 +63,7 @@ const Context::Resource& Context::define(const Json& spec, const std::string& na
   if (const auto known = resources_.find(name); known != resources_.end()) return known->second;
   const Json& options = spec[name];
   if (!options.is_string()) return resources_[name] = Resource::make(name, options);
-  const auto target = options.text();
+  const std::string& target = options.text();
   if (kind_of_resource(target) != kind_of_resource(name) || depth > 32) {
     refuse_json(name, options, "the name of another resource of its kind");
   }
