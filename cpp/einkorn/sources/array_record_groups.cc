@@ -7,9 +7,9 @@
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/record/array_record/index.h"
 #include "einkorn/record/pinned_file.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"
-#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

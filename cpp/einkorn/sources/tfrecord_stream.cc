@@ -3,12 +3,12 @@
 // other failure, the stream goes on at the next file.
 #include <fmt/core.h>
 
+#include "einkorn/pipeline/graph/stage_definition.h"
+#include "einkorn/pipeline/stream/stride_stream.h"
 #include "einkorn/record/tfrecord/scanner.h"
 #include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/store/open/pattern.h"
-#include "einkorn/pipeline/graph/stage_definition.h"
-#include "einkorn/pipeline/stream/stride_stream.h"
 
 namespace einkorn {
 namespace {

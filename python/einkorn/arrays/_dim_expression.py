@@ -71,7 +71,8 @@ def _split_slice(key: slice) -> slice | tuple[slice, ...]:
         part if is_sequence else [part] * min(lengths)
         for part, is_sequence in zip(parts, sequences, strict=True)
     ]
-    return _split_slices(tuple(map(slice, *columns)))
+    slices: tuple[slice, ...] = _split_slices(tuple(map(slice, *columns)))
+    return slices
 
 
 def _split_slices(key: Any) -> Any:

@@ -219,7 +219,7 @@ class KvStore(_HasPath):
     def base(self) -> "KvStore | None":
         """The store under an adapter."""
         base = self._whole_spec().base
-        return base and KvStore.open(base, transaction=self.transaction).result()
+        return None if base is None else KvStore.open(base, transaction=self.transaction).result()
 
     @property
     def url(self) -> str:

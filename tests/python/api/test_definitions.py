@@ -118,7 +118,7 @@ TRANSFORMS = {
     "random_map": {"op": "RandomFlip"},
     "other": {"python": "tests.any"},
 }
-ek.register_transform("tests.any", abs)
+ek.register_transform("tests.any", repr)
 FIRST = [{"stage": "range", "stop": 6}]
 
 

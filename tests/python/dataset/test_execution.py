@@ -147,8 +147,8 @@ def test_the_process_exits_quietly_with_a_live_iterator(pipeline):
 )
 def test_ctrl_c_ends_a_wait(pipeline):
     script = f"""
-        import signal, threading, warnings
-        warnings.simplefilter("ignore")
+        import logging, signal, threading
+        logging.getLogger("einkorn").setLevel(logging.ERROR)
         iterator = iter({pipeline})
         next(iterator)
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -49,7 +49,8 @@ def damaged(state):
             copy = json.loads(json.dumps(state))
             copy[key] = child
             yield copy
-        if key != "einkorn":
+        # Grain's states lack the first, and those of release 0.1 the second.
+        if key not in ("einkorn", "reverse"):
             copy = json.loads(json.dumps(state))
             del copy[key]
             yield copy

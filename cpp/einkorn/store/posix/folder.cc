@@ -56,7 +56,8 @@ void make_folders(const std::string& folder, bool durable) {
   if (folder.size() <= 1) return;
   const std::string parent = parent_of(folder);
   int result = file_calls().make_folder(folder);
-  if (result != 0 && errno == ENOENT) {
+  // Someone who is removing a tree may take the new parent away again.
+  for (int attempt = 0; result != 0 && errno == ENOENT && attempt < 8; ++attempt) {
     make_folders(parent, durable);
     result = file_calls().make_folder(folder);
   }
