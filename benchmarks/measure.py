@@ -17,6 +17,7 @@ def median_rate(run: Pass, seconds: float) -> float:
     rates: list[float] = []
     deadline = time.perf_counter() + seconds
     while not rates or time.perf_counter() < deadline:
+        getattr(run, "prepare", int)()
         started = time.perf_counter()
         items = run()
         rates.append(items / (time.perf_counter() - started))

@@ -5,7 +5,8 @@ import importlib
 import pathlib
 from collections.abc import Callable, Mapping, Sequence
 
-# Does the work once, and returns the number of items.
+# Does the work once, and returns the number of items. If it has a method `prepare`, that is called
+# before each timed pass.
 Pass = Callable[[], float]
 
 

@@ -26,6 +26,7 @@ endfunction()
 # ./dev installs the packages that these lines name.
 einkorn_require(libfmt-dev fmt/core.h fmt)
 einkorn_require(nlohmann-json3-dev nlohmann/json.hpp)
+einkorn_require(libsimdjson-dev simdjson.h simdjson)
 einkorn_require(libprotozero-dev protozero/pbf_reader.hpp)
 einkorn_require(libhwy-dev hwy/highway.h hwy)
 einkorn_require(libhighwayhash-dev highwayhash/highwayhash.h highwayhash)

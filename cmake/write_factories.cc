@@ -72,8 +72,9 @@ int main(int /*count*/, char** words) {
          "#pragma once\n\n#include \"einkorn/ops/arguments.h\"\n#include "
          "\"einkorn/ops/op_class.h\"\n\n"
          "namespace einkorn::ops {\n\n";
-  for (const auto* op : einkorn::definitions_of<einkorn::OpDefinition>())
-    einkorn::write_factory(out, *op);
+  for (const auto* op : einkorn::definitions_of<einkorn::OpDefinition>()) {
+    if (op->make != nullptr) einkorn::write_factory(out, *op);
+  }
   out << "}  // namespace einkorn::ops\n";
   return out.flush() ? 0 : 1;
 }

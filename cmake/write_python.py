@@ -74,7 +74,11 @@ def main(module_file: str, package: pathlib.Path) -> None:
     generator = StubGen(core)
     generator.put(core)
     (package / "_core.pyi").write_text(generator.get())
-    ops = {op.name: (OP_BASES[op.role.name], op) for op in core.op_definitions() if op.doc}
+    ops = {
+        op.name + "Base" * (not op.is_native): (OP_BASES[op.role.name], op)
+        for op in core.op_definitions()
+        if op.doc
+    }
     write_classes(package, "ops", "native_transform", ops)
     sources = {
         source.name + "Base" * source.is_extended_in_python: ("NativeSource", source)

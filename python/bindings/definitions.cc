@@ -144,7 +144,9 @@ const Bindings definition_bindings(Layer::sources, [](nb::module_& module) {
       .def_ro("doc", &Definition::doc)
       .def_ro("parameters", &Definition::parameters)
       .def("check", check);
-  nb::class_<OpDefinition, Definition>(module, "OpDefinition").def_ro("role", &OpDefinition::role);
+  nb::class_<OpDefinition, Definition>(module, "OpDefinition")
+      .def_ro("role", &OpDefinition::role)
+      .def_prop_ro("is_native", [](const OpDefinition& self) { return self.make != nullptr; });
   nb::class_<SourceDefinition, Definition>(module, "SourceDefinition")
       .def_ro("is_extended_in_python", &SourceDefinition::is_extended_in_python)
       .def_prop_ro("is_native", [](const SourceDefinition& self) { return self.open != nullptr; })
@@ -164,7 +166,8 @@ const Bindings definition_bindings(Layer::sources, [](nb::module_& module) {
       .def_prop_ro("keeps_elements", has_trait<Stage::keeps_elements>)
       .def_prop_ro("adds_no_depth", has_trait<Stage::adds_no_depth>)
       .def_prop_ro("is_internal", has_trait<Stage::internal>)
-      .def("build", build_stage);
+      .def("build", build_stage, nb::arg("checked"), nb::arg("parents"),
+           nb::arg("for_workers").none());
   constexpr auto kept_by_the_library = nb::rv_policy::reference;
   module.def("other_definitions", all_of_kind<Definition>, kept_by_the_library);
   module.def("op_definitions", all_of_kind<OpDefinition>, kept_by_the_library);

@@ -146,6 +146,10 @@ const Bindings interpreter_bindings(Layer::base, [](nb::module_&) {
   import_from("os", "register_at_fork")(nb::arg("after_in_child") = nb::cpp_function([interpreter] {
                                           interpreter->main_thread = PyThread_get_thread_ident();
                                         }));
+  // A collection must not find objects kept by references that have been dropped.
+  import_from("gc", "callbacks")
+      .attr("append")(nb::cpp_function(
+          [](nb::handle /*phase*/, nb::handle /*counts*/) { dropped_references.release(); }));
   set_interpreter(interpreter);
 });
 

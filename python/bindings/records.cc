@@ -6,6 +6,7 @@
 
 #include <mutex>
 
+#include "bindings/convert.h"
 #include "bindings/module.h"
 #include "bindings/paths.h"
 #include "einkorn/base/tracked_writes.h"
@@ -13,6 +14,7 @@
 #include "einkorn/record/format.h"
 #include "einkorn/record/tfrecord/writer.h"
 #include "einkorn/record/tfrecord_framing.h"
+#include "einkorn/record/tokens/token_writer.h"
 #include "einkorn/store/open/spec.h"
 
 namespace einkorn::python {
@@ -53,15 +55,23 @@ class SharedWriter {
 };
 
 template <typename Writer>
-void bind_writer(nb::module_& module, const char* name) {
+void write_bytes(SharedWriter<Writer>& self, const nb::bytes& record) {
+  const std::string_view bytes(record.c_str(), record.size());
+  self.use([&](Writer& writer) { writer.write(bytes); });
+}
+
+void write_ids(SharedWriter<TokenFileWriter>& self, nb::handle array) {
+  const Tensor ids = to_native(array).as_tensor();
+  self.use([&](TokenFileWriter& writer) { writer.write(ids); });
+}
+
+template <typename Writer, typename Record>
+void bind_writer(nb::module_& module, const char* name,
+                 void (*write)(SharedWriter<Writer>&, Record)) {
   using Self = SharedWriter<Writer>;
   nb::class_<Self>(module, name)
       .def(nb::init<const nb::bytes&, const std::string&>())
-      .def("write",
-           [](Self& self, const nb::bytes& record) {
-             const std::string_view bytes(record.c_str(), record.size());
-             self.use([&](Writer& writer) { writer.write(bytes); });
-           })
+      .def("write", write)
       .def("close", [](Self& self) { self.use([](auto& writer) { writer.close(); }); })
       .def("discard", [](Self& self) { self.use([](auto& writer) { writer.discard(); }); })
       .def("is_open", [](Self& self) { return self.use([](auto& it) { return it.is_open(); }); })
@@ -86,8 +96,9 @@ const Bindings record_format_bindings(Layer::record, [](nb::module_& module) {
 });
 
 const Bindings writer_bindings(Layer::record, [](nb::module_& module) {
-  bind_writer<ArrayRecordWriter>(module, "ArrayRecordWriter");
-  bind_writer<TFRecordWriter>(module, "TFRecordWriter");
+  bind_writer(module, "ArrayRecordWriter", write_bytes<ArrayRecordWriter>);
+  bind_writer(module, "TFRecordWriter", write_bytes<TFRecordWriter>);
+  bind_writer(module, "TokenFileWriter", write_ids);
   module.def("tfrecord_length", [](const nb::bytes& header, std::uint64_t offset) {
     return tfrecord::checked_length({header.c_str(), header.size()}, offset, UINT64_MAX / 2);
   });

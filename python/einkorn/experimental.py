@@ -3,7 +3,11 @@
 from einkorn._base.options import DatasetOptions, ExecutionTrackingMode
 from einkorn._base.random import RngPool, index_shuffle
 from einkorn._dataset.elastic import ElasticIterator
-from einkorn._dataset.file_streams import ParquetIterDataset, TFRecordIterDataset
+from einkorn._dataset.file_streams import (
+    JsonLinesIterDataset,
+    ParquetIterDataset,
+    TFRecordIterDataset,
+)
 from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.packing import (
     BestFitPackIterDataset,
@@ -55,6 +59,7 @@ __all__ = [
     "HFIterDataset",
     "HFIterableDatasetProtocol",
     "InterleaveIterDataset",
+    "JsonLinesIterDataset",
     "LimitIterDataset",
     "MapWithIndexTransform",
     "PackAndBatchOperation",

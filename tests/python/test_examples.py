@@ -1,16 +1,12 @@
-import collections
-import itertools
 import pathlib
 import re
-import runpy
 import signal
 import subprocess
 import sys
 
-import numpy as np
 import psutil
-import pytest
-from support.comparing import plain
+
+import einkorn as ek
 
 EXAMPLES = pathlib.Path(__file__).resolve().parents[2] / "examples"
 
@@ -54,37 +50,16 @@ def test_a_killed_job_resumes_to_the_same_weights(tmp_path):
     assert not any(map(is_running, workers))
 
 
-def test_the_language_model_example_packs_tightly_and_resumes():
-    output = run(EXAMPLES / "language_model_input.py", "--host=1", "--hosts=2", "--steps=20")
-    assert "inputs (8, 512)" in output
-    assert float(re.search(r"not padding: ([\d.]+)%", output)[1]) > 90
-    assert "Restored at step 20" in output
-
-
-@pytest.mark.parametrize("host", [0, 1])
-def test_a_host_gets_its_own_documents_whole_and_in_proportion(host):
-    example = runpy.run_path(str(EXAMPLES / "language_model_input.py"))
-    corpora = {
-        name: [f"{name} {number}" + " la" * (number % 9) for number in range(60)]
-        for name in ("prose", "code")
-    }
-    tokenizer = example["make_tokenizer"](corpora)
-
-    def first_batches(workers):
-        options = {"host": host, "hosts": 2, "length": 32, "batch_size": 8, "workers": workers}
-        with iter(example["make_batches"](corpora, tokenizer, **options)) as iterator:
-            return list(itertools.islice(iterator, 20))
-
-    batches = first_batches(0)
-    assert plain(first_batches(1)) == plain(batches)
-    texts, decode = [], tokenizer.compile().decode
-    for batch in batches:
-        rows = zip(batch["inputs"], batch["targets"], batch["inputs_segment_ids"], strict=True)
-        for inputs, targets, segments in rows:
-            for segment in range(1, segments.max() + 1):
-                cells = segments == segment
-                np.testing.assert_array_equal(inputs[cells][1:], targets[cells][:-1])
-                texts.append(decode(targets[cells].tolist()))
-    assert set(texts) == {*corpora["prose"][host::2], *corpora["code"][host::2]}
-    counts = collections.Counter(text.split()[0] for text in texts)
-    assert counts["prose"] / len(texts) == pytest.approx(0.7, abs=0.01)
+def test_the_language_model_learns_through_a_kill_and_sees_each_row_once(tmp_path):
+    output = run(EXAMPLES / "language_model_input.py", tmp_path / "run", "--steps=20")
+    saved = int(re.search(r"checkpoint is of step (\d+)", output)[1])
+    lines = re.findall(r"Step (\d+) on (\d) processes: loss ([\d.]+)", output)
+    assert [(int(step), int(count)) for step, count, _ in lines] == [
+        *((step, 2) for step in range(1, 13)),
+        *((step, 3) for step in range(saved + 1, 21)),
+    ]
+    assert float(lines[-1][2]) < float(lines[0][2]) - 2
+    rows = {name: int(count) for count, name in re.findall(r"first (\d+) rows of (\w+)", output)}
+    mix = ek.MapDataset.mix([ek.MapDataset.source([n]).repeat() for n in (1, 0)], [3, 7])
+    assert (rows["code"], rows["mail"]) == (sum(mix[: saved * 12]), (20 - saved) * 6)
+    assert sum(rows.values()) == 240

@@ -44,6 +44,16 @@ DataSource tfds(const std::string& directory, const std::string& split, bool dec
                    {{"directory", directory}, {"split", split}, {"decode_images", decode_images}});
 }
 
+DataSource json_lines(const std::vector<std::string>& paths,
+                      const std::optional<std::vector<std::string>>& columns) {
+  return described("JsonLinesDataSource", {{"paths", paths}, {"columns", columns}});
+}
+
+DataSource token_files(const std::vector<std::string>& paths, std::optional<DType> dtype,
+                       std::optional<std::int64_t> eos) {
+  return described("TokenFileDataSource", {{"paths", paths}, {"dtype", dtype}, {"eos", eos}});
+}
+
 DataSource tensors(Element tensors, const std::string& name) {
   return DataSource(make_array_source(std::move(tensors)), name);
 }

@@ -1,6 +1,7 @@
 #include "einkorn/api/access.h"
 #include "einkorn/pipeline/core/step.h"
 #include "einkorn/pipeline/core/user_op.h"
+#include "einkorn/pipeline/map/lengths.h"
 
 namespace einkorn {
 namespace {
@@ -194,6 +195,24 @@ MapDataset MapDataset::mix(const std::vector<MapDataset>& datasets,
   return join("mix", datasets, make_dict({{"weights", weights}}));
 }
 
+MapDataset MapDataset::mix_in_phases(
+    const std::map<std::string, MapDataset>& datasets,
+    const std::map<std::int64_t, std::map<std::string, double>>& phases) {
+  std::vector<std::string> names;
+  std::vector<MapDataset> parts;
+  for (const auto& [name, dataset] : datasets) {
+    names.push_back(name);
+    parts.push_back(dataset);
+  }
+  Dict all = make_dict({});
+  for (const auto& [start, weights] : phases) {
+    Dict phase = make_dict({});
+    for (const auto& [name, weight] : weights) set_field(phase, name, weight);
+    set_field(all, std::to_string(start), std::move(phase));
+  }
+  return join("mix_in_phases", parts, make_dict({{"names", names}, {"phases", all}}));
+}
+
 MapDataset MapDataset::concatenate(const std::vector<MapDataset>& datasets) {
   return join("concatenate", datasets, {});
 }
@@ -244,6 +263,23 @@ std::vector<MapDataset> MapDataset::split(const std::vector<double>& fractions,
   return parts;
 }
 
+MapDataset MapDataset::pack(std::int64_t length, const PackOptions& options) const {
+  return then("pack", make_dict({{"length", length},
+                                 {"key", options.keys},
+                                 {"overlap", options.overlap},
+                                 {"whole", options.whole},
+                                 {"too_long", options.too_long},
+                                 {"drop_remainder", options.drop_remainder}}));
+}
+
+MapDataset MapDataset::with_lengths(const DataSource& lengths) const {
+  return then("with_lengths", make_dict({{"source", ApiAccess::argument(lengths)}}));
+}
+
+Tensor MapDataset::measure_lengths(const std::string& key) const {
+  return einkorn::measure_lengths(node_->built.map, key);
+}
+
 IterDataset MapDataset::to_iter_dataset(const ReadOptions& options) const {
   return add_stage<IterDataset>(node_, "to_iter_dataset",
                                 make_dict({{"num_threads", options.threads},
@@ -253,6 +289,12 @@ IterDataset MapDataset::to_iter_dataset(const ReadOptions& options) const {
 
 IterDataset IterDataset::tfrecord(const std::vector<std::string>& paths) {
   return add_stage<IterDataset>(nullptr, "tfrecord", make_dict({{"paths", paths}}));
+}
+
+IterDataset IterDataset::json_lines(const std::vector<std::string>& paths,
+                                    const std::optional<std::vector<std::string>>& columns) {
+  return add_stage<IterDataset>(nullptr, "json_lines",
+                                make_dict({{"paths", paths}, {"columns", columns}}));
 }
 
 IterDataset IterDataset::mix(const std::vector<IterDataset>& datasets,

@@ -50,6 +50,12 @@ DataSource array_record(const std::vector<std::string>& paths);
 DataSource tfrecord(const std::vector<std::string>& paths);
 DataSource tfds(const std::string& directory, const std::string& split = "train",
                 bool decode_images = true);
+// Without `columns`, an element has all the fields of its line.
+DataSource json_lines(const std::vector<std::string>& paths,
+                      const std::optional<std::vector<std::string>>& columns = {});
+// Bare tokens need `dtype`. With `eos`, a flat file is cut into documents.
+DataSource token_files(const std::vector<std::string>& paths, std::optional<DType> dtype = {},
+                       std::optional<std::int64_t> eos = {});
 // The rows of a tensor, or of a dict of them. It is saved as a placeholder of this name.
 DataSource tensors(Element tensors, const std::string& name = "source");
 // The rows of a stored array, or dicts of the rows of several.
@@ -153,6 +159,14 @@ struct PatchOptions {
   std::map<std::string, std::vector<std::int64_t>> axes = {};  // By default, the leading ones.
 };
 
+struct PackOptions {
+  std::vector<std::string> keys = {"tokens"};
+  std::int64_t overlap = 0;
+  bool whole = false;
+  std::string too_long = "error";  // Or "drop" or "truncate".
+  bool drop_remainder = false;
+};
+
 class MapDataset : public DatasetStages<MapDataset> {
  public:
   static MapDataset source(const DataSource& source);
@@ -162,6 +176,10 @@ class MapDataset : public DatasetStages<MapDataset> {
                             const PatchOptions& options);
   static MapDataset mix(const std::vector<MapDataset>& datasets,
                         const std::vector<double>& weights = {});
+  // `phases` has, for the first index of each phase, the weights of the datasets by their names.
+  static MapDataset mix_in_phases(
+      const std::map<std::string, MapDataset>& datasets,
+      const std::map<std::int64_t, std::map<std::string, double>>& phases);
   static MapDataset concatenate(const std::vector<MapDataset>& datasets);
   static MapDataset zip(const std::vector<MapDataset>& datasets);
 
@@ -180,6 +198,11 @@ class MapDataset : public DatasetStages<MapDataset> {
                    std::int64_t step = 1) const;
   MapDataset gather(const std::vector<std::int64_t>& indices) const;
   std::vector<MapDataset> split(const std::vector<double>& fractions, std::uint32_t seed = 0) const;
+  // Rows of tokens. It plans them now, and reads every document if their lengths are not known.
+  MapDataset pack(std::int64_t length, const PackOptions& options = {}) const;
+  // Such as sources::tensors of one tensor, with an integer for each document.
+  MapDataset with_lengths(const DataSource& lengths) const;
+  Tensor measure_lengths(const std::string& key = "tokens") const;
   IterDataset to_iter_dataset(const ReadOptions& options = {}) const;
 
  private:
@@ -191,6 +214,8 @@ class IterDataset : public DatasetStages<IterDataset> {
  public:
   // The records of TFRecord files in order. They may be compressed.
   static IterDataset tfrecord(const std::vector<std::string>& paths);
+  static IterDataset json_lines(const std::vector<std::string>& paths,
+                                const std::optional<std::vector<std::string>>& columns = {});
   static IterDataset mix(const std::vector<IterDataset>& datasets,
                          const std::vector<double>& weights = {});
   static IterDataset zip(const std::vector<IterDataset>& datasets, bool strict = true);

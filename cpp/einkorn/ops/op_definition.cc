@@ -94,6 +94,7 @@ void register_ops(const std::vector<OpClass>& classes) {
 OpPtr make_op(const std::string& name, Dict values) {
   if (const auto* definition = find_definition<OpDefinition>(name)) {
     Parameters checked(name, definition->check(values));
+    if (definition->make == nullptr) throw UnsupportedError(name + " runs only under Python");
     return definition->make(checked);
   }
   Parameters parameters(name, std::move(values));

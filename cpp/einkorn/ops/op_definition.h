@@ -17,7 +17,7 @@ struct OpDefinition : Definition {
   // The parameters that its C++ factory takes first, if those are not Python's first.
   OpDefinition with_first_in_cpp(std::vector<std::string> names) const;
 
-  OpPtr (*make)(Parameters& checked) = nullptr;
+  OpPtr (*make)(Parameters& checked) = nullptr;  // Null if only Python can make it.
   Role role = Role::map;
   std::vector<std::string> first_in_cpp = {};
 };

@@ -239,6 +239,10 @@ class FileReader {
     read_objects(definition->parameters, dict, path);
     if (version_ == 1) migrate_part_from_version_1(name, dict);
     const Dict checked = definition->check(dict, GivenBy::file);
+    if (definition->make == nullptr) {
+      require_python(mode_, name);
+      ++python_transforms_;
+    }
     if (python_transforms_ > before) return described(*definition, "op", checked);
     return {.op = make_op(name, checked)};
   }

@@ -4,6 +4,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/core/stack.h"
+#include "einkorn/pipeline/map/lengths.h"
 
 namespace einkorn {
 namespace {
@@ -41,7 +42,7 @@ void prefetch_rows(const Element& row) {
   }
 }
 
-class ArraySource final : public Source {
+class ArraySource final : public Source, public HasArray {
  public:
   ArraySource(Element arrays, Needs needs, MappedFiles files, std::string fingerprint)
       : arrays_(std::move(arrays)),
@@ -63,6 +64,8 @@ class ArraySource final : public Source {
   std::int64_t size() const override { return rows_; }
   std::string fingerprint() const override { return fingerprint_; }
   std::string locate(std::int64_t record) const override { return fmt::format("row {}", record); }
+
+  const Tensor* array() const override { return arrays_.get<Tensor>(); }
 
   void read(std::span<RecordRead> reads) const override {
     if (!files_.check(*this, reads)) return;

@@ -6,7 +6,7 @@
 #include "einkorn/base/blame.h"
 #include "einkorn/base/interpreter.h"
 #include "einkorn/codec/digest.h"
-#include "einkorn/pipeline/core/state.h"
+#include "einkorn/pipeline/state/state.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {

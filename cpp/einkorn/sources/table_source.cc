@@ -321,11 +321,11 @@ class RowGroupsStage final : public StreamStage {
   StreamPtr open(const StreamContext& context) const override {
     return std::make_unique<RowGroupsStream>(rows_->open(context), starts_);
   }
-  void describe_order(std::vector<std::string>& lines) const override {
+  void describe_order(OrderLines& lines) const override {
     rows_->describe_order(lines);
     lines.push_back(fmt::format("row_groups({})", starts_.size() - 1));
   }
-  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+  void list_fingerprints(OrderLines& fingerprints) const override {
     rows_->list_fingerprints(fingerprints);
   }
   StreamStagePtr expecting_batches(std::int64_t batch_size) const override {

@@ -8,13 +8,13 @@
 #include "einkorn/record/tfrecord/index.h"
 #include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/sources/block_cache.h"
+#include "einkorn/sources/extents.h"
 #include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/sources/source_definition.h"
 #include "einkorn/store/network/secrets.h"
 #include "einkorn/store/open/pattern.h"
 #include "einkorn/store/open/spec.h"
-#include "einkorn/store/read_plan.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
@@ -30,7 +30,7 @@ struct IndexedFile {
 
   PinnedFile file;
   std::int64_t number;
-  std::atomic<const tfrecord::Offsets*> offsets{nullptr};  // Set once, and owned.
+  std::atomic<const IndexTable*> offsets{nullptr};  // Set once, and owned.
 };
 
 class TFRecordSource final : public Source {
@@ -86,23 +86,29 @@ class TFRecordSource final : public Source {
     std::vector<PartReads> groups =
         group_by_part(reads, [&](std::int64_t record) { return part_holding(starts_, record); });
     if (is_remote_) index_together(groups);
-    std::vector<Stretch> stretches;
-    std::optional<ReadPlan> requests;
-    if (is_remote_) requests.emplace();
+    std::vector<FileExtent> extents;
+    std::vector<const RecordRead*> wanted;
+    extents.reserve(reads.size());
+    wanted.reserve(reads.size());
     for (const PartReads& group : groups) {
-      const std::size_t first = stretches.size();
       try {
-        plan(group, stretches);
-        if (requests) start_fetching(std::span(stretches).subspan(first), *requests);
+        const IndexTable& offsets = checked_offsets(parts_[group.part]);
+        for (const RecordRead& read : group.reads) {
+          const std::size_t number = number_in(group.part, read.record);
+          extents.push_back({&parts_[group.part].file->file, offsets[number],
+                             offsets[number + 1] - offsets[number]});
+          wanted.push_back(&read);
+        }
       } catch (...) {
-        stretches.resize(first);
         fail_reads(*this, group.reads);
       }
     }
-    for (auto begin = stretches.begin(), end = begin; begin != stretches.end(); begin = end) {
-      while (end != stretches.end() && end->part == begin->part) ++end;
-      read_stretches({begin, end});
-    }
+    read_extents(
+        extents,
+        [&](std::size_t i, const ExtentBytes& framed) {
+          *wanted[i]->value = payload_in(framed, extents[i]);
+        },
+        [&](std::size_t i) { fail_reads(*this, {wanted[i], 1}); });
   }
 
  private:
@@ -112,22 +118,15 @@ class TFRecordSource final : public Source {
     bool is_late;
   };
 
-  // Bytes of one file that are read at once.
-  struct Stretch : PartReads {
-    std::uint64_t begin;
-    std::uint64_t end;
-    ObjectPtr planned = nullptr;
-  };
-
   std::size_t number_in(std::size_t part, std::int64_t record) const {
     return static_cast<std::size_t>(record - starts_[part] + parts_[part].range->begin);
   }
 
-  const tfrecord::Offsets& offsets_of(IndexedFile& indexed) const {
+  const IndexTable& offsets_of(IndexedFile& indexed) const {
     if (const auto* known = indexed.offsets.load()) return *known;
     indexing_.get(indexed.number, [&] {
       if (indexed.offsets.load() == nullptr) {
-        indexed.offsets = new tfrecord::Offsets(tfrecord::load_index(indexed.file, index_folder_));
+        indexed.offsets = new IndexTable(tfrecord::load_index(indexed.file, index_folder_));
       }
       return BlockCache::Block{std::make_shared<Done>(), 0};
     });
@@ -163,89 +162,26 @@ class TFRecordSource final : public Source {
     std::erase_if(groups, [](const PartReads& group) { return group.reads.empty(); });
   }
 
-  // The stretches are of one file.
-  void start_fetching(std::span<Stretch> stretches, ReadPlan& requests) const {
-    const PinnedFile& file = parts_[stretches[0].part].file->file;
-    if (!file.is_remote()) return;
-    std::vector<Extent> extents;
-    for (const Stretch& stretch : stretches) {
-      extents.push_back({stretch.begin, stretch.end - stretch.begin});
-    }
-    const ObjectPtr planned = requests.add(file.get(), std::move(extents));
-    for (Stretch& stretch : stretches) stretch.planned = planned;
-  }
-
-  void plan(const PartReads& group, std::vector<Stretch>& stretches) const {
-    const Part& part = parts_[group.part];
-    const tfrecord::Offsets& offsets = offsets_of(*part.file);
+  const IndexTable& checked_offsets(const Part& part) const {
+    const IndexTable& offsets = offsets_of(*part.file);
     if (part.range->end >= std::ssize(offsets)) {
       throw CorruptDataError(
           fmt::format("it ends at offset {} after {} records, and should have {}", offsets.back(),
                       offsets.size() - 1, part.range->end));
     }
-    constexpr std::uint64_t widest_gap = 2 << 10;
-    constexpr std::uint64_t longest = 256 << 10;
-    for (std::size_t i = 0; i < group.reads.size(); ++i) {
-      const std::size_t number = number_in(group.part, group.reads[i].record);
-      const std::uint64_t begin = offsets[number];
-      const std::uint64_t end = offsets[number + 1];
-      Stretch* last = i > 0 ? &stretches.back() : nullptr;
-      if (last != nullptr &&
-          (end == last->end || (begin <= last->end + widest_gap && end - last->begin <= longest))) {
-        last->reads = {last->reads.data(), last->reads.size() + 1};
-        last->end = end;
-      } else {
-        stretches.push_back({{group.part, group.reads.subspan(i, 1)}, begin, end});
-      }
-    }
+    return offsets;
   }
 
-  // The stretches are of one file.
-  void read_stretches(std::span<const Stretch> stretches) const {
-    const PinnedFile& pinned = parts_[stretches[0].part].file->file;
-    try {
-      const ObjectPtr file = stretches[0].planned ? stretches[0].planned : pinned.get();
-      for (const Stretch& stretch : stretches) {
-        try {
-          read_stretch(*file, stretch);
-        } catch (...) {
-          fail_reads(*this, stretch.reads);
-        }
-      }
-      pinned.check_unchanged(*file);
-    } catch (...) {
-      for (const Stretch& stretch : stretches) fail_reads(*this, stretch.reads);
+  static Bytes payload_in(const ExtentBytes& framed, const FileExtent& extent) {
+    if (framed.view.size() < extent.size) tfrecord::refuse_cut(extent.offset);
+    const std::size_t length = extent.size - tfrecord::framing_bytes;
+    if (tfrecord::checked_length(framed.view, extent.offset, infinite_size) != length) {
+      throw ConflictError(
+          fmt::format("it has changed at offset {} since it was indexed; make the source again",
+                      extent.offset));
     }
-  }
-
-  void read_stretch(const Object& file, const Stretch& stretch) const {
-    const IndexedFile& indexed = *parts_[stretch.part].file;
-    const tfrecord::Offsets& offsets = *indexed.offsets;
-    const Buffer room = Buffer::allocate(stretch.end - stretch.begin);
-    const std::string_view found =
-        room.view().substr(0, file.read_some(stretch.begin, {room.data(), room.size()}));
-    for (const RecordRead& read : stretch.reads) {
-      try {
-        const std::size_t number = number_in(stretch.part, read.record);
-        const std::uint64_t offset = offsets[number];
-        if (offsets[number + 1] - stretch.begin > found.size()) tfrecord::refuse_cut(offset);
-        const std::string_view framed =
-            found.substr(offset - stretch.begin, offsets[number + 1] - offset);
-        const std::size_t length = framed.size() - tfrecord::framing_bytes;
-        if (tfrecord::checked_length(framed, offset, infinite_size) != length) {
-          throw ConflictError(fmt::format(
-              "it has changed at offset {} since it was indexed; make the source again", offset));
-        }
-        const std::string_view rest = framed.substr(tfrecord::header_bytes);
-        tfrecord::check_payload(rest, offset);
-        // A record that is kept must not keep its neighbours.
-        *read.value =
-            Bytes{framed.size() == room.size() ? room.slice(tfrecord::header_bytes, length)
-                                               : Buffer::copy_of(rest.substr(0, length))};
-      } catch (const Error&) {
-        fail_reads(*this, {&read, 1});
-      }
-    }
+    tfrecord::check_payload(framed.view.substr(tfrecord::header_bytes), extent.offset);
+    return {framed.keep(tfrecord::header_bytes, length)};
   }
 
   std::string index_folder_;

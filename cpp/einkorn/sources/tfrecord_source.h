@@ -11,7 +11,7 @@ namespace einkorn {
 struct TFRecordSpec {
   // A file with a range is first opened when it is read. The others are indexed at once.
   std::vector<RecordFiles> files;
-  // Where indices are kept (record/tfrecord/index.h).
+  // Where indices are kept (record/cached_index.h).
   std::string index_folder;
 };
 SourcePtr make_tfrecord_source(const TFRecordSpec& spec);

@@ -8,7 +8,7 @@
 #include "bindings/module.h"
 #include "bindings/pipeline/reference.h"
 #include "einkorn/base/blame.h"
-#include "einkorn/pipeline/core/state.h"
+#include "einkorn/pipeline/state/state.h"
 
 namespace einkorn::python {
 namespace {

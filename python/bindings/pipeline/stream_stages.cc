@@ -78,24 +78,31 @@ std::vector<Shard> to_shards(const ShardPairs& pairs) {
   return shards;
 }
 
-// An input is (whether it has ended, its state, its next place).
-nb::tuple input_states_in(const StreamHandle& handle, nb::handle state) {
-  const InputStates states = handle.stage->input_states_in(to_native(state));
+State unstamped(nb::handle saved) {
+  State state = to_native(saved);
+  OrderStamp::take_from(state);
+  return state;
+}
+
+// Inputs, counts and branches. An input is (whether it has ended, its state, its next place).
+nb::tuple states_to_python(const InputStates& states) {
   nb::list inputs;
+  nb::list branches;
   for (const InputStates::Input& input : states.inputs) {
     inputs.append(nb::make_tuple(input.has_ended, to_python(input.state), input.next_place));
   }
-  return nb::make_tuple(inputs, states.counts);
+  for (const InputStates& branch : states.branches) branches.append(states_to_python(branch));
+  return nb::make_tuple(inputs, states.counts, branches);
 }
 
-nb::any state_with(const StreamHandle& handle, const nb::list& inputs,
-                   std::vector<std::int64_t> counts) {
-  InputStates states{{}, std::move(counts)};
-  for (const nb::handle input : inputs) {
+InputStates states_from_python(nb::handle tuple) {
+  InputStates states{{}, nb::cast<std::vector<std::int64_t>>(tuple[1])};
+  for (const nb::handle input : tuple[0]) {
     states.inputs.push_back(
         {nb::cast<bool>(input[0]), to_native(input[1]), nb::cast<std::int64_t>(input[2])});
   }
-  return nb::borrow<nb::any>(to_python(handle.stage->state_with(std::move(states))));
+  for (const nb::handle branch : tuple[2]) states.branches.push_back(states_from_python(branch));
+  return states;
 }
 
 const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
@@ -123,13 +130,17 @@ const Bindings stream_stage_bindings(Layer::pipeline, [](nb::module_& module) {
     return StreamHandle{shard_by_stride(parent.stage, to_shards(shards))};
   });
   module.def("index_in", [](const StreamHandle& handle, nb::handle state) {
-    return handle.stage->index_in(to_native(state));
+    return handle.stage->index_in(unstamped(state));
   });
   module.def("state_at", [](const StreamHandle& handle, std::int64_t index) {
     return nb::borrow<nb::any>(to_python(handle.stage->state_at(index, 0)));
   });
-  module.def("input_states_in", input_states_in);
-  module.def("state_with", state_with);
+  module.def("input_states_in", [](const StreamHandle& handle, nb::handle state) {
+    return states_to_python(handle.stage->input_states_in(unstamped(state)));
+  });
+  module.def("state_with", [](const StreamHandle& handle, nb::handle states) {
+    return nb::borrow<nb::any>(to_python(handle.stage->state_with(states_from_python(states))));
+  });
 });
 
 }  // namespace

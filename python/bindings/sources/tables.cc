@@ -83,7 +83,7 @@ SourceHandle row_groups_source(
 // For a stream whose files are opened in Python. `find` is held weakly.
 StreamHandle fingerprinted_stream(const StreamHandle& parent, nb::handle find) {
   const StreamStagePtr& stage = parent.stage;
-  const auto list = [function = Reference(find)](std::vector<std::string>& found) {
+  const auto list = [function = Reference(find)](OrderLines& found) {
     found.push_back(in_python([&] { return nb::cast<std::string>(call(function.get(), {})); }));
   };
   const auto open = [stage](const StreamContext& context) { return stage->open(context); };
@@ -96,9 +96,11 @@ const Bindings table_bindings(Layer::sources, [](nb::module_& module) {
   module.def("row_groups_source", row_groups_source);
   module.def("fingerprinted_stream", fingerprinted_stream);
   module.def("list_fingerprints", [](const StreamHandle& stream) {
-    std::vector<std::string> found;
+    OrderLines found;
     in_library([&] { stream.stage->list_fingerprints(found); });
-    return found;
+    std::vector<std::string> texts;
+    for (const OrderLine& line : found) texts.push_back(line.text);
+    return texts;
   });
   module.def("row_groups_stream",
              [](const StreamHandle& rows, const std::vector<std::int64_t>& sizes) {

@@ -41,7 +41,7 @@ def plain(value: Any) -> Any:
     return float(value) if hasattr(value, "__float__") else value
 
 
-def _dtype(value: Any) -> Any:
+def dtype_name(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("bfloat", "float8_", "float4_")):
         return value  # NumPy knows these only once ml_dtypes is imported.
     try:
@@ -58,7 +58,7 @@ def _feature(spec: Any) -> Any:
     return (
         word
         if spec is None or (isinstance(word, str) and word in ("bytes", "str"))
-        else _dtype(spec)
+        else dtype_name(spec)
     )
 
 
@@ -102,7 +102,7 @@ def _paths(value: Any) -> Any:
 
 _CONVERSIONS: dict[Holds, Callable[[Any], Any]] = {
     Holds.plain: plain,
-    Holds.dtype: _dtype,
+    Holds.dtype: dtype_name,
     Holds.features: _features,
     Holds.seed: narrow_seed,
     Holds.wide_seed: _wide_seed,

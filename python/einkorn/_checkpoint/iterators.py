@@ -59,8 +59,9 @@ def plan_move(
             )
         host = owner
     (own,) = read([host % saved_hosts])
-    if not is_elastic or iterator._is_map or own.get("shard") == _shard_of(iterator):
-        return lambda: iterator.set_state(state_in(own))
+    state = state_in(own)
+    if not is_elastic or iterator._fits_any_host(state) or own.get("shard") == _shard_of(iterator):
+        return lambda: iterator.set_state(state)
     if "inputs" not in own:
         raise InvalidArgumentError(
             "its state is more than the positions of its inputs, so it restores only on the same "

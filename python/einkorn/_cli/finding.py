@@ -32,7 +32,10 @@ _OWN_READERS: dict[str, type[records.RecordFiles]] = {
     "JSON Lines": JsonLines,
     "Parquet": records.ParquetRows,
     "TFRecord": records.TFRecords,
+    "tokens": records.TokenFiles,
 }
+[_TOKENS] = (format for format in _core.RecordFormat.all() if format.name == "tokens")
+_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def find(urls: Sequence[str]) -> Any:
@@ -86,12 +89,35 @@ def _format_by_content(head: bytes) -> _core.RecordFormat | None:
     return None
 
 
+def _is_megatrons(index: str) -> bool:
+    with contextlib.suppress(errors.NotFoundError, errors.PermissionDeniedError):
+        file = _core.find_stored_files(os.fsencode(index))[0]
+        return records.read_bytes(file, 0, min(file.size(), 7)) == b"MMIDIDX"
+    return False
+
+
 def _find_files(url: str) -> Any:
+    try:
+        return _find_by_contents(url)
+    except errors.NotFoundError:
+        if "?" in url or not _is_megatrons(url + ".idx"):
+            raise
+        return _find_by_contents(url + ".idx")
+
+
+def _find_by_contents(url: str) -> Any:
     pattern = without_range(url)
     first = _core.find_stored_files(os.fsencode(pattern))[0]
     head = records.read_bytes(first, 0, min(first.size(), 4096))
     by_name = _core.RecordFormat.by_name(first.name())
-    format = _format_by_content(head) or by_name
+    if head.startswith(_ZSTD):
+        with contextlib.suppress(errors.CorruptDataError):
+            head = _core.plain_start(os.fsencode(pin_paths([pattern], "")[0]))
+    stem = (
+        pin_paths([pattern], "")[0].removesuffix(".bin") if first.name().endswith(b".bin") else ""
+    )
+    is_tokens = head.startswith(b"\x93NUMPY") or (stem and _is_megatrons(stem + ".idx"))
+    format = _TOKENS if is_tokens else _format_by_content(head) or by_name
     if format is None:
         with contextlib.suppress(errors.Error):
             if checkpoint := Checkpoints.find(ts.KvStore.open(url).result()):
@@ -197,6 +223,11 @@ def _find_in_folder(url: str) -> Any:
         for key in select_paths(keys, "", "**")
         if (format := _core.RecordFormat.by_name(os.fsencode(key)))
     }
+    if not kinds:
+        pairs = {*keys} & {
+            key.removesuffix(".idx") + ".bin" for key in keys if key.endswith(".idx")
+        }
+        kinds = dict.fromkeys(sorted(pairs), _TOKENS)
     if len({format.name for format in kinds.values()}) != 1:
         what = (
             "record files of several formats"

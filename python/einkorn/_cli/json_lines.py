@@ -1,53 +1,32 @@
-"""Reads JSON Lines, for which the library has no source."""
+"""JSON Lines. To convert them, Python parses them, as it shows what an array would hide."""
 
+import codecs
 import collections
-import gzip
-import io
 import json
 import os
-import zlib
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import einkorn as ek
 from einkorn import _core, errors
-from einkorn._cli.records import RecordFiles, read_bytes, skip
-
-_LONGEST_LINE = 256 << 20
-
-
-class _StoredBytes(io.RawIOBase):
-    def __init__(self, file: _core.StoredFile) -> None:
-        self._file, self._size, self._position = file, file.size(), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = read_bytes(self._file, self._position, min(len(buffer), self._size - self._position))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+from einkorn._cli.records import RecordFiles, skip
 
 
 class JsonLines(RecordFiles):
-    def _lines(self) -> Iterator[tuple[str, int, bytes | errors.Error]]:
+    """They are read in order, which needs no index and takes compressed files of any size."""
+
+    def _lines(self) -> Iterator[tuple[str, int, bytes]]:
         for path in self.paths:
-            file = self._file(path)
-            name, number = os.fsdecode(file.name()), 0
-            reader: Any = io.BufferedReader(_StoredBytes(file), 4 << 20)
-            if reader.peek(2).startswith(b"\x1f\x8b"):
-                reader = gzip.GzipFile(fileobj=reader)
+            name, scanner = (
+                os.fsdecode(self._file(path).name()),
+                _core.LineScanner(os.fsencode(path)),
+            )
             try:
-                while piece := reader.readline(_LONGEST_LINE + 1):
-                    if len(piece) > _LONGEST_LINE:
-                        yield name, number + 1, errors.LimitExceededError("it is over 256 MiB long")
-                        break
-                    for line in piece.removeprefix(b"\xef\xbb\xbf").splitlines():
-                        number += 1
-                        if line.strip():
-                            yield name, number, line
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                yield name, number + 1, errors.CorruptDataError(str(error))
+                for number, line in iter(scanner.next, None):
+                    yield from ((name, number, it) for it in line.split(b"\r") if it.strip())
+            except errors.Error as error:
+                raise type(error)(f"{name}: {error}") from None
 
     def count(self) -> int:
         return sum(1 for _ in self._lines())
@@ -55,8 +34,16 @@ class JsonLines(RecordFiles):
     def read(self, start: int = 0) -> Iterator[Any]:
         return map(_parse_line, skip(self._lines(), start))
 
+    def read_as_a_job(self) -> Iterator[Any]:
+        return iter(ek.experimental.JsonLinesIterDataset(self.paths))
+
     def read_doubtful(self) -> Iterable[Any]:
         return self.read()
+
+    def read_column(self, name: str) -> tuple[ek.IterDataset[Any], int | None]:
+        is_plain = all(path.lower().endswith((".jsonl", ".ndjson")) for path in self.paths)
+        count = len(self.source) if is_plain and sys.stderr.isatty() else None
+        return ek.experimental.JsonLinesIterDataset(self.paths, [name]), count
 
 
 def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -69,16 +56,14 @@ def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _JSON = json.JSONDecoder(object_pairs_hook=_object_of)
 
 
-def _parse_line(numbered: tuple[str, int, bytes | errors.Error]) -> dict[str, Any]:
+def _parse_line(numbered: tuple[str, int, bytes]) -> dict[str, Any]:
     name, number, line = numbered
-    if isinstance(line, errors.Error):
-        raise type(line)(f"line {number} of {name}: {line}")
-    if line.lstrip().startswith(b"["):
+    if line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"["):
         raise errors.CorruptDataError(
             f"line {number} of {name} is not a JSON object: it begins an array"
         )
     try:
-        record = _JSON.decode(line.decode())
+        record = _JSON.decode(line.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         cause = (
             f"{error.msg} at column {error.pos + 1}"

@@ -9,6 +9,12 @@ from einkorn import _core, ops
 from einkorn._cli.records import is_image
 
 _SMALLEST_TILE, _LARGEST_TILE, _GAP = 64, 256, 4
+_NARROWEST_STRIP, _WIDEST_STRIP, _STRIP_HEIGHT = 1024, 4096, 16
+# Okabe and Ito's, which the colour-blind can tell apart.
+_DOCUMENT_COLOURS = np.array(
+    [(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0)],
+    np.uint8,
+)
 
 
 def is_numbers(array: np.ndarray) -> bool:
@@ -50,6 +56,34 @@ def contact_sheet(pictures: list[np.ndarray]) -> np.ndarray:
         tile = ops.Resize((height, width), nearest=scale > 1).map(np.ascontiguousarray(picture))
         top, left = number // columns * step, number % columns * step
         sheet[top : top + height, left : left + width] = tile
+    return sheet
+
+
+def find_packed_row(element: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Its segment ids, and where the loss counts."""
+    for name, ids in element.items() if isinstance(element, dict) else ():
+        is_row = isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu"
+        if is_row and ids.size and str(name).endswith("segment_ids"):
+            mask = np.asarray(element.get("loss_mask", ()))
+            return ids, mask.astype(bool) if mask.shape == ids.shape else np.ones(ids.shape, bool)
+    return None
+
+
+def packed_sheet(rows: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """A strip for each row, from the top."""
+    longest = max(len(ids) for ids, _ in rows)
+    width = (
+        longest * (_NARROWEST_STRIP // longest or 1) if longest < _WIDEST_STRIP else _WIDEST_STRIP
+    )
+    step = _STRIP_HEIGHT + _GAP
+    sheet = np.full((len(rows) * step - _GAP, width, 3), 255, np.uint8)
+    for number, (ids, counted) in enumerate(rows):
+        places = np.arange(width) * longest // width
+        places = places[places < len(ids)]
+        colours = _DOCUMENT_COLOURS[(ids[places].astype(np.int64) - 1) % len(_DOCUMENT_COLOURS)]
+        colours = np.where(counted[places, None], colours, colours // 3 + 170)
+        strip = np.where(ids[places, None] == 0, 0, colours)
+        sheet[number * step : number * step + _STRIP_HEIGHT, : len(places)] = strip
     return sheet
 
 

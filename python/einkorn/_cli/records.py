@@ -48,6 +48,14 @@ class Records(abc.ABC):
     def check_convertible(self, arguments: argparse.Namespace) -> None:
         """Raises if the files' names or places mean something that the records would lack."""
 
+    def read_as_a_job(self) -> Iterator[Any]:
+        """As a pipeline would read them, where `read` has a way of its own."""
+        return self.read()
+
+    def read_column(self, name: str) -> tuple[ek.IterDataset[Any], int | None]:
+        """Dicts that have only that field, and their number if that is quickly found."""
+        raise errors.UnsupportedError("--tokenizer takes JSON Lines or Parquet")
+
     def read_doubtful(self) -> Iterable[Any]:
         """Nothing, or every record with the fields that a tf.train.Example may not hold."""
         return ()
@@ -159,6 +167,18 @@ class ParquetRows(RecordFiles):
             return ()
         source = ek.sources.ParquetDataSource(self.given, columns)
         return ek.MapDataset.source(source).to_iter_dataset()
+
+    def read_column(self, name: str) -> tuple[ek.IterDataset[Any], int | None]:
+        source = ek.sources.ParquetDataSource(self.given, [name])
+        return ek.MapDataset.source(source).to_iter_dataset(), len(source)
+
+
+class TokenFiles(RecordFiles):
+    """Megatron's pair is known by its .idx, and sized by its .bin."""
+
+    def __init__(self, format: _core.RecordFormat, paths: list[str], given: list[str]) -> None:
+        names = (re.sub(r"\.idx$", ".bin", path) for path in paths)
+        super().__init__(format, list(dict.fromkeys(names)), given)
 
 
 class TFRecords(RecordFiles):

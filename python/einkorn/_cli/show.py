@@ -1,7 +1,8 @@
 """Draw an array's slice, or the first records or outputs of a pipeline, as a PNG.
 
-Text and numbers are printed. Without --slice, it takes the middle of the array: up to 1,024 a side
-of the dimensions y and x, or of the last two.
+Text and numbers are printed. A packed row is a strip with a colour for each document, pale where no
+loss counts, and black for padding. Without --slice, it takes the middle of the array: up to 1,024
+a side of the dimensions y and x, or of the last two.
 """
 
 import argparse
@@ -179,11 +180,16 @@ def _short_text(value: Any) -> str:
 
 
 def _show_elements(elements: Iterator[Any], count: int) -> np.ndarray | None:
-    from einkorn._cli.pictures import contact_sheet, find_picture
+    from einkorn._cli.pictures import contact_sheet, find_packed_row, find_picture, packed_sheet
 
     pictures: list[np.ndarray] = []
+    rows: list[tuple[np.ndarray, np.ndarray]] = []
     for number, element in enumerate(itertools.islice(elements, count)):
         words = []
+        if (row := find_packed_row(element)) is not None and len(rows) < _MOST_TILES:
+            rows.append(row)
+            documents, padding = len(np.unique(row[0][row[0] != 0])), np.sum(row[0] == 0)
+            words.append(f"<{documents:,} documents, and {padding:,} of padding>")
         for name, value in _leaves(element):
             try:
                 picture = find_picture(value)
@@ -198,4 +204,4 @@ def _show_elements(elements: Iterator[Any], count: int) -> np.ndarray | None:
             if picture is not None and len(pictures) < _MOST_TILES:
                 pictures.append(picture)
         say(f"{number}: {' '.join(words)}")
-    return contact_sheet(pictures) if pictures else None
+    return contact_sheet(pictures) if pictures else packed_sheet(rows) if rows else None

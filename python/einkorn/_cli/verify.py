@@ -167,11 +167,12 @@ def _byte_strings(value: Any) -> Iterator[bytes]:
 
 def _check_records(records: Any, findings: _Findings, advance: Callable[[int], Any]) -> None:
     from einkorn import ops
+    from einkorn._cli.json_lines import JsonLines
     from einkorn._cli.records import PARSE, TFRecords, is_image
 
     decode, are_examples = ops.DecodeImage(None, strict=True), None
     try:
-        iterator = records.read()
+        iterator = records.read_as_a_job()
     except errors.Error as error:
         findings.add(error)
         return
@@ -183,7 +184,8 @@ def _check_records(records: Any, findings: _Findings, advance: Callable[[int], A
         except errors.Error as error:
             findings.add(error)
             # A stream that a server has failed would ask for the same record for ever.
-            if isinstance(records, TFRecords) and not isinstance(error, errors.CorruptDataError):
+            is_damage = isinstance(error, errors.CorruptDataError | errors.LimitExceededError)
+            if isinstance(records, TFRecords | JsonLines) and not is_damage:
                 return
             continue
         finally:

@@ -8,17 +8,22 @@ from typing import Any
 
 from einkorn import _core
 from einkorn._base.options import MultiprocessingOptions, ReadOptions
+from einkorn._dataset.iter_dataset import IterStage
 from einkorn._dataset.map_dataset import MapDataset
+from einkorn._dataset.shard_states import Inputs, first_state, try_state
 from einkorn._engine.graph import stage_name, walk
 from einkorn._engine.iterator import DatasetIterator
 from einkorn._engine.native_iterator import NativeIterator
 from einkorn._engine.slicing import sliced
-from einkorn._engine.stage import inputs_of, lower_map
-from einkorn.errors import InvalidArgumentError, UnsupportedError
+from einkorn._engine.stage import lower_map
+from einkorn.errors import InvalidArgumentError
 from einkorn.sharding import ShardOptions
 
 _DEFAULT_READ_OPTIONS = ReadOptions()
-_BY_PLACE = "draws_by_place"
+# The ways to share a stream out that are not Grain's. Each is a key of its states.
+_BY_PLACE, _WHOLE = "draws_by_place", "whole_stream"
+_WAYS = {_BY_PLACE: "draws by place after its interleave", _WHOLE: "packs the whole stream"}
+_PACKERS = {"first_fit_pack", "best_fit_pack", "concat_then_split"}
 # No two of their outputs come from one input.
 _KEEP_PLACES = (
     *("map", "map_with_index", "random_map", "filter", "ignore_errors", "batch", "limit", "seed"),
@@ -30,8 +35,10 @@ class ElasticIterator(DatasetIterator[Any]):
     """Shards and batches a dataset that is neither, so that the number of hosts may change.
 
     On a `MapDataset`, every host has the same state, which restores on any number of hosts and with
-    any global batch size. On an interleave, each host takes a share of the inputs, and
-    `get_shard_states` gives their positions. A `random_map` after it draws by an element's place in
+    any global batch size. So it is on a stream that has a packer and no interleave, all of which
+    every host runs. On an interleave, or a mix of them, each host takes a share of the inputs, and
+    `get_shard_states` gives their positions.
+    A `random_map` after it draws by an element's place in
     its input, on any host. Without `draws_by_place`, it counts the host's elements as in Grain.
     Over a stream, a `global_batch_size` of 0 gives single elements.
 
@@ -71,10 +78,10 @@ class ElasticIterator(DatasetIterator[Any]):
             raise InvalidArgumentError("ElasticIterator does not support `filter` transformation.")
         self._start = 0
         self._map_stamp: Any = None
-        self._wants_places = self._has_places = draws_by_place and len(_drawing_stages(ds)) > 1
-        super().__init__(self._open(self._has_places))
+        self._wanted_way = self._way = _choose_way(ds, draws_by_place)
+        super().__init__(self._open(self._way))
 
-    def _open(self, has_places: bool = False) -> NativeIterator[Any]:
+    def _open(self, way: str = "") -> NativeIterator[Any]:
         index, count = self._shard_options.shard_index, self._shard_options.shard_count
         size = self._global_batch_size // count
         if self._is_map:
@@ -89,14 +96,27 @@ class ElasticIterator(DatasetIterator[Any]):
                 .to_iter_dataset(options)
             )
         else:
-            share = sliced(self._whole, slice(index, None, count))
-            if has_places:
-                interleave, *random_maps = _drawing_stages(share)
-                interleave._replace(placed_shard=[index, count])
-                for stage in random_maps:
-                    stage._replace(by_place=True)
+            share = self._take_share(way, index, count)
             batches = share.batch(size) if size else share
         return NativeIterator(batches.mp_prefetch(self._workers))
+
+    def _take_share(self, way: str, index: int, count: int) -> Any:
+        if way == _WHOLE:
+            shard = {"shard_index": index, "shard_count": count, "drop_remainder": True}
+            return (
+                IterStage("shard", self._whole, **shard, is_elastic=True)
+                if count > 1
+                else self._whole
+            )
+        share = sliced(self._whole, slice(index, None, count))
+        for interleave, *random_maps in _drawing_stages(share) if way == _BY_PLACE else ():
+            interleave._replace(placed_shard=[index, count])
+            for stage in random_maps:
+                stage._replace(by_place=True)
+        return share
+
+    def _fits_any_host(self, state: Any) -> bool:
+        return self._is_map or (isinstance(state, dict) and _WHOLE in state)
 
     @property
     def base_iterator(self) -> DatasetIterator[Any]:
@@ -117,9 +137,9 @@ class ElasticIterator(DatasetIterator[Any]):
     def get_state(self) -> dict[str, Any]:
         state = self.base_iterator.get_state()
         if not self._is_map:
-            return {**state, _BY_PLACE: True} if self._has_places else state
+            return {**state, self._way: True} if self._way else state
         if self._map_stamp is None:
-            _, self._map_stamp = _first_state(self._whole)
+            _, self._map_stamp = first_state(self._whole)
         position = self._start + state["next_index"] * self._global_batch_size
         return {"global_next_index": position, "einkorn": copy.deepcopy(self._map_stamp)}
 
@@ -135,135 +155,65 @@ class ElasticIterator(DatasetIterator[Any]):
                 f"but got {state!r:.200}"
             )
         if "einkorn" in state:
-            _try_state(self._whole, {"next_index": 0, "einkorn": state["einkorn"]}, check)
+            reached = min(int(position), len(self._whole))
+            try_state(self._whole, {"next_index": reached, "einkorn": state["einkorn"]}, check)
         self._parent.close()
         self._start = int(position)
         self._parents, self._is_closed = (self._open(),), False
 
     def _set_stream_state(self, state: Any, check: bool) -> None:
-        """The draws go on as they went before the state, which may be Grain's."""
-        has_places = isinstance(state, dict) and _BY_PLACE in state
-        if has_places:
-            state = {key: value for key, value in state.items() if key != _BY_PLACE}
-        if has_places == self._has_places and not self._is_closed:
+        """It goes on in the way that it went before the state, which may be Grain's."""
+        way = next((it for it in _WAYS if isinstance(state, dict) and it in state), "")
+        if way:
+            state = {key: value for key, value in state.items() if key != way}
+        if way == self._way and not self._is_closed:
             self._parent.set_state(state, check)
             return
-        if has_places and not self._wants_places:
+        if way and way != self._wanted_way:
             raise InvalidArgumentError(
-                "set_state: the state is from another pipeline, which draws by place after its "
-                "interleave"
+                f"set_state: the state is from another pipeline, which {_WAYS[way]}"
             )
-        other = self._open(has_places)
+        other = self._open(way)
         other.set_state(state, check)
-        self._go_on_with(other, has_places)
+        self._go_on_with(other, way)
 
-    def _go_on_with(self, other: NativeIterator[Any], has_places: bool) -> None:
-        earlier, self._parents, self._has_places = self._parent, (other,), has_places
+    def _go_on_with(self, other: NativeIterator[Any], way: str) -> None:
+        earlier, self._parents, self._way = self._parent, (other,), way
         earlier.close()
         self._is_closed = False
 
     def get_shard_states(self) -> dict[int, dict[str, Any]]:
         """Returns the position of each of this host's inputs, by its number among all of them."""
-        inputs = self._own_inputs("get_shard_states")
-        positions, counts = _core.input_states_in(
-            self._parent._dataset._lower(), self._parent.get_state()
-        )
-        _, whole_stamp = _first_state(self._whole)
-        states = {}
-        for (number, dataset), (ended, saved, place) in zip(inputs.items(), positions, strict=True):
-            start, stamp = _first_state(dataset)
-            own = {"pipeline": whole_stamp, "input": stamp, "counts": counts}
-            if self._has_places and saved is not None:
-                own["next_place"] = place
-            states[number] = {
-                "exhausted": int(ended),
-                "state": start if saved is None else saved,
-                "einkorn": own,
-            }
-        return states
+        inputs = Inputs(self._whole, self._shard_options, "get_shard_states")
+        tree = _core.input_states_in(self._parent._dataset._lower(), self._parent.get_state())
+        return inputs.save(tree, self._way == _BY_PLACE)
 
     def set_shard_states(self, shard_states: dict[Any, dict[str, Any]], check: bool = True) -> None:
         """Takes what `get_shard_states` gave on all the earlier hosts, in one dict."""
-        inputs = self._own_inputs("set_shard_states")
-        numbers = list(inputs)
-        given = {int(number): saved for number, saved in shard_states.items()}
-        if missing := [number for number in numbers if number not in given]:
-            raise InvalidArgumentError(
-                f"set_shard_states: there is no state for the inputs {missing}"
-            )
-        for number, dataset in inputs.items():
-            _check_shard_state(number, given[number], dataset, check)
-        if check and numbers and "einkorn" in (first := given[numbers[0]]):
-            start, _ = _first_state(self._whole)
-            _try_state(self._whole, {**start, "einkorn": first["einkorn"].get("pipeline")}, check)
-        positions = [
-            (bool(it["exhausted"]), it["state"], it.get("einkorn", {}).get("next_place", 0))
-            for it in (given[number] for number in numbers)
-        ]
-        # Each stage that counts its elements goes on from the highest count of the earlier hosts.
-        counted = filter(None, (it.get("einkorn", {}).get("counts") for it in given.values()))
-        counts = list(map(max, zip(*counted, strict=False)))
-        resumed = self._open(self._wants_places)
-        resumed.set_state(_core.state_with(resumed._dataset._lower(), positions, counts))
-        self._go_on_with(resumed, self._wants_places)
-
-    def _own_inputs(self, method: str) -> dict[int, Any]:
-        found = [node for node in walk(self._whole) if stage_name(node) == "interleave"]
-        if self._is_map or len(found) != 1:
-            raise UnsupportedError(
-                f"{method} is only supported for an ElasticIterator over one InterleaveIterDataset."
-            )
-        datasets = inputs_of(found[0])
-        numbers = range(
-            self._shard_options.shard_index, len(datasets), self._shard_options.shard_count
+        tree = Inputs(self._whole, self._shard_options, "set_shard_states").load(
+            shard_states, check
         )
-        return {number: datasets[number] for number in numbers}
+        resumed = self._open(self._wanted_way)
+        resumed.set_state(_core.state_with(resumed._dataset._lower(), tree))
+        self._go_on_with(resumed, self._wanted_way)
 
 
-def _drawing_stages(dataset: Any) -> list[Any]:
-    """The stream's interleave, and the random maps after it which its elements' places reach."""
+def _choose_way(dataset: Any, draws_by_place: bool) -> str:
+    stages = set(map(stage_name, walk(dataset)))
+    if stages & _PACKERS and "interleave" not in stages:
+        return _WHOLE
+    return _BY_PLACE if draws_by_place and _drawing_stages(dataset) else ""
+
+
+def _drawing_stages(dataset: Any) -> list[list[Any]]:
+    """Each interleave, with the random maps after it that its elements' places reach, if any."""
     reached: list[Any] = []
-    while len(getattr(dataset, "_parents", ())) == 1:
+    while len(getattr(dataset, "_parents", ())) == 1 and stage_name(dataset) != "mix":
         if stage_name(dataset) not in _KEEP_PLACES:
             reached.clear()
         elif stage_name(dataset) == "random_map":
             reached.append(dataset)
         dataset = dataset._parent
-    return [dataset, *reached] if stage_name(dataset) == "interleave" else []
-
-
-def _open_trial(dataset: Any) -> NativeIterator[Any]:
-    """An iterator that is never run, and that stamps and checks states even for a user's class."""
-    stream = dataset.to_iter_dataset() if isinstance(dataset, MapDataset) else dataset
-    return NativeIterator(stream.seed(0))
-
-
-def _first_state(dataset: Any) -> tuple[dict[str, Any], Any]:
-    """The state at the start, and apart from it the stamp of the dataset's order."""
-    with _open_trial(dataset) as iterator:
-        state = iterator.get_state()
-    return state, state.pop("einkorn")
-
-
-def _try_state(dataset: Any, state: dict[str, Any], check: bool) -> None:
-    with _open_trial(dataset) as iterator:
-        iterator.set_state(state, check)
-
-
-def _check_shard_state(number: int, saved: Any, dataset: Any, check: bool) -> None:
-    """The interleave would find a wrong state only when the input's turn came."""
-    if not (
-        isinstance(saved, dict)
-        and saved.get("exhausted") in (0, 1)
-        and isinstance(saved.get("state"), dict)
-        and isinstance(saved.get("einkorn", {}), dict)
-    ):
-        raise InvalidArgumentError(
-            f"set_shard_states: input {number} needs `exhausted` and `state`, "
-            f"but has {saved!r:.200}"
-        )
-    stamp = {"einkorn": saved["einkorn"].get("input")} if "einkorn" in saved else {}
-    try:
-        _try_state(dataset, {**saved["state"], **stamp}, check)
-    except ValueError as error:
-        raise InvalidArgumentError(f"set_shard_states: input {number}: {error}") from None
+    if stage_name(dataset) == "mix":
+        return [stages for parent in dataset._parents for stages in _drawing_stages(parent)]
+    return [[dataset, *reached]] if stage_name(dataset) == "interleave" and reached else []

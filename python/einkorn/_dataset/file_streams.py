@@ -39,6 +39,19 @@ class TFRecordIterDataset(IterStage[bytes]):
         self._path = path  # Subclasses written for Grain read it.
 
 
+class JsonLinesIterDataset(IterStage[Any]):
+    """What `JsonLinesDataSource` has, in order. It needs no index, and takes files of any size.
+
+    >>> import einkorn as ek, pathlib
+    >>> _ = pathlib.Path("words.jsonl").write_text('{"word": "emmer"}\\n{"word": "spelt"}')
+    >>> list(ek.experimental.JsonLinesIterDataset("words.jsonl"))
+    [{'word': 'emmer'}, {'word': 'spelt'}]
+    """
+
+    def __init__(self, paths: Path | Iterable[Path], columns: Sequence[str] | None = None) -> None:
+        super().__init__("json_lines", paths=paths, columns=columns)
+
+
 class ParquetIterDataset(IterStage[dict[str, Any]]):
     """The rows of a Parquet file in order, or of up to 16 files in turn.
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import itertools
+import json
 import operator
 import sys
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 from einkorn import _core
 from einkorn._dataset.hugging_face_stages import has_shuffle_buffer, shards_make_up
+from einkorn._engine.checkpointable import as_text
 from einkorn._engine.stage import Stage, builds
 from einkorn._engine.user_stream import UserStream
 from einkorn.errors import InvalidArgumentError, WrongTypeError
@@ -58,6 +60,10 @@ class _Iterable:
         """Returns how many of the first it has taken by its own parts."""
         return 0
 
+    def map_changing_parts(self, state: Any, change: Callable[[Any], Any]) -> Any:
+        """Parts of a state whose keys come and go are kept as text, for PyTorch's checkpoints."""
+        return state
+
     def open(self, state: Any) -> tuple[Iterator[Any], Any]:
         """Returns an iterator at `state` or at the start, and whatever can tell its state."""
         source = self.iterable
@@ -94,6 +100,18 @@ class _HuggingFaceStream(_Iterable):
             if count > 1:
                 self.iterable = self.iterable.shard(num_shards=count, index=index)
         return by_parts
+
+    def map_changing_parts(self, state: Any, change: Callable[[Any], Any]) -> Any:
+        if isinstance(state, list):
+            return [self.map_changing_parts(it, change) for it in state]
+        if not isinstance(state, dict):
+            return state
+        return {
+            key: change(it)
+            if it is not None and key in ("previous_state", "previous_states")
+            else self.map_changing_parts(it, change)
+            for key, it in state.items()
+        }
 
     def open(self, state: Any) -> tuple[Iterator[Any], Any]:
         # Its position lives in the objects that it is made of, so each iterator needs its own.
@@ -161,6 +179,7 @@ class _ResumingIterator:
         own = {"digest": self._digest} if self._keeper is None else self._restored
         if own is None:
             own = self._keeper.state_dict()
+        own = self._source.map_changing_parts(own, lambda part: as_text(part) or part)
         return {"count_elements_read": self._count, self._source.state_key: own}
 
     def set_state(self, state: Any) -> None:
@@ -168,6 +187,9 @@ class _ResumingIterator:
         if not isinstance(state, Mapping) or set(state) != set(keys):
             raise InvalidArgumentError(f"set_state: expected the keys {keys}, not {state!r:.200}")
         count, own = operator.index(state[keys[0]]), state[keys[1]]
+        own = self._source.map_changing_parts(
+            own, lambda part: json.loads(part) if isinstance(part, str) else part
+        )
         if count < 0:
             raise InvalidArgumentError(f"set_state: {keys[0]} must not be negative: {count}")
         digest = own["digest"] if isinstance(own, Mapping) and set(own) == {"digest"} else None

@@ -6,19 +6,22 @@ import abc
 import builtins
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
 
 from einkorn import _core, transforms
 from einkorn._base.options import ReadOptions
+from einkorn._dataset import lengths as _builders  # noqa: F401
 from einkorn._dataset.iter_dataset import IterDataset, IterStage, shard_arguments
 from einkorn._engine.graph import Dataset
 from einkorn._engine.iterator import DatasetIterator
 from einkorn._engine.readers import check_source
 from einkorn._engine.slicing import slice_in_place
-from einkorn._engine.stage import Stage, builds
+from einkorn._engine.stage import Stage, builds, lower_map
 from einkorn._engine.steps import apply_transformations
-from einkorn.errors import LimitExceededError, OutOfRangeError
+from einkorn.errors import LimitExceededError, OutOfRangeError, WrongTypeError
 
 if TYPE_CHECKING:
     from einkorn.sharding import ShardOptions
@@ -48,6 +51,25 @@ class _MapDatasetMeta(abc.ABCMeta):
     ) -> MapDataset[T]:
         """Takes from the datasets in turn, in the proportions of `weights`, until one runs out."""
         return MapStage("mix", datasets, weights=() if weights is None else weights)
+
+    def mix_in_phases(
+        cls, datasets: Mapping[str, MapDataset[T]], phases: Mapping[int, Mapping[str, float]]
+    ) -> MapDataset[T]:
+        """An endless mix. `phases` has the weights by name that hold from each index on.
+
+        Each dataset goes on from where the earlier phases left it. A saved state also fits a mix
+        that has other phases after its position, and more datasets for those.
+
+        >>> import einkorn as ek
+        >>> parts = {"small": ek.MapDataset.source("abc"), "large": ek.MapDataset.source("ABC")}
+        >>> mix = ek.MapDataset.mix_in_phases(parts, {0: {"small": 1}, 2: {"small": 1, "large": 1}})
+        >>> "".join(mix[:6])
+        'abAcBa'
+        """
+        if not isinstance(datasets, Mapping) or not isinstance(phases, Mapping):
+            raise WrongTypeError("mix_in_phases: the datasets and the phases must be dicts")
+        by_start = {str(operator.index(start)): weights for start, weights in phases.items()}
+        return MapStage("mix_in_phases", [*datasets.values()], names=[*datasets], phases=by_start)
 
     def select_from_datasets(
         cls, datasets: Sequence[MapDataset[T]], selection_map: transforms.DatasetSelectionMap
@@ -222,6 +244,55 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         shuffle would then take in what was held out, so it is refused unless you pass either value.
         """
         return MapStage("repeat", self, num_epochs=num_epochs, reseed_each_epoch=reseed_each_epoch)
+
+    def pack(
+        self,
+        length: int,
+        key: str | Sequence[str] = "tokens",
+        *,
+        overlap: int = 0,
+        whole: bool = False,
+        too_long: str = "error",
+        drop_remainder: bool = False,
+    ) -> MapDataset[dict[str, Any]]:
+        """Rows of `length` tokens, from the documents of the first epoch, which have random access.
+
+        The documents are joined and cut, and each row repeats the last `overlap` tokens of the one
+        before. With `whole` none is cut, and `too_long` is "error", "drop" or "truncate". A row
+        also has `<key>_segment_ids` (from 1; 0 is padding) and `<key>_positions`. Unless the
+        documents' lengths are known, this call reads them all.
+
+        >>> import einkorn as ek
+        >>> documents = ek.MapDataset.source([{"tokens": [1, 2, 3]}, {"tokens": [4, 5, 6]}])
+        >>> rows = documents.pack(4)
+        >>> [(row["tokens"].tolist(), row["tokens_segment_ids"].tolist()) for row in rows]
+        [([1, 2, 3, 4], [1, 1, 1, 2]), ([5, 6, 0, 0], [1, 1, 0, 0])]
+        """
+        return MapStage(
+            "pack",
+            self,
+            length=length,
+            key=key,
+            overlap=overlap,
+            whole=whole,
+            too_long=too_long,
+            drop_remainder=drop_remainder,
+        )
+
+    def with_lengths(self, lengths: Any) -> MapDataset[T]:
+        """The same documents, with an array of their lengths for `pack`. It is not copied."""
+        return MapStage("with_lengths", self, source=lengths)
+
+    def measure_lengths(self, key: str = "tokens") -> np.ndarray:
+        """The length of each document. Unless they are known, it reads all of them, in parallel.
+
+        >>> import einkorn as ek
+        >>> ek.MapDataset.source([{"tokens": [1, 2, 3]}, {"tokens": [4]}]).measure_lengths()
+        array([3, 1])
+        """
+        keep_alive: list[Any] = []
+        lengths: np.ndarray = _core.measure_lengths(lower_map(self, keep_alive), key)
+        return lengths
 
     def apply(
         self, transformations: transforms.Transformation | transforms.Transformations

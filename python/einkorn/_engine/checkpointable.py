@@ -7,6 +7,14 @@ from typing import Any
 from einkorn.errors import InvalidArgumentError
 
 
+def as_text(state: Any) -> str:
+    """Its JSON, or nothing if that would not give it back."""
+    try:
+        return text if json.loads(text := json.dumps(state)) == state else ""
+    except (TypeError, ValueError):
+        return ""
+
+
 class Checkpointable:
     """Their protocols for an object that saves itself, on top of `get_state` and `set_state`."""
 
@@ -16,14 +24,8 @@ class Checkpointable:
     def state_dict(self) -> dict[str, Any]:
         """The state under the one key "state", at every position, as PyTorch's checkpoints need."""
         state = self.get_state()
-        try:
-            is_json = (
-                not isinstance(state, bytes) and json.loads(text := json.dumps(state)) == state
-            )
-        except (TypeError, ValueError):
-            is_json = False
         # PyTorch looks into dicts and lists, and pickles a tuple whole.
-        return {"state": text if is_json else (state,)}
+        return {"state": as_text(state) or (state,)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Moves to the position that `state_dict` gave."""

@@ -94,11 +94,10 @@ def _restore_elastic(iterator: Any, directory: Any, own: Any) -> None:
         for path in directory.glob("shard_state_*.json")
     }
     if not shards:
-        if not own.exists() and iterator._is_map:
-            own = min(directory.glob("process_*.json"), default=own)
-        if not own.exists():
+        other = min(directory.glob("process_*.json"), default=own)
+        if not own.exists() and not (other.exists() and iterator._fits_any_host(_read(other))):
             raise _MissingStateError(f"restore: File {own} does not exist.")
-        iterator.set_state(_read(own))
+        iterator.set_state(_read(own if own.exists() else other))
         return
     state = _read(own) if own.exists() else None
     iterator.set_shard_states(shards)

@@ -86,18 +86,19 @@ def _cache_again(function: Callable[..., Any], parameters: dict[str, Any]) -> An
     return functools.lru_cache(**parameters)(function)
 
 
+def _keeps_in_band(others: list[memoryview], buffer: pickle.PickleBuffer) -> bool:
+    """It is no method, since a pickler in a cycle would keep the buffers until a collection."""
+    raw = buffer.raw()
+    if raw.nbytes >= 1024:
+        others.append(raw)
+    return raw.nbytes < 1024
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, buffers: list[memoryview], is_definition: bool) -> None:
-        super().__init__(file, 5, self._keeps_in_band)
-        self._buffers = buffers
+        super().__init__(file, 5, functools.partial(_keeps_in_band, buffers))
         self._is_definition = is_definition
         self.classes: dict[int, type] = {}
-
-    def _keeps_in_band(self, buffer: pickle.PickleBuffer) -> bool:
-        raw = buffer.raw()
-        if raw.nbytes >= 1024:
-            self._buffers.append(raw)
-        return raw.nbytes < 1024
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -131,7 +132,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def dumps(value: Any) -> Parts:
     file, buffers = io.BytesIO(), list[memoryview]()
     _Pickler(file, buffers, is_definition=False).dump(value)
-    return [file.getbuffer(), *buffers]
+    return [file.getvalue(), *buffers]
 
 
 def dump_elements(
@@ -183,7 +184,7 @@ def dump_definition(value: Any, named_parts: Iterable[tuple[str, Any]]) -> Parts
             "connections where they are first used, and leave them out in `__getstate__`; or use "
             "no workers"
         ) from error
-    return [file.getbuffer(), *buffers]
+    return [file.getvalue(), *buffers]
 
 
 def load_definition(parts: Parts) -> Any:

@@ -212,6 +212,10 @@ class Schema(Unopened):
             fill_value=fill_value,
             dimension_units=None if dimension_units is None else list(dimension_units),
         )
+        kind = self._json.get("dtype") if dtype is None else added["dtype"].name
+        if isinstance(codec, CodecSpec) and kind in ("string", "ustring"):
+            # Zarr v2 stores strings through a filter, which nobody has to name.
+            added["codec"] = {k: v for k, v in codec._json.items() if (k, v) != ("filters", None)}
         json = _core.merge_schemas(self._json, added)
         if shape is not None:
             json = _core.merge_schemas(json, {"domain": IndexDomain(shape=shape)})

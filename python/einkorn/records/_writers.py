@@ -2,20 +2,15 @@
 
 import os
 import warnings
-from typing import Self
+from typing import Any, Self
 
 from einkorn import _core, errors
+from einkorn._base.arguments import dtype_name
 
 
-class _RecordWriter:
-    def __init__(
-        self, path: str | os.PathLike[str], writer: _core.ArrayRecordWriter | _core.TFRecordWriter
-    ) -> None:
+class _Writer:
+    def __init__(self, path: str | os.PathLike[str], writer: Any) -> None:
         self._path, self._writer, self._process = path, writer, os.getpid()
-
-    def write(self, record: bytes | bytearray | memoryview | str) -> None:
-        """Appends one record. A string is stored as UTF-8."""
-        self._writer.write(record if isinstance(record, bytes) else _as_bytes(record, self))
 
     def close(self) -> None:
         """Finishes the file, and returns once it is on disk under its name."""
@@ -23,11 +18,11 @@ class _RecordWriter:
 
     def is_open(self) -> bool:
         """Whether records can still be written."""
-        return self._writer.is_open()
+        return bool(self._writer.is_open())
 
     def ok(self) -> bool:
         """False once a failure or an exception has discarded the file."""
-        return self._writer.is_open() or self._writer.is_closed()
+        return self.is_open() or bool(self._writer.is_closed())
 
     def __enter__(self) -> Self:
         return self
@@ -46,6 +41,12 @@ class _RecordWriter:
         if hasattr(self, "_writer") and self._process == os.getpid() and self.is_open():
             message = f"{self._path} was not written: its {type(self).__name__} was never closed"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+class _RecordWriter(_Writer):
+    def write(self, record: bytes | bytearray | memoryview | str) -> None:
+        """Appends one record. A string is stored as UTF-8."""
+        self._writer.write(record if isinstance(record, bytes) else _as_bytes(record, self))
 
 
 class ArrayRecordWriter(_RecordWriter):
@@ -82,6 +83,27 @@ class TFRecordWriter(_RecordWriter):
 
     def __init__(self, path: str | os.PathLike[str], compression: str | None = None) -> None:
         super().__init__(path, _core.TFRecordWriter(os.fsencode(path), (compression or "").lower()))
+
+
+class TokenFileWriter(_Writer):
+    """Writes Megatron's .bin and .idx, which appear under their names only when both are whole.
+
+    `path` is either of them, or their common start. If an exception leaves the `with` block, no
+    files are made. Nor are they if the writer is never closed, and the process then exits with 1.
+
+        >>> import einkorn as ek
+        >>> with ek.records.TokenFileWriter("memory://words.bin", "uint16") as writer:
+        ...     writer.write([4, 7, 9])
+        >>> ek.sources.TokenFileDataSource("memory://words.idx")[0]
+        {'tokens': array([4, 7, 9], dtype=uint16)}
+    """
+
+    def __init__(self, path: str | os.PathLike[str], dtype: Any) -> None:
+        super().__init__(path, _core.TokenFileWriter(os.fsencode(path), str(dtype_name(dtype))))
+
+    def write(self, ids: Any) -> None:
+        """Appends one document. If an id does not fit the dtype, it raises and appends nothing."""
+        self._writer.write(ids)
 
 
 def _as_bytes(record: bytearray | memoryview | str, writer: _RecordWriter) -> bytes:

@@ -30,6 +30,22 @@ struct AddConstant : Map {
   int amount;
 };
 
+TEST_CASE("documents are packed and mixed in phases from C++") {
+  const Tensor lengths = make_tensor<std::int64_t>({3}, {2, 0, 3});
+  const MapDataset documents = MapDataset::range(3).map([=](const Element& element) {
+    const std::int64_t number = number_in(element);
+    const std::int64_t length = lengths.data<std::int64_t>()[number];
+    return make_dict({{"tokens", make_tensor({length}, Numbers(length, number + 1))}});
+  });
+  CHECK(std::ranges::equal(values_of<std::int64_t>(documents.measure_lengths()), Numbers{2, 0, 3}));
+  const MapDataset mix = MapDataset::mix_in_phases(
+      {{"joined", documents.pack(3)},
+       {"whole", documents.with_lengths(sources::tensors(lengths)).pack(3, {.whole = true})}},
+      {{0, {{"joined", 1}}}, {2, {{"whole", 1}}}});
+  CHECK(numbers_of(mix.slice(0, 4).map([](Element row) { return row.as_dict().at("tokens"); })) ==
+        Numbers{1, 1, 3, 3, 3, 0, 3, 3, 3, 1, 1, 0});
+}
+
 // The expected values are what Python gives for the same calls.
 TEST_CASE("a pipeline that is built in C++ has Python's order and seeds") {
   CHECK(numbers_of(MapDataset::range(6).shuffle(0).batch(4)) == Numbers{0, 4, 1, 2, 5, 3});

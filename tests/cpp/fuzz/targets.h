@@ -25,6 +25,7 @@ Targets image_targets();
 Targets pipeline_targets();
 Targets record_targets();
 Targets store_targets();
+Targets text_targets();
 
 // Takes the input's first byte, as a choice among `count` things.
 std::size_t take_choice(std::string_view& input, std::size_t count);

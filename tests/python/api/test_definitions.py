@@ -134,6 +134,8 @@ def some_value(parameter):
             return ["somewhere"]
         case Holds.placeholder:
             return "source"
+    if parameter.name in ("names", "phases"):
+        return ["a", "b"] if parameter.name == "names" else {"0": {"b": 1}}
     return "a" if parameter.annotation == "str" else 1
 
 
@@ -192,8 +194,10 @@ NEEDS_REAL_ARGUMENTS = re.compile("paths|arrays|length_struct|selection_map|data
 def test_a_stage_prints_pickles_and_loads(name):
     stages = some_stage(STAGES[name])
     stages[-1] |= FITTING.get(name, {})
+    if name == "pack of a map":
+        stages[1:1] = [{"stage": "with_lengths", "source": {"placeholder": "source"}}]
     text = json.dumps({"einkorn": 2, "dataset": stages})
-    bound = {"source": [1, 2]} if '"placeholder": "source"' in text else {}
+    bound = {"source": [1, 2] * 3} if '"placeholder": "source"' in text else {}
     dataset = ek.loads(text, bound)
     copy = pickle.loads(pickle.dumps(dataset))
     assert re.match(r"[A-Z]\w+Dataset\b", str(dataset)) and str(copy) == str(dataset)
@@ -233,7 +237,7 @@ def test_the_defaults_of_methods_and_classes_are_their_stages():
                 ):
                     assert not default, (maker, parameter.name)
                 else:
-                    assert parameter.has_default and default == parameter.default, (
+                    assert parameter.has_default and parameter.default in (default, [default]), (
                         maker,
                         parameter.name,
                     )

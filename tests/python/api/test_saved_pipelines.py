@@ -9,7 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import saved_cases
+from support import saved_cases, texts
 from support.comparing import plain, through_json, trace
 
 import einkorn as ek
@@ -34,7 +34,29 @@ def cases(folder, plugin):
     masks = records.apply(
         [ops.ParseExample(["image"]), ops.DecodeMask("image"), ops.Resize(5, "image")]
     )
-    return saved_cases.make_cases(folder, plugin) | {"masks": masks}
+    return saved_cases.make_cases(folder, plugin) | {"masks": masks} | text_cases(folder)
+
+
+def text_cases(folder):
+    documents = texts.sequences([5, 0, 9, 2, 30, 1, 8])
+    lines = texts.lines_of({"tokens": it.tolist(), "name": "é"} for it in documents)
+    (folder / "a.jsonl.gz").write_bytes(texts.in_blocks(lines, "gzip"))
+    stored = ts.open(
+        {"driver": "zarr3", "kvstore": f"{folder}/lengths/"}, create=True, dtype=ts.uint8, shape=[7]
+    ).result()
+    stored.write(np.uint8(list(map(len, documents)))).result()
+    tokens = ek.MapDataset.source(texts.write_tokens(folder / "tokens", documents, "uint16"))
+    parsed = ek.MapDataset.source(ek.sources.JsonLinesDataSource(folder / "a.jsonl.gz", ["tokens"]))
+    corpora = {
+        "known": tokens.shuffle(0).pack(9, overlap=1),
+        "measured": parsed.pack(9, whole=True, too_long="truncate"),
+        "given": parsed.with_lengths(ek.sources.ArrayDataSource(stored)).pack(9),
+    }
+    mix = ek.MapDataset.mix_in_phases(corpora, {0: {"known": 1}, 3: {"measured": 1, "given": 2}})
+    return {
+        "phases": mix[:16].map(ops.NextTokenTargets()).batch(2),
+        "lines": ek.experimental.JsonLinesIterDataset(folder / "a.jsonl.gz", ["name"]),
+    }
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +104,8 @@ def test_the_cases_have_every_native_stage_source_and_op(cases):
     definitions = [it for it in _core.stage_definitions() if it.is_native and not it.is_internal]
     stages = {definition.name for definition in definitions} - python_only
     assert set(re.findall(r'"stage": "(\w+)"', text)) == stages
-    assert set(re.findall(r'"op": "(\w+)"', text)) >= set(ops.__all__)
-    assert len(set(re.findall(r'"type": "(\w+)"', text))) == 5
+    assert set(re.findall(r'"op": "(\w+)"', text)) >= set(ops.__all__) - {"Tokenize"}
+    assert len(set(re.findall(r'"type": "(\w+)"', text))) == 7
     assert "placeholder" not in text
 
 

@@ -3,12 +3,14 @@
 import gzip
 import itertools
 import json
+import pathlib
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
+from support import texts
 from support.comparing import assert_resumes, trace
 from support.scripts import wait_for
 from support.servers import programs
@@ -23,8 +25,14 @@ from support.source_checks import (
 import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn.experimental import ParquetIterDataset, TFRecordIterDataset
-from einkorn.sources import ParquetDataSource, TFDSDataSource, TFRecordDataSource
+from einkorn.experimental import JsonLinesIterDataset, ParquetIterDataset, TFRecordIterDataset
+from einkorn.sources import (
+    JsonLinesDataSource,
+    ParquetDataSource,
+    TFDSDataSource,
+    TFRecordDataSource,
+    TokenFileDataSource,
+)
 
 EXAMPLES = [ek.records.encode_example({"label": i, "pad": bytes(i)}) for i in range(24)]
 TABLE = pa.table({"id": range(24), "tokens": [[i, 1] for i in range(24)], "word": ["rye"] * 24})
@@ -301,3 +309,39 @@ def test_a_tfrecord_stream_loses_nothing_to_an_outage(http, tmp_path, stages, ke
         except StopIteration:
             break
     assert (records, failures) == (EXAMPLES[kept], 2)
+
+
+@pytest.mark.parametrize("codec", texts.CODECS)
+def test_json_lines(remote, codec):
+    rows = [{"id": i} for i in range(24)]
+    url = put_shards(
+        remote, "lines", lambda part: texts.in_blocks(texts.lines_of(rows[part]), codec)
+    )
+    assert values(JsonLinesDataSource(url)) == values(JsonLinesIterDataset(url)) == rows
+    assert_is_a_full_source(JsonLinesDataSource(url), workers=False)
+    assert_is_a_full_stream(JsonLinesIterDataset(url), workers=False)
+
+
+def test_token_files_are_packed_from_their_ranges(remote, tmp_path):
+    local = texts.write_tokens(tmp_path / "a", texts.sequences([5, 0, 400_000, 9, 30]))
+    for name in "a.bin", "a.idx":
+        remote.put(name, (tmp_path / name).read_bytes())
+    remote.put("tokenizer.json", pathlib.Path(texts.write_tokenizer(tmp_path)).read_bytes())
+    assert len(ek.ops.Tokenize(remote.url + "tokenizer.json").map("the")) == 1
+    for name in "a", "a.bin", "a.idx":
+        wanted, rows = (
+            ek.MapDataset.source(source).shuffle(0).pack(16).shuffle(1)[:20]
+            for source in (local, TokenFileDataSource(remote.url + name))
+        )
+        assert values(rows) == values(wanted)
+
+
+def test_text_is_tokenized_into_a_bucket(s3_url, tmp_path):
+    from einkorn._cli import main
+
+    ts.KvStore.open(s3_url).result()["a.jsonl"] = texts.lines_of({"text": it} for it in texts.TEXTS)
+    tokenizer = texts.write_tokenizer(tmp_path)
+    assert main(["convert", s3_url + "a.jsonl", s3_url + "a.bin", "--tokenizer", tokenizer]) == 0
+    found = [it["tokens"].tolist() for it in TokenFileDataSource(s3_url + "*.idx")]
+    assert found == list(map(texts.oracle(tokenizer), texts.TEXTS))
+    assert list(ts.KvStore.open(s3_url).result()) == [b"a.bin", b"a.idx", b"a.jsonl"]

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import psutil
 import pytest
-from support import scripts
+from support import scripts, texts
 from support.comparing import plain
 from support.servers.ray_cluster import local_cluster
 
@@ -88,6 +88,16 @@ def test_the_data_and_the_states_are_those_of_a_local_run(cluster):
         assert len(expected) > 10 and run(iterator) == expected
         iterator.set_state(expected[4][1])
         assert run(iterator) == expected[5:]
+
+
+def test_text_is_tokenized_and_packed_as_in_a_local_run(cluster, tmp_path):
+    (path := tmp_path / "a.jsonl").write_bytes(texts.lines_of({"t": it} for it in texts.TEXTS))
+    documents = ek.MapDataset.source(ek.sources.JsonLinesDataSource(path))
+    rows = documents.map(ek.ops.Tokenize(texts.write_tokenizer(tmp_path), "t")).pack(65, "t")
+    mix = ek.MapDataset.mix_in_phases({"a": rows, "b": rows.shuffle(0)}, {0: {"a": 1}, 5: {"b": 1}})
+    local = mix[:40].map(ek.ops.NextTokenTargets("t")).to_iter_dataset().batch(4)
+    with iter(local.ray_prefetch(2)) as iterator:
+        assert plain(list(iterator)) == plain(list(local))
 
 
 def test_an_error_or_a_crash_belongs_to_its_element(cluster):

@@ -42,7 +42,8 @@ WRITERS = {
     "Parquet": ("tfrecords.parquet", write_parquet),
     "TFRecord": ("a.tfrecord", write_tfrecord),
 }
-FORMATS = {format.name: format for format in _core.RecordFormat.all()}
+# Token files hold no such rows, and test_text.py has their tests.
+FORMATS = {format.name: format for format in _core.RecordFormat.all() if format.name != "tokens"}
 
 
 def test_each_writer_is_of_a_registered_format():

@@ -25,7 +25,6 @@ def pipeline(size=10, seed=1, weights=(1, 2), draws=5):
     [
         ({"size": 11}, "length=11"),
         ({"seed": 2}, "shuffle.seed=2"),
-        ({"weights": (1, 3)}, "100:300"),
         ({"draws": 6}, "random_map.seed=6"),
     ],
 )
@@ -37,6 +36,26 @@ def test_a_state_from_another_pipeline_is_refused_by_name_unless_unchecked(chang
     assert iterator.get_state() == iter(pipeline()).get_state()
     iterator.set_state(other.get_state(), check=False)
     assert iterator.get_state()["index_for_rng"] == 1
+
+
+def test_a_random_access_mix_refuses_other_weights():
+    def mix(*weights):
+        return iter(MapDataset.mix([MapDataset.range(9).repeat()] * 2, weights))
+
+    with pytest.raises(ValueError, match="100:300"):
+        mix(1, 2).set_state(mix(1, 3).get_state())
+
+
+def test_errors_that_a_stage_would_meet_again_add_no_keys():
+    def keys_of(state):
+        return {key: isinstance(it, dict) and keys_of(it) for key, it in state.items()}
+
+    ds = MapDataset.range(30).map(lambda i: i // (i % 3)).to_iter_dataset()
+    ds = ds.shuffle(4, seed=0).batch(3)
+    results, states = trace(ds)
+    assert any(state["einkorn"]["skips"] for state in states)
+    assert all(keys_of(state) == keys_of(states[0]) for state in states)
+    assert_resumes(ds, results, states)
 
 
 def damaged(state):

@@ -1,5 +1,6 @@
 import copy
 import datetime
+import json
 
 import datasets
 import grain
@@ -108,8 +109,14 @@ def test_a_stream_has_grains_rows_and_states(stream):
     rows, states = trace(HFIterDataset(stream))
     theirs, their_states = trace(grain.experimental.HFIterDataset(copy.deepcopy(stream)))
     assert rows == theirs
-    assert [without_stamp(state) for state in states] == their_states
-    assert_resumes(HFIterDataset(stream), rows, their_states)
+    assert_resumes(HFIterDataset(stream), rows, states)
+    for position, (ours, state) in enumerate(zip(states, their_states, strict=True)):
+        (iterator := iter(HFIterDataset(stream))).set_state(state)
+        assert iterator.get_state() == ours and list(iterator) == rows[position:]
+        # This part is text, so that the keys stay the same.
+        inner = state["hf_state_dict"]["examples_iterable"]
+        inner["previous_state"] = inner["previous_state"] and json.dumps(inner["previous_state"])
+        assert without_stamp(ours) == state
 
 
 def test_a_stream_is_a_full_one_that_shards_by_file(stream):

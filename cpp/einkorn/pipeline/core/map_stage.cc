@@ -31,12 +31,30 @@ void MapStage::read(Run run, RunContext& context) const {
   }
 }
 
-void MapStage::describe_order(std::vector<std::string>& lines) const {
+void MapStage::describe_order(OrderLines& lines) const {
+  const std::size_t first = lines.size();
   for (const MapStagePtr& stage : parents_) stage->describe_order(lines);
-  if (!order_.empty()) lines.push_back(order_);
+  Leeway leeway = leeway_;
+  for (OrderLine& line : std::span(lines).subspan(first)) {
+    if (line.from) line.from = first_to_reach(*line.from).value_or(0);
+    if (line.leeway != Leeway::shorter) continue;
+    first_to_reach(0) ? leeway = Leeway::shorter : line.leeway = Leeway::none;
+  }
+  if (!order_.empty()) lines.emplace_back(order_, leeway);
 }
 
-void MapStage::list_fingerprints(std::vector<std::string>& fingerprints) const {
+void MapStage::digest_lengths(std::string& digests) const {
+  for (const MapStagePtr& stage : parents_) stage->digest_lengths(digests);
+  digests += order_;
+}
+
+void MapStage::pass_lengths_on() {
+  traits_.lengths = KnownLengths::of_any_key;
+  for (const MapStagePtr& stage : parents_)
+    traits_.lengths = std::min(traits_.lengths, stage->traits().lengths);
+}
+
+void MapStage::list_fingerprints(OrderLines& fingerprints) const {
   for (const MapStagePtr& stage : parents_) stage->list_fingerprints(fingerprints);
 }
 

@@ -12,11 +12,15 @@
 #include "einkorn/pipeline/core/nesting.h"
 #include "einkorn/pipeline/core/run_context.h"
 #include "einkorn/pipeline/core/source.h"
+#include "einkorn/pipeline/state/order_stamp.h"
 
 namespace einkorn {
 
 class MapStage;
 using MapStagePtr = std::shared_ptr<const MapStage>;
+
+// Of which key of its elements a stage can say the lengths without reading them. See lengths.h.
+enum class KnownLengths : std::uint8_t { none, of_tokens, of_any_key };
 
 // What the planner knows of a stage together with all that is under it.
 struct MapTraits {
@@ -28,6 +32,7 @@ struct MapTraits {
   double records_per_element = 1;
   SeedTraits seeds{};
   Nesting nesting{};
+  KnownLengths lengths = KnownLengths::none;
 };
 
 class MapStage {
@@ -49,19 +54,27 @@ class MapStage {
 
   // For saved states, these append what fixes the order of this stage and those under it, and the
   // Source::fingerprint of the data that they read.
-  virtual void describe_order(std::vector<std::string>& lines) const;
-  virtual void list_fingerprints(std::vector<std::string>& fingerprints) const;
+  virtual void describe_order(OrderLines& lines) const;
+  virtual void list_fingerprints(OrderLines& fingerprints) const;
   virtual void list_sources(std::vector<const Source*>& sources) const;
+  // If its lengths are known: appends what fixes them, together with its order.
+  virtual void digest_lengths(std::string& digests) const;
 
  protected:
   // The traits start as the parents' together.
   MapStage(std::vector<MapStagePtr> parents, std::int64_t size, std::string order);
   const MapStage& parent() const { return *parents_[0]; }
 
+  // For a stage that only chooses among its parents' elements.
+  void pass_lengths_on();
+  // For one that reads its parents in order, and so begins alike if they grow: an index before
+  // which it reads nothing of theirs from `index` on. Nothing for any other stage.
+  virtual std::optional<std::int64_t> first_to_reach(std::int64_t /*index*/) const { return {}; }
   // The stage is not empty.
   virtual void read_run(Run run, RunContext& context) const = 0;
 
   MapTraits traits_;
+  Leeway leeway_ = Leeway::none;  // That of its line in saved states.
 
  private:
   std::vector<MapStagePtr> parents_;

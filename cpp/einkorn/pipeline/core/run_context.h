@@ -58,6 +58,8 @@ struct RunContext {
   // error.
   bool on_calling_thread = true;
   Reseeding reseeding{};
+  // Stages that know their lengths then read nothing, and replace each index by the length.
+  bool measures = false;
 
  private:
   [[noreturn]] static void throw_abandoned();

@@ -33,6 +33,25 @@ void ignore_errors(Run run, const Step& step, std::size_t number, const RunConte
   counts.elements += std::ssize(run) - ignored;
 }
 
+// Returns how many failed.
+std::int64_t apply_to_run(const RunOp& op, std::string_view name, Run run,
+                          const RunContext& context) {
+  context.check_wanted();
+  std::vector<Item*> items;
+  std::vector<Element*> elements;
+  for (Item& item : run) {
+    if (!item.is_live() || item.value.is_none()) continue;
+    items.push_back(&item);
+    elements.push_back(&item.value);
+  }
+  std::vector<std::exception_ptr> errors(items.size());
+  op.apply_to_all(elements, errors);
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (errors[i]) context.fail(*items[i], errors[i], name);
+  }
+  return std::ssize(errors) - std::ranges::count(errors, std::exception_ptr());
+}
+
 }  // namespace
 
 Step make_step(OpPtr op, const std::optional<Seed>& seed, bool takes_none) {
@@ -169,6 +188,11 @@ void StepChain::apply(Run run, RunContext& context, std::size_t& progress) const
 void StepChain::apply_op(const Planned& planned, Run run, RunContext& context) const {
   const std::span members(&steps_[planned.first], planned.count);
   const Needs needs = planned.op->needs();
+  if (const auto* op = dynamic_cast<const RunOp*>(planned.op.get())) {
+    const double start = context.start_timing();
+    return context.record(planned.name, Needs::compute, start, run,
+                          apply_to_run(*op, planned.name, run, context));
+  }
   if (needs == Needs::interpreter) {
     lock_interpreter();
   } else {

@@ -8,8 +8,18 @@
 #include "einkorn/pipeline/core/op.h"
 #include "einkorn/pipeline/core/run_context.h"
 #include "einkorn/pipeline/order/seed_walk.h"
+#include "einkorn/pipeline/state/order_stamp.h"
 
 namespace einkorn {
+
+// A second base of a map of the library's own, for which a call is dear however few its elements.
+class RunOp {
+ public:
+  virtual ~RunOp() = default;
+  // As Op::apply for each. It sets the error of one that fails, and throws only for an interrupt.
+  virtual void apply_to_all(std::span<Element* const> elements,
+                            std::span<std::exception_ptr> errors) const = 0;
+};
 
 struct Step {
   enum class Kind : std::uint8_t {
@@ -28,10 +38,13 @@ struct Step {
 
   bool depends_on_index() const { return uses == Uses::index || uses == Uses::index_generator; }
   // Appends what saved states record of it, if anything.
-  void describe_order(std::vector<std::string>& lines) const {
-    if (!seed.empty()) lines.push_back("random_map(seed=" + seed + ")");
+  void describe_order(OrderLines& lines) const {
+    if (!seed.empty()) lines.emplace_back("random_map(seed=" + seed + ")");
   }
-  bool calls_interpreter() const { return op && op->needs() == Needs::interpreter; }
+  bool calls_users_function() const {
+    return op && op->needs() == Needs::interpreter &&
+           dynamic_cast<const RunOp*>(op.get()) == nullptr;
+  }
 
   Kind kind = Kind::map;
   OpPtr op{};

@@ -18,7 +18,7 @@ class TransformStage final : public MapStage {
 
   const StagedSteps& steps() const { return steps_; }
 
-  void describe_order(std::vector<std::string>& lines) const override {
+  void describe_order(OrderLines& lines) const override {
     parent().describe_order(lines);
     for (const Step& step : steps_.chain.steps()) step.describe_order(lines);
   }

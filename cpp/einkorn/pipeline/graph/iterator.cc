@@ -94,7 +94,7 @@ void Iterator::restore(State state, bool check) {
   const CallLock call(*this, true);
   if (stamped_stage_) {
     const std::optional<Element> saved = OrderStamp::take_from(state);
-    if (saved && check) stamp().check(*saved);
+    if (saved && check) stamp().check(*saved, state);
   }
   const std::optional<State> before = is_lost_ ? std::nullopt : std::optional(stream_->state());
   is_lost_ = true;
@@ -115,11 +115,11 @@ void Iterator::restore(State state, bool check) {
 
 const OrderStamp& Iterator::stamp() {
   if (stamp_) return *stamp_;
-  std::vector<std::string> lines;
-  std::vector<std::string> fingerprints;
+  OrderLines lines;
+  OrderLines fingerprints;
   stamped_stage_->describe_order(lines);
   stamped_stage_->list_fingerprints(fingerprints);
-  return stamp_.emplace(std::move(lines), std::move(fingerprints));
+  return stamp_.emplace(lines, fingerprints);
 }
 
 void Iterator::throw_if_lost() const {

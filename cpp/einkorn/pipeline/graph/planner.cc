@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "einkorn/base/threads.h"
 #include "einkorn/pipeline/graph/numbered_stream.h"
 #include "einkorn/pipeline/graph/segment_stream.h"
 #include "einkorn/pipeline/graph/step_stream.h"
@@ -55,6 +56,12 @@ struct SegmentStage final : StreamStage {
     const ReadOptions& own = traits().read_options;
     ReadOptions options = own.uses_threads() ? own : context.read_options.value_or(own);
     options.buffer_bytes = context.share_of(options.buffer_bytes);
+    if (options.threads == ReadOptions::default_threads && segment->needs() != Needs::compute) {
+      // The inputs of a mix or an interleave divide the threads among them, as they do the memory.
+      const double pool = std::max(4 * ReadOptions::default_threads, 2 * core_count());
+      options.threads =
+          std::clamp(static_cast<int>(pool * context.memory_share), 1, options.threads);
+    }
     if (context.executor || context.read_options) {
       return make_segment_stream(segment, std::move(stream), options, context);
     }
@@ -67,7 +74,8 @@ struct SegmentStage final : StreamStage {
                           const StreamContext& context) const {
     const std::vector<Step>& steps = segment->work.chain.steps();
     const auto is_in_order = [&](const Step& step) {
-      return step.in_stream && (step.calls_interpreter() || (upstream && !options.uses_threads()));
+      return step.in_stream &&
+             (step.calls_users_function() || (upstream && !options.uses_threads()));
     };
     const auto has_op = [](const Step& step) { return step.op != nullptr; };
     auto first = std::ranges::find_if(steps, is_in_order);
@@ -91,12 +99,12 @@ struct SegmentStage final : StreamStage {
                                context);
   }
 
-  void describe_order(std::vector<std::string>& lines) const override {
+  void describe_order(OrderLines& lines) const override {
     upstream ? upstream->describe_order(lines) : segment->work.base->describe_order(lines);
     for (const Step& step : segment->work.chain.steps()) step.describe_order(lines);
   }
 
-  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+  void list_fingerprints(OrderLines& fingerprints) const override {
     upstream ? upstream->list_fingerprints(fingerprints)
              : segment->work.base->list_fingerprints(fingerprints);
   }

@@ -15,12 +15,12 @@ class GenericStage final : public StreamStage {
 
   StreamPtr open(const StreamContext& context) const override { return spec_.open(context); }
 
-  void describe_order(std::vector<std::string>& lines) const override {
+  void describe_order(OrderLines& lines) const override {
     for (const StreamStagePtr& parent : spec_.parents) parent->describe_order(lines);
-    if (!spec_.order.empty()) lines.push_back(spec_.order);
+    if (!spec_.order.empty()) lines.emplace_back(spec_.order, spec_.leeway);
   }
 
-  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+  void list_fingerprints(OrderLines& fingerprints) const override {
     for (const StreamStagePtr& parent : spec_.parents) parent->list_fingerprints(fingerprints);
     if (spec_.list_fingerprints) spec_.list_fingerprints(fingerprints);
   }

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/execution/executor.h"
+#include "einkorn/pipeline/state/order_stamp.h"
 
 namespace einkorn {
 
@@ -90,6 +90,7 @@ struct InputStates {
   };
   std::vector<Input> inputs;
   std::vector<std::int64_t> counts;
+  std::vector<InputStates> branches{};  // In place of the inputs, those of a mix's parents.
 };
 
 class StreamStage;
@@ -105,8 +106,8 @@ class StreamStage {
   virtual StreamPtr open(const StreamContext& context) const = 0;
   // For saved states, these append what fixes the order of this stage and those under it, and the
   // Source::fingerprint of each source.
-  virtual void describe_order(std::vector<std::string>& lines) const = 0;
-  virtual void list_fingerprints(std::vector<std::string>& fingerprints) const = 0;
+  virtual void describe_order(OrderLines& lines) const = 0;
+  virtual void list_fingerprints(OrderLines& fingerprints) const = 0;
   // For a stage that hands its parent's elements on: itself, told that batches of this size follow.
   virtual StreamStagePtr expecting_batches(std::int64_t /*batch_size*/) const { return nullptr; }
 
@@ -146,7 +147,8 @@ struct StreamStageSpec {
   std::optional<StreamTraits> traits = {};  // By default, those after its parents.
   std::optional<StateWrapping> wrapping = {};
   // For a stage that reads data of its own.
-  std::function<void(std::vector<std::string>&)> list_fingerprints = {};
+  std::function<void(OrderLines&)> list_fingerprints = {};
+  Leeway leeway = Leeway::none;  // That of its line.
 };
 StreamStagePtr make_stream_stage(StreamStageSpec spec);
 

@@ -31,6 +31,10 @@ class BatchStage final : public MapStage {
   }
 
  private:
+  std::optional<std::int64_t> first_to_reach(std::int64_t index) const override {
+    return index / batch_size_;
+  }
+
   void read_run(Run run, RunContext& context) const override {
     while (!as_list_ && !run.empty() && read_whole(run[0], context)) run = run.subspan(1);
     if (!run.empty()) stack_members(run, context);

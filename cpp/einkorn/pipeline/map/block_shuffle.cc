@@ -7,12 +7,12 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/lru_cache.h"
-#include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/execution/transform_stage.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/pipeline/order/permutation.h"
 #include "einkorn/pipeline/order/seed_sequence.h"
+#include "einkorn/pipeline/state/state.h"
 
 namespace einkorn {
 namespace {

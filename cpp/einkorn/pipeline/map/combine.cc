@@ -9,56 +9,52 @@
 #include "einkorn/pipeline/map/block_shuffle.h"
 
 namespace einkorn {
+
+SelectStage::SelectStage(std::vector<MapStagePtr> parents, Selector selector)
+    : MapStage(std::move(parents), selector.size, std::move(selector.order)),
+      select_(std::move(selector.select)) {
+  traits_.needs = std::max(traits_.needs, selector.needs);
+  traits_.same_each_epoch &= selector.same_each_epoch;
+  if (selector.needs != Needs::interpreter) pass_lengths_on();
+}
+
+void SelectStage::read_run(Run run, RunContext& context) const {
+  std::vector<std::pair<std::size_t, Item*>> routes;
+  routes.reserve(run.size());
+  for (Item& item : run) {
+    try {
+      const Selection selection = select_(item.index);
+      if (selection.dataset >= parents().size()) {
+        throw OutOfRangeError(fmt::format("select_from_datasets: there is no dataset {} among {}",
+                                          selection.dataset, parents().size()));
+      }
+      item.index = selection.index;
+      routes.emplace_back(selection.dataset, &item);
+    } catch (...) {
+      context.fail(item, "the selection map");
+    }
+  }
+  std::ranges::sort(routes);
+  std::vector<Item> part;
+  for (std::size_t begin = 0; begin < routes.size(); begin += part.size()) {
+    const std::size_t dataset = routes[begin].first;
+    part.clear();
+    for (std::size_t i = begin; i < routes.size() && routes[i].first == dataset; ++i) {
+      part.push_back(std::move(*routes[i].second));
+    }
+    parents()[dataset]->read(part, context);
+    for (std::size_t i = 0; i < part.size(); ++i) *routes[begin + i].second = std::move(part[i]);
+  }
+}
+
 namespace {
 
-struct Selector {
-  std::int64_t size;
-  std::string order;
-  Needs needs;
-  bool same_each_epoch;
-  std::function<Selection(Index)> select;
-};
-
-class SelectStage : public MapStage {
+class MixStage final : public SelectStage {
  public:
-  SelectStage(std::vector<MapStagePtr> parents, Selector selector)
-      : MapStage(std::move(parents), selector.size, std::move(selector.order)),
-        select_(std::move(selector.select)) {
-    traits_.needs = std::max(traits_.needs, selector.needs);
-    traits_.same_each_epoch &= selector.same_each_epoch;
-  }
+  using SelectStage::SelectStage;
 
  private:
-  void read_run(Run run, RunContext& context) const override {
-    std::vector<std::pair<std::size_t, Item*>> routes;
-    routes.reserve(run.size());
-    for (Item& item : run) {
-      try {
-        const Selection selection = select_(item.index);
-        if (selection.dataset >= parents().size()) {
-          throw OutOfRangeError(fmt::format("select_from_datasets: there is no dataset {} among {}",
-                                            selection.dataset, parents().size()));
-        }
-        item.index = selection.index;
-        routes.emplace_back(selection.dataset, &item);
-      } catch (...) {
-        context.fail(item, "the selection map");
-      }
-    }
-    std::ranges::sort(routes);
-    std::vector<Item> part;
-    for (std::size_t begin = 0; begin < routes.size(); begin += part.size()) {
-      const std::size_t dataset = routes[begin].first;
-      part.clear();
-      for (std::size_t i = begin; i < routes.size() && routes[i].first == dataset; ++i) {
-        part.push_back(std::move(*routes[i].second));
-      }
-      parents()[dataset]->read(part, context);
-      for (std::size_t i = 0; i < part.size(); ++i) *routes[begin + i].second = std::move(part[i]);
-    }
-  }
-
-  std::function<Selection(Index)> select_;
+  std::optional<std::int64_t> first_to_reach(std::int64_t index) const override { return index; }
 };
 
 class ConcatenateStage final : public SelectStage, public HasBlocks {
@@ -83,6 +79,8 @@ class ZipStage final : public MapStage {
       : MapStage(parents, parents[0]->size(), fmt::format("zip(datasets={})", parents.size())) {}
 
  private:
+  std::optional<std::int64_t> first_to_reach(std::int64_t index) const override { return index; }
+
   void read_run(Run run, RunContext& context) const override {
     for (Item& item : run) item.value = List{{}, List::Kind::tuple};
     for (const MapStagePtr& stage : parents()) {
@@ -116,7 +114,7 @@ MapStagePtr build_map_mix(StageArguments& given) {
   if (const auto empty = std::ranges::find(sizes, 0); empty != sizes.end()) {
     throw InvalidArgumentError(fmt::format("mix: dataset {} is empty", empty - sizes.begin()));
   }
-  return std::make_shared<SelectStage>(
+  return std::make_shared<MixStage>(
       std::move(parents),
       Selector{schedule.size(sizes), "mix(weights=" + schedule.text() + ")", Needs::compute, false,
                [schedule](Index index) { return schedule.at(index); }});

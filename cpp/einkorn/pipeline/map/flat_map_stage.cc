@@ -19,6 +19,8 @@ class FlatMapStage final : public MapStage {
   }
 
  private:
+  std::optional<std::int64_t> first_to_reach(std::int64_t index) const override { return index; }
+
   void read_run(Run run, RunContext& context) const override {
     std::vector<Item> lists;
     std::vector<std::size_t> list_of;

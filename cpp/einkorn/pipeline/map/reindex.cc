@@ -6,11 +6,11 @@
 #include <array>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/execution/transform_stage.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/order/permutation.h"
+#include "einkorn/pipeline/state/state.h"
 
 namespace einkorn {
 namespace {
@@ -25,6 +25,8 @@ class ReindexStage final : public MapStage, public HasBlocks {
         takes_part_(rule.takes_part) {
     traits_.same_each_epoch &= rule.same_each_epoch;
     if (rule.change_seed_traits) rule.change_seed_traits(traits_.seeds);
+    leeway_ = rule.leeway;
+    pass_lengths_on();
   }
 
   std::vector<std::int64_t> block_starts() const override {
@@ -46,6 +48,10 @@ class ReindexStage final : public MapStage, public HasBlocks {
   }
 
  private:
+  std::optional<std::int64_t> first_to_reach(std::int64_t index) const override {
+    return from_parent_ ? std::optional(from_parent_(index)) : std::nullopt;
+  }
+
   void read_run(Run run, RunContext& context) const override {
     to_parent_(run, context.reseeding.order);
     RunContext under = takes_part_ ? context.with(context.reseeding.under_part()) : context;
@@ -177,17 +183,18 @@ MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> 
     return reseeds ? index : split_epoch(index, size).offset;
   };
   const bool reseeds_split = reseeds && epochs != 1 && parent->traits().seeds.has_reseeded_split;
-  return reindex(parent, {.size = capped_size(Index{epochs.value_or(infinite_size)} * size),
-                          .order = fmt::format("repeat(epochs={}{}{})",
-                                               epochs ? std::to_string(*epochs) : "None",
-                                               reseeds ? "" : ", reseed_each_epoch=False",
-                                               reseeds_split ? reseeded_split_mark : ""),
-                          .same_each_epoch = epochs.has_value(),
-                          .to_parent = for_each_index(to_parent),
-                          .keeps_neighbours = true,
-                          .change_seed_traits = [=](SeedTraits& seeds) {
-                            seeds.add_repeat(epochs, reseed_each_epoch);
-                          }});
+  return reindex(
+      parent,
+      {.size = capped_size(Index{epochs.value_or(infinite_size)} * size),
+       .order = fmt::format("repeat(epochs={}{}{})", epochs ? std::to_string(*epochs) : "None",
+                            reseeds ? "" : ", reseed_each_epoch=False",
+                            reseeds_split ? reseeded_split_mark : ""),
+       .same_each_epoch = epochs.has_value(),
+       .to_parent = for_each_index(to_parent),
+       .keeps_neighbours = true,
+       .change_seed_traits =
+           [=](SeedTraits& seeds) { seeds.add_repeat(epochs, reseed_each_epoch); },
+       .leeway = Leeway::shorter});
 }
 
 std::int64_t range_size(std::int64_t start, std::int64_t stop, std::int64_t step) {

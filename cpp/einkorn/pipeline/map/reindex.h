@@ -21,6 +21,7 @@ struct Reindexing {
   bool takes_part = false;
   // Turns the parent's into its own.
   std::function<void(SeedTraits&)> change_seed_traits = nullptr;
+  Leeway leeway = Leeway::none;
 };
 MapStagePtr reindex(const MapStagePtr& parent, Reindexing rule);
 // The same for a rule that permutes anew in each epoch.

@@ -6,6 +6,7 @@
 #include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
+#include "einkorn/pipeline/map/lengths.h"
 #include "einkorn/pipeline/map/reindex.h"
 #include "einkorn/store/waiting.h"
 
@@ -40,10 +41,13 @@ class SourceStage : public MapStage, public HasBlocks {
     traits_.needs = source_->needs();
     traits_.wants_long_runs = source_->wants_long_runs();
     traits_.is_remote = source_->is_remote();
+    if (tokens_ != nullptr) traits_.lengths = KnownLengths::of_tokens;
   }
 
-  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
-    fingerprints.push_back(source_->fingerprint());
+  void digest_lengths(std::string& digests) const override { digests += tokens_->digest_lengths(); }
+
+  void list_fingerprints(OrderLines& fingerprints) const override {
+    fingerprints.emplace_back(source_->fingerprint());
   }
 
   void list_sources(std::vector<const Source*>& sources) const override {
@@ -69,7 +73,7 @@ class SourceStage : public MapStage, public HasBlocks {
  protected:
   void read_run(Run run, RunContext& context) const override {
     for (Item& item : run) item.index = split_epoch(item.index, size()).offset;
-    read_records(run, context);
+    context.measures ? tokens_->measure(run) : read_records(run, context);
   }
 
   // Each item that has not failed has a record's number as its index.
@@ -105,6 +109,7 @@ class SourceStage : public MapStage, public HasBlocks {
 
   SourcePtr source_;
   std::string name_;
+  const HasTokens* tokens_ = dynamic_cast<const HasTokens*>(source_.get());
 };
 
 class SamplerChooser final : public RecordChooser {
@@ -142,6 +147,7 @@ class SampledStage final : public SourceStage {
         shard_(shard) {
     traits_.needs = std::max(traits_.needs, chooser_->needs());
     traits_.same_each_epoch = false;
+    traits_.lengths = KnownLengths::none;
   }
 
   std::vector<std::int64_t> block_starts() const override { return {}; }

@@ -8,6 +8,16 @@
 #include "einkorn/base/error.h"
 
 namespace einkorn {
+namespace {
+
+// A dataset has had ceil(position * share / total) turns. The flag says whether it has this one.
+std::pair<Index, bool> turns_before(Index position, std::int64_t share, std::int64_t total) {
+  const auto [periods, offset] = split_epoch(position, total);
+  const auto [whole, part] = split_epoch(Index{offset} * share, total);
+  return {periods * share + whole + (part > 0 ? 1 : 0), part == 0 || share > total - part};
+}
+
+}  // namespace
 
 MixSchedule::MixSchedule(std::size_t datasets, std::span<const double> weights) {
   if (datasets == 0) throw InvalidArgumentError("mix: there are no datasets");
@@ -40,16 +50,23 @@ MixSchedule::MixSchedule(std::size_t datasets, std::span<const double> weights) 
 Selection MixSchedule::at(Index position) const {
   std::int64_t rest = total_;
   for (std::size_t dataset = 0; dataset + 1 < shares_.size(); ++dataset) {
-    const std::int64_t share = shares_[dataset];
-    // The dataset has given ceil(position * share / rest) elements before this position.
-    const auto [periods, offset] = split_epoch(position, rest);
-    const auto [whole, part] = split_epoch(Index{offset} * share, rest);
-    const Index given = periods * share + whole + (part > 0 ? 1 : 0);
-    if (part == 0 || share > rest - part) return {dataset, given};
+    const auto [given, is_next] = turns_before(position, shares_[dataset], rest);
+    if (is_next) return {dataset, given};
     position -= given;
-    rest -= share;
+    rest -= shares_[dataset];
   }
   return {shares_.size() - 1, position};
+}
+
+std::vector<Index> MixSchedule::counts_before(Index position) const {
+  std::vector<Index> counts;
+  std::int64_t rest = total_;
+  for (const std::int64_t share : shares_) {
+    counts.push_back(turns_before(position, share, rest).first);
+    position -= counts.back();
+    rest -= share;
+  }
+  return counts;
 }
 
 std::int64_t MixSchedule::size(std::span<const std::int64_t> sizes) const {

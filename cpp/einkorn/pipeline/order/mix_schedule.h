@@ -21,6 +21,8 @@ class MixSchedule {
   MixSchedule(std::size_t datasets, std::span<const double> weights);
 
   Selection at(Index position) const;
+  // How many elements each dataset gives before the position.
+  std::vector<Index> counts_before(Index position) const;
   // How long the mix is before one of the datasets runs out.
   std::int64_t size(std::span<const std::int64_t> sizes) const;
   std::string text() const;

@@ -17,9 +17,10 @@ const StateForm zip_form("zip", {"parents"});
 
 class CombinedStream : public Stream {
  public:
-  CombinedStream(const std::vector<StreamStagePtr>& stages, StreamContext context) {
-    context.memory_share /= static_cast<double>(stages.size());
-    for (const StreamStagePtr& stage : stages) parents_.push_back(stage->open(context));
+  CombinedStream(const std::vector<StreamStagePtr>& stages, StreamContext context)
+      : stages_(stages), context_(std::move(context)) {
+    context_.memory_share /= static_cast<double>(stages.size());
+    for (const StreamStagePtr& stage : stages) parents_.push_back(stage->open(context_));
   }
 
   void start() override {
@@ -41,8 +42,20 @@ class CombinedStream : public Stream {
     for (std::size_t i = 0; i < parents_.size(); ++i) parents_[i]->restore(states[i]);
   }
 
+  void reopen(std::size_t parent) {
+    std::exchange(parents_[parent], stages_[parent]->open(context_))->close();
+  }
+
+  std::vector<StreamStagePtr> stages_;
+  StreamContext context_;
   std::vector<StreamPtr> parents_;
 };
+
+State mix_state(const Keys& names, std::vector<State> states, std::int64_t index, bool stopped) {
+  Element parents =
+      names->empty() ? Element(List{std::move(states)}) : Element(Dict{names, std::move(states)});
+  return mix_form.make(std::move(parents), index, stopped);
+}
 
 class MixStream final : public CombinedStream {
  public:
@@ -57,11 +70,7 @@ class MixStream final : public CombinedStream {
     return !stopped_;
   }
 
-  State state() override {
-    Element parents =
-        names_->empty() ? Element(List{parent_states()}) : Element(Dict{names_, parent_states()});
-    return mix_form.make(std::move(parents), index_, stopped_);
-  }
+  State state() override { return mix_state(names_, parent_states(), index_, stopped_); }
 
   void restore(const State& state) override {
     index_ = mix_form.integer(state, "index");
@@ -69,11 +78,17 @@ class MixStream final : public CombinedStream {
     if (names_->empty()) return restore_parents(mix_form, state);
     const Element& saved = mix_form.field(state, "parents");
     const auto* dict = saved.get<Dict>();
-    if (dict == nullptr || !std::ranges::is_permutation(*dict->keys, *names_)) {
-      mix_form.refuse(fmt::format("`parents` must have the keys {}, but is {}", list_keys(*names_),
-                                  saved.describe()));
+    const auto is_saved = [&](const std::string& name) { return dict->find(name) != nullptr; };
+    if (dict == nullptr || std::ranges::none_of(*names_, is_saved)) {
+      mix_form.refuse(fmt::format("`parents` must have some of the keys {}, but is {}",
+                                  list_keys(*names_), saved.describe()));
     }
-    for (std::size_t i = 0; i < parents_.size(); ++i) parents_[i]->restore(dict->at((*names_)[i]));
+    // The input that ended it may be gone.
+    stopped_ &= std::ranges::is_permutation(*dict->keys, *names_);
+    for (std::size_t i = 0; i < parents_.size(); ++i) {
+      const Element* own = dict->find((*names_)[i]);
+      own != nullptr ? parents_[i]->restore(*own) : reopen(i);
+    }
   }
 
  private:
@@ -142,8 +157,63 @@ class ZipStream final : public CombinedStream {
   std::vector<State> states_before_;
 };
 
-// It ends when the stream whose turn it is has ended. If the parents have `names`, the state holds
-// theirs in a dict.
+// It ends when the stream whose turn it is has ended. If the parents have names, the state holds
+// theirs in a dict, and inputs may come and go between a state and its restore.
+class MixStreamStage final : public StreamStage {
+ public:
+  MixStreamStage(const std::vector<StreamStagePtr>& parents, MixSchedule schedule, Keys names)
+      : StreamStage(traits_after(parents)),
+        parents_(parents),
+        schedule_(std::move(schedule)),
+        names_(std::move(names)) {}
+
+  StreamPtr open(const StreamContext& context) const override {
+    return std::make_unique<MixStream>(parents_, context, schedule_, names_);
+  }
+
+  void describe_order(OrderLines& lines) const override {
+    describe_parents(&StreamStage::describe_order, lines);
+    lines.emplace_back("mix(weights=" + schedule_.text() + ")", Leeway::other_weights);
+  }
+
+  void list_fingerprints(OrderLines& fingerprints) const override {
+    describe_parents(&StreamStage::list_fingerprints, fingerprints);
+  }
+
+  InputStates input_states_in(const State& state) const override {
+    InputStates states{{}, {mix_form.integer(state, "index")}};
+    for (std::size_t i = 0; i < parents_.size(); ++i) {
+      const Element& own = names_->empty()
+                               ? mix_form.list(state, "parents", std::ssize(parents_))[i]
+                               : mix_form.field(state, "parents").get<Dict>()->at((*names_)[i]);
+      states.branches.push_back(parents_[i]->input_states_in(own));
+    }
+    return states;
+  }
+
+  State state_with(InputStates states) const override {
+    std::vector<State> parents;
+    for (std::size_t i = 0; i < parents_.size(); ++i) {
+      parents.push_back(parents_[i]->state_with(std::move(states.branches.at(i))));
+    }
+    return mix_state(names_, std::move(parents), states.counts.empty() ? 0 : states.counts[0],
+                     false);
+  }
+
+ private:
+  void describe_parents(void (StreamStage::*describe)(OrderLines&) const, OrderLines& lines) const {
+    for (std::size_t i = 0; i < parents_.size(); ++i) {
+      const std::size_t first = lines.size();
+      (*parents_[i].*describe)(lines);
+      if (!names_->empty()) mark_as_part(lines, first, (*names_)[i]);
+    }
+  }
+
+  std::vector<StreamStagePtr> parents_;
+  MixSchedule schedule_;
+  Keys names_;
+};
+
 StreamStagePtr build_stream_mix(StageArguments& given) {
   const std::vector<StreamStagePtr> parents = given.streams();
   const MixSchedule schedule(parents.size(), given.get<std::vector<double>>("weights"));
@@ -152,10 +222,7 @@ StreamStagePtr build_stream_mix(StageArguments& given) {
                          std::set(names.begin(), names.end()).size() != names.size())) {
     given.refuse("names", "a different one for each dataset", make_value(names));
   }
-  const auto open = [=, keys = make_keys(names)](const StreamContext& context) {
-    return std::make_unique<MixStream>(parents, context, schedule, keys);
-  };
-  return make_stream_stage({parents, open, "mix(weights=" + schedule.text() + ")"});
+  return std::make_shared<MixStreamStage>(parents, schedule, make_keys(names));
 }
 
 // Tuples of one element from each. With `strict`, streams of unlike lengths are an error.

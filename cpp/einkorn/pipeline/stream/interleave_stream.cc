@@ -214,16 +214,17 @@ class InterleaveStream final : public Stream {
 };
 
 // An input may have to ask a server for its own, so only some are asked, and together.
-void list_spread_fingerprints(const std::vector<StreamStagePtr>& inputs,
-                              std::vector<std::string>& fingerprints) {
+void list_spread_fingerprints(const std::vector<StreamStagePtr>& inputs, OrderLines& fingerprints) {
   constexpr int most = 32;
-  std::vector<std::vector<std::string>> found(std::min<std::size_t>(inputs.size(), most));
+  std::vector<OrderLines> found(std::min<std::size_t>(inputs.size(), most));
   unlock_interpreter();
   awaiting_for(found.size(), most, [&](std::size_t i) {
     inputs[i * inputs.size() / found.size()]->list_fingerprints(found[i]);
     unlock_interpreter();
   });
-  for (const auto& own : found) fingerprints.insert(fingerprints.end(), own.begin(), own.end());
+  for (const OrderLines& own : found) {
+    for (const OrderLine& line : own) fingerprints.emplace_back(line.text);
+  }
 }
 
 class InterleaveStage final : public StreamStage {
@@ -245,8 +246,8 @@ class InterleaveStage final : public StreamStage {
   StreamPtr open(const StreamContext& context) const override {
     return std::make_unique<InterleaveStream>(rule_, context);
   }
-  void describe_order(std::vector<std::string>& lines) const override { lines.push_back(order_); }
-  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+  void describe_order(OrderLines& lines) const override { lines.emplace_back(order_); }
+  void list_fingerprints(OrderLines& fingerprints) const override {
     list_spread_fingerprints(described_, fingerprints);
   }
 
@@ -357,9 +358,9 @@ StreamStagePtr interleave_stage(Interleaving interleaving,
       first_inputs.begin(),
       first_inputs.begin() +
           std::min<std::ptrdiff_t>(std::ssize(first_inputs), most_described_inputs));
-  std::vector<std::string> input_order;
+  OrderLines input_order;
   for (const StreamStagePtr& input : described) input->describe_order(input_order);
-  for (const std::string& line : input_order) order += " " + line;
+  for (const OrderLine& line : input_order) order += " " + line.text;
   return std::make_shared<InterleaveStage>(std::move(interleaving), described, std::move(order),
                                            traits);
 }

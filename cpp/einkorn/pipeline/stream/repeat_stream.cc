@@ -26,7 +26,9 @@ class RepeatStream final : public ChainedStream {
       if (parent_->next(item)) return true;
       if (whole_epoch && epochs_ == infinite_size) break;
       item = Item();
-      must_rewind_ = ++*epoch_ < epochs_;
+      // A longer repeat takes the state after the last epoch for the start of the next.
+      must_rewind_ = true;
+      ++*epoch_;
     }
     return false;
   }
@@ -48,8 +50,6 @@ class RepeatStream final : public ChainedStream {
   bool must_rewind_ = false;
 };
 
-// The cache holds a prefix of the stream. `cache_filled` in a state says that the position is
-// reached from the start, through the cache, and that `parent` is of no use.
 StreamStagePtr build_stream_repeat(StageArguments& given) {
   const StreamStagePtr parent = given.stream();
   const auto epochs = given.get<std::optional<std::int64_t>>("num_epochs");
@@ -70,8 +70,11 @@ StreamStagePtr build_stream_repeat(StageArguments& given) {
     return std::make_unique<RepeatStream>(parent->open(context), epoch,
                                           epochs.value_or(infinite_size));
   };
-  return make_stream_stage(
-      {{parent}, open, std::string(reseeds ? reseeded_stream_mark : ""), traits});
+  return make_stream_stage({.parents = {parent},
+                            .open = open,
+                            .order = std::string(reseeds ? reseeded_stream_mark : ""),
+                            .traits = traits,
+                            .leeway = Leeway::first_epoch});
 }
 
 const Registered stream_repeat = stream_stage("repeat", repeat_parameters(), build_stream_repeat)

@@ -56,12 +56,12 @@ class StrideStream final : public Stream {
 
 }  // namespace
 
-StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard) {
+StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard, bool is_elastic) {
   const std::string order = fmt::format("shard({}/{}{})", shard.index, shard.count,
                                         shard.drop_remainder ? ", drop_remainder" : "");
   return make_stream_stage({.parents = {parent},
                             .open = opening_over<StrideStream>(parent, shard),
-                            .order = order,
+                            .order = is_elastic ? "" : order,
                             .wrapping = StateWrapping{.inputs_per_element = 0}});
 }
 
@@ -75,10 +75,16 @@ StreamStagePtr shard_by_stride(StreamStagePtr stage, std::span<const Shard> shar
 namespace {
 
 StreamStagePtr build_stream_shard(StageArguments& given) {
-  return stride_stage(given.stream(), given.shard());
+  return stride_stage(given.stream(), given.shard(), given.get("is_elastic", false));
 }
 
-const Registered stream_shard = stream_stage("shard", shard_parameters(), build_stream_shard)
+std::vector<Parameter> stream_shard_parameters() {
+  std::vector<Parameter> parameters = shard_parameters();
+  parameters.push_back(flag("is_elastic").by_default(false).internal());
+  return parameters;
+}
+
+const Registered stream_shard = stream_stage("shard", stream_shard_parameters(), build_stream_shard)
                                     .with(StageDefinition::lazy | StageDefinition::keeps_elements)
                                     .printed_as("StrideIterDataset");
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "einkorn/record/pinned_file.h"
+#include "einkorn/record/file_stream.h"
 
 namespace einkorn::tfrecord {
 
@@ -14,9 +14,6 @@ class Scanner {
  public:
   // Begins at the record at `offset`. In a compressed file, it reads all that comes before.
   Scanner(std::shared_ptr<const PinnedFile> file, std::uint64_t offset);
-  Scanner(const Scanner&) = delete;
-  Scanner& operator=(const Scanner&) = delete;
-  ~Scanner();
 
   // The next record's payload and CRC, for check_payload, or nothing at the end. It lets go of the
   // interpreter's lock when it has to read. After an exception the scanner is of no further use.
@@ -25,18 +22,15 @@ class Scanner {
   std::uint64_t offset() const { return offset_; }
 
  private:
-  class Blocks;
-  class Inflater;
-
   // Returns how many bytes there were. With a null `out` it skips them.
   std::uint64_t take(std::uint8_t* out, std::uint64_t count);
 
-  std::unique_ptr<Blocks> blocks_;
-  std::unique_ptr<Inflater> inflater_;  // Null if the file is not compressed.
+  std::string_view next_piece();
+
+  std::optional<FileStream> stream_;
   std::uint64_t most_bytes_ = 0;
   std::uint64_t offset_;
-  Buffer piece_;
-  std::size_t used_ = 0;
+  std::string_view piece_;
 };
 
 }  // namespace einkorn::tfrecord

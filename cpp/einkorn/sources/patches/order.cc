@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "einkorn/pipeline/core/op.h"
-#include "einkorn/pipeline/core/state.h"
 #include "einkorn/pipeline/order/philox.h"
+#include "einkorn/pipeline/state/order_stamp.h"
 
 namespace einkorn {
 namespace {

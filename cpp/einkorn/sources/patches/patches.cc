@@ -362,7 +362,7 @@ class PatchesStage final : public MapStage {
     traits_.wants_long_runs = sampler_->order().places() > 0;
   }
 
-  void list_fingerprints(std::vector<std::string>& fingerprints) const override {
+  void list_fingerprints(OrderLines& fingerprints) const override {
     fingerprints.push_back(sampler_->fingerprint());
   }
 

@@ -1,6 +1,7 @@
 #include "einkorn/store/posix/file_object.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -57,6 +58,13 @@ std::shared_ptr<FileObject> FileObject::open(const std::string& path, bool reche
 
 Generation FileObject::generation() const { return generation_from(status_); }
 std::int64_t FileObject::modified() const { return modified_at(status_); }
+
+Buffer FileObject::map() const {
+  const std::size_t bytes = size();
+  void* start = ::mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file_.number(), 0);
+  if (start == MAP_FAILED) throw_file_error("map", path_);
+  return {std::shared_ptr<void>(start, [bytes](void* at) { ::munmap(at, bytes); }), start, bytes};
+}
 
 std::size_t FileObject::read_some(std::uint64_t offset, std::span<std::uint8_t> out) const {
   return offset < size() ? read_file_range(file_, offset, out, path_) : 0;

@@ -31,6 +31,8 @@ class FileObject final : public Object {
   Stamp stamp() const { return Stamp::of(status_); }
   Stamp stamp_now() const { return Stamp::of(file_.status(path_)); }
   std::size_t read_some(std::uint64_t offset, std::span<std::uint8_t> out) const override;
+  // All of it, in memory that takes no descriptor. Reading that after the file was cut is fatal.
+  Buffer map() const;
 
  private:
   Descriptor file_;

@@ -1,7 +1,8 @@
 """Convert arrays to another format, chunking, codec or store, or records to ArrayRecord.
 
 The records may be TFRecord, ArrayRecord, Parquet, JSON Lines, or a folder of images with a folder
-for each class. After a kill, run the same command again and it goes on from where it was.
+for each class. With --tokenizer, the texts of JSON Lines or Parquet become Megatron's token files.
+After a kill, run the same command again and it goes on from where it was.
 """
 
 import argparse
@@ -26,11 +27,16 @@ examples:
   einkorn convert volume.zarr small.zarr --codec blosc-lz4:5 --memory 100M
   einkorn convert 'train-*.parquet' train.array_record@16
   einkorn convert photos/ train.array_record --shards 16
+  einkorn convert 'crawl/*.jsonl.zst' web.bin --tokenizer tokenizer.json --eos '<|endoftext|>'
 """
 
 
 def _sizes(text: str) -> list[int]:
     return [positive_integer(word.strip()) for word in text.replace("x", ",").split(",")]
+
+
+def _token(text: str) -> int | str:
+    return int(text) if text.isascii() and text.isdigit() else text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,6 +80,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="take the outermost folders of images for the classes, though they look like splits",
     )
+    text = parser.add_argument_group("for text")
+    text.add_argument("--tokenizer", metavar="FILE", help="a tokenizer.json")
+    text.add_argument("--column", help="the field that has the text (default: text)")
+    for end, place in ("bos", "before"), ("eos", "after"):
+        text.add_argument(
+            f"--{end}", type=_token, metavar="TOKEN", help=f"the id or text to put {place} each"
+        )
+    text.add_argument("--engine", choices=("tokenizers", "gigatoken"), help="default: tokenizers")
     add_json_option(parser)
 
 
@@ -103,10 +117,25 @@ def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any
 
 def run(arguments: argparse.Namespace) -> int:
     from einkorn._cli import finding, records
-    from einkorn._cli.convert import convert_records
+    from einkorn._cli.convert import convert_records, convert_text
 
+    given = {name for name, value in vars(arguments).items() if value is not None}
+    if arguments.tokenizer is None and given & {"column", "bos", "eos", "engine"}:
+        raise UsageError("--column, --bos, --eos and --engine need --tokenizer")
     found = finding.find(arguments.inputs)
-    if isinstance(found, ts.TensorStore | ts.Group):
+    if arguments.tokenizer is not None:
+        if not isinstance(found, records.Records) or given & {
+            "format",
+            "chunks",
+            "memory",
+            "codec",
+        }:
+            raise UsageError(
+                "--tokenizer takes JSON Lines or Parquet, and no option for arrays or --codec"
+            )
+        report = convert_text.convert(found, arguments)
+        summary = "Wrote {tokens:,} tokens of {count:,} documents to {target}".format_map(report)
+    elif isinstance(found, ts.TensorStore | ts.Group):
         report = _convert_arrays(found, arguments)
         count = f"{len(report['arrays']):,} arrays to " if "arrays" in report else ""
         summary = f"Wrote {count}{arguments.target} as {report['format']}"

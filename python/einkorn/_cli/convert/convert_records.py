@@ -43,7 +43,7 @@ def _real(store: ts.KvStore) -> str:
     return os.path.realpath(store.path) if store.url.startswith("file://") else store.url
 
 
-def _place(path: str) -> str:
+def place_of(path: str) -> str:
     """The same in every run, though a URL is signed anew."""
     if is_web_url(path):
         return re.sub(r"//[^/]*@", "//", path.partition("?")[0], count=1)
@@ -53,13 +53,13 @@ def _place(path: str) -> str:
 def convert(records: kinds.Records, arguments: argparse.Namespace) -> dict[str, Any]:
     records.check_convertible(arguments)
     (pattern, paths), options = _target_pattern(arguments), _writer_options(arguments.codec)
-    job = {"inputs": list(map(_place, arguments.inputs)), **records.facts(), "options": options}
+    job = {"inputs": list(map(place_of, arguments.inputs)), **records.facts(), "options": options}
     if isinstance(records, ImageFolder):
         # Its facts have no size, and with one image more the shards would begin elsewhere.
         job["count"] = records.count()
     target = RecordTarget(paths, options, job, records.version() if "@" in pattern else "")
-    sources = {_place(without_range(path)) for path in getattr(records, "paths", ())}
-    if sources & {*map(_place, paths), *map(_real, target.old_places())}:
+    sources = {place_of(without_range(path)) for path in getattr(records, "paths", ())}
+    if sources & {*map(place_of, paths), *map(_real, target.old_places())}:
         raise errors.InvalidArgumentError("the target must lie apart from the source")
     first = target.begin(pattern, arguments.overwrite)
 

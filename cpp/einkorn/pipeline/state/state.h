@@ -53,6 +53,12 @@ class StateForm {
   const std::vector<std::string>* keys_;
 };
 
+// The key of the outermost state that order_stamp.h describes.
+inline constexpr std::string_view stamp_key = "einkorn";
+
+// Checkpoint libraries give integers back as NumPy scalars. Nothing if it is no integer.
+std::optional<std::int64_t> integer_in(Element value);
+
 // Whether it counts nothing, and so is that of a stream's start. Some starts have other states.
 bool counts_nothing(const State& state);
 
@@ -66,30 +72,6 @@ class Digest {
 
  private:
   std::uint64_t hash_ = 0xcbf29ce484222325U;
-};
-
-// Words in a stage's line for an order that states of version 1 never had. Such a state is refused
-// with the argument that brings its order back.
-inline constexpr std::string_view reseeded_stream_mark = "reseeded stream";
-inline constexpr std::string_view reseeded_split_mark = ", over a reseeded split";
-inline constexpr std::string_view sweeps_mark = ", sweeps=";
-
-// The key that the outermost state has besides Grain's: the format's version, the lines that
-// describe what fixes the pipeline's order, and its sources' fingerprints.
-class OrderStamp {
- public:
-  OrderStamp(std::vector<std::string> lines, std::vector<std::string> fingerprints);
-
-  void add_to(State& state) const;
-  // Removes the stamp from the state, and returns it if there is one.
-  static std::optional<Element> take_from(State& state);
-  // Throws unless such a stamp is from this pipeline and this data.
-  void check(const Element& stamp) const;
-
- private:
-  std::string advice_;  // For a state of version 1.
-  std::vector<std::string> lines_;
-  std::vector<std::string> fingerprints_;
 };
 
 }  // namespace einkorn
