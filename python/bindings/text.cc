@@ -16,13 +16,14 @@
 namespace einkorn::python {
 namespace {
 
-// `encode` takes a list of strings, and gives the two arrays of EncodedTexts.
-OpHandle tokenize_op(nb::handle arguments, nb::handle encode, std::optional<std::int32_t> bos,
-                     std::optional<std::int32_t> eos) {
-  const auto encode_all = [function = share(encode)](std::span<const Buffer> texts) {
+// `encode` takes a list of strings or of bytes, and gives the two arrays of EncodedTexts.
+OpHandle tokenize_op(nb::handle arguments, nb::handle encode, bool takes_bytes,
+                     std::optional<std::int32_t> bos, std::optional<std::int32_t> eos) {
+  const auto encode_all = [function = share(encode), takes_bytes](std::span<const Buffer> texts) {
     return in_python([&] {
       nb::list strings;
-      for (const Buffer& text : texts) strings.append(to_python(String{text}));
+      for (const Buffer& text : texts)
+        strings.append(takes_bytes ? to_python(Bytes{text}) : to_python(String{text}));
       const nb::object pair = call(function.get(), {strings.ptr()});
       return ops::EncodedTexts{to_native(pair[0]).as_tensor(), to_native(pair[1]).as_tensor()};
     });
@@ -58,7 +59,8 @@ nb::bytes plain_start(const nb::bytes& path) {
 const Bindings text_bindings(Layer::sources, [](nb::module_& module) {
   using namespace nb::literals;
   using json_lines::LineScanner;
-  module.def("tokenize_op", tokenize_op, "arguments"_a, "encode"_a, "bos"_a.none(), "eos"_a.none());
+  module.def("tokenize_op", tokenize_op, "arguments"_a, "encode"_a, "takes_bytes"_a, "bos"_a.none(),
+             "eos"_a.none());
   module.attr("max_documents") = max_documents;
   module.def("knows_lengths", [](const MapHandle& dataset, const std::vector<std::string>& keys) {
     return knows_lengths(*dataset.stage, keys);

@@ -27,7 +27,8 @@ def _attach(lengths: Any, documents: _core.MapStage, keep_alive: list[Any]) -> A
 
 @builds("with_lengths")
 def _build_with_lengths(stage: Stage, keep_alive: list[Any]) -> Any:
-    return _attach(stage._source, *stage._lower_parents(keep_alive), keep_alive)
+    [documents] = stage._lower_parents(keep_alive)
+    return _attach(stage._source, documents, keep_alive)
 
 
 @builds("pack")

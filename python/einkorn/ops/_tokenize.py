@@ -19,7 +19,7 @@ from einkorn.ops._classes import TokenizeBase
 Encoded = tuple[np.ndarray, np.ndarray]
 
 _LARGEST_FILE = 256 << 20
-_CHARACTERS_PER_INSTANCE = 512 << 20
+_BYTES_PER_INSTANCE = 512 << 20
 
 
 class Tokenize(TokenizeBase):
@@ -51,7 +51,7 @@ class Tokenize(TokenizeBase):
             raise errors.UnsupportedError(
                 f"Tokenize: {engine} cannot read {name}: {error}"
             ) from None
-        return _core.tokenize_op(self._arguments, encode, bos, eos)
+        return _core.tokenize_op(self._arguments, encode, engine == "gigatoken", bos, eos)
 
 
 def _read_file(path: str | bytes) -> bytes:
@@ -113,23 +113,24 @@ class _Gigatoken:
     def __init__(self, package: Any, tree: dict[str, Any], special_tokens: bool) -> None:
         added = [it for it in tree.get("added_tokens") or () if special_tokens or not it["special"]]
         self._package, self._json = package, json.dumps(tree | {"added_tokens": added})
-        self._tokenizer, self._characters = self._make(), 0
+        self._tokenizer, self._bytes = self._make(), 0
         self._replacing = threading.Lock()
 
     def _make(self) -> Any:
         tokenizer = self._package.Tokenizer.from_json(self._json)
         # Its first call is not safe beside another thread's.
-        tokenizer.encode_batch(["a"], parallel=False)
+        tokenizer.encode_batch(["a"])
         return tokenizer
 
-    def __call__(self, texts: list[str]) -> Encoded:
-        self._characters += sum(map(len, texts))
-        if self._characters > _CHARACTERS_PER_INSTANCE and self._replacing.acquire(blocking=False):
+    def __call__(self, texts: list[bytes]) -> Encoded:
+        self._bytes += sum(map(len, texts))
+        if self._bytes > _BYTES_PER_INSTANCE and self._replacing.acquire(blocking=False):
             try:
-                self._tokenizer, self._characters = self._make(), 0
+                self._tokenizer, self._bytes = self._make(), 0
             finally:
                 self._replacing.release()
-        rows = self._tokenizer.encode_batch(texts, parallel=False).layout.to_ListOffsetArray64(True)
+        # With `parallel=False`, calls on several threads would wait for each other.
+        rows = self._tokenizer.encode_batch(texts).layout.to_ListOffsetArray64(True)
         return rows.content.data, rows.offsets.data[1:]
 
 

@@ -1,7 +1,10 @@
 import os
+import signal
+import subprocess
 
 import numpy as np
 import pytest
+from support import scripts
 from support.source_checks import assert_is_a_full_source
 from support.texts import megatron_index, sequences, write_tokens
 
@@ -126,3 +129,21 @@ def test_an_exception_leaves_the_old_files(tmp_path):
         writer.write(np.arange(10**6)), 1 / 0
     assert lists(TokenFileDataSource(tmp_path / "a")) == [[1]]
     assert sorted(os.listdir(tmp_path)) == ["a.bin", "a.idx"]
+
+
+@pytest.mark.parametrize("first", ["", "import faulthandler; faulthandler.enable()"])
+def test_a_fault_in_another_map_still_ends_the_process(tmp_path, first):
+    write_tokens(tmp_path / "a", DOCUMENTS)
+    script = f"""
+        {first}
+        source = ek.sources.TokenFileDataSource("{tmp_path}/a")
+        other = np.memmap("{tmp_path}/b", mode="w+", shape=1 << 20)
+        os.truncate("{tmp_path}/a.bin", 0), os.truncate("{tmp_path}/b", 0)
+        try:
+            source[0]
+        except ek.errors.ConflictError:
+            print("refused", flush=True)
+        other.sum()
+    """
+    result = subprocess.run(scripts.command(script), capture_output=True, text=True, timeout=60)
+    assert (result.stdout, result.returncode) == ("refused\n", -signal.SIGBUS)

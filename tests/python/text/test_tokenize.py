@@ -130,7 +130,7 @@ def test_a_file_with_a_byte_order_mark_and_dropout_gives_the_plain_ids(path):
 
 def test_gigatoken_is_replaced_without_a_trace(path, monkeypatch):
     made, make = [], _tokenize._Gigatoken._make
-    monkeypatch.setattr(_tokenize, "_CHARACTERS_PER_INSTANCE", 50_000)
+    monkeypatch.setattr(_tokenize, "_BYTES_PER_INSTANCE", 50_000)
     monkeypatch.setattr(_tokenize._Gigatoken, "_make", lambda self: made.append(0) or make(self))
     dataset = ek.MapDataset.source(TEXTS * 200).map(ops.Tokenize(path, engine="gigatoken"))
     assert [ids.tolist() for ids in dataset] == list(map(oracle(path), TEXTS)) * 200

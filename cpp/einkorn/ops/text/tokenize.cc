@@ -29,7 +29,8 @@ class Tokenize final : public KeyedOp, public RunOp {
     }
   }
 
-  Needs needs() const override { return Needs::interpreter; }
+  // The library holds the interpreter's lock only for a moment, so this counts as native work.
+  Needs needs() const override { return Needs::blocking; }
 
   void apply(Element& element, OpContext& /*context*/) const override {
     std::exception_ptr error;
@@ -130,6 +131,7 @@ class Tokenize final : public KeyedOp, public RunOp {
     attempt(call.key, failure, [&] {
       if (end > first) encoded = encoder_.encode(std::span(call.texts).subspan(first, end - first));
     });
+    unlock_interpreter();
     for (const Document& document : documents) {
       if (!failure) {
         attempt(call.key, *document.error,

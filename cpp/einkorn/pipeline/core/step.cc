@@ -158,6 +158,12 @@ Needs StepChain::needs() const {
   return most;
 }
 
+bool StepChain::wants_long_runs() const {
+  return std::ranges::any_of(steps_, [](const Step& step) {
+    return dynamic_cast<const RunOp*>(step.op.get()) != nullptr;
+  });
+}
+
 StepChain StepChain::then(Step step) const {
   std::vector<Step> steps = steps_;
   steps.push_back(std::move(step));
@@ -188,11 +194,6 @@ void StepChain::apply(Run run, RunContext& context, std::size_t& progress) const
 void StepChain::apply_op(const Planned& planned, Run run, RunContext& context) const {
   const std::span members(&steps_[planned.first], planned.count);
   const Needs needs = planned.op->needs();
-  if (const auto* op = dynamic_cast<const RunOp*>(planned.op.get())) {
-    const double start = context.start_timing();
-    return context.record(planned.name, Needs::compute, start, run,
-                          apply_to_run(*op, planned.name, run, context));
-  }
   if (needs == Needs::interpreter) {
     lock_interpreter();
   } else {
@@ -200,6 +201,10 @@ void StepChain::apply_op(const Planned& planned, Run run, RunContext& context) c
     unlock_interpreter();
   }
   const double start = context.start_timing();
+  if (const auto* op = dynamic_cast<const RunOp*>(planned.op.get())) {
+    return context.record(planned.name, Needs::compute, start, run,
+                          apply_to_run(*op, planned.name, run, context));
+  }
   std::int64_t errors = 0;
   for (Item& item : run) {
     if (!item.is_live() || (item.value.is_none() && !members[0].takes_none)) continue;

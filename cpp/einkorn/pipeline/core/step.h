@@ -41,10 +41,7 @@ struct Step {
   void describe_order(OrderLines& lines) const {
     if (!seed.empty()) lines.emplace_back("random_map(seed=" + seed + ")");
   }
-  bool calls_users_function() const {
-    return op && op->needs() == Needs::interpreter &&
-           dynamic_cast<const RunOp*>(op.get()) == nullptr;
-  }
+  bool calls_interpreter() const { return op && op->needs() == Needs::interpreter; }
 
   Kind kind = Kind::map;
   OpPtr op{};
@@ -103,6 +100,7 @@ class StepChain {
 
   const std::vector<Step>& steps() const { return steps_; }
   Needs needs() const;
+  bool wants_long_runs() const;
   // The same steps, and then `step`.
   StepChain then(Step step) const;
 

@@ -34,7 +34,9 @@ struct Segment {
   double records_per_input() const {
     return has_head() ? work.base->traits().records_per_element : 1;
   }
-  bool wants_long_runs() const { return has_head() && work.base->traits().wants_long_runs; }
+  bool wants_long_runs() const {
+    return work.chain.wants_long_runs() || (has_head() && work.base->traits().wants_long_runs);
+  }
   bool has_head() const { return work.base != nullptr; }
   std::vector<const Source*> sources() const;
   // What Source::enter gives for each source.

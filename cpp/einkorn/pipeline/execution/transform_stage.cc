@@ -10,6 +10,7 @@ class TransformStage final : public MapStage {
   explicit TransformStage(StagedSteps steps)
       : MapStage({steps.base}, steps.base->size(), ""), steps_(std::move(steps)) {
     traits_.needs = std::max(traits_.needs, steps_.chain.needs());
+    traits_.wants_long_runs |= steps_.chain.wants_long_runs();
     for (const Step& step : steps_.chain.steps()) {
       traits_.filters |= step.kind != Step::Kind::map;
       traits_.seeds.has_seeds |= step.uses == Step::Uses::index_generator;

@@ -74,8 +74,7 @@ struct SegmentStage final : StreamStage {
                           const StreamContext& context) const {
     const std::vector<Step>& steps = segment->work.chain.steps();
     const auto is_in_order = [&](const Step& step) {
-      return step.in_stream &&
-             (step.calls_users_function() || (upstream && !options.uses_threads()));
+      return step.in_stream && (step.calls_interpreter() || (upstream && !options.uses_threads()));
     };
     const auto has_op = [](const Step& step) { return step.op != nullptr; };
     auto first = std::ranges::find_if(steps, is_in_order);

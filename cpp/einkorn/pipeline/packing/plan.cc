@@ -50,10 +50,18 @@ IndexTable make_table(const MapStage& dataset, const std::string& kind, std::siz
   };
   constexpr std::int64_t least_cached = 1 << 22;
   if (dataset.size() < least_cached) return IndexTable(make());
-  std::string identity = kind;
-  dataset.digest_lengths(identity);
-  identity = content_digest(identity);
-  return cached_index({"", "plans", identity, identity}, make,
+  const auto identify = [&] {
+    std::string digests = kind;
+    dataset.digest_lengths(digests);
+    return content_digest(digests);
+  };
+  const std::string identity = identify();
+  const auto make_to_keep = [&] {
+    Words words = make();
+    if (identify() != identity) throw ConflictError("the documents' lengths changed meanwhile");
+    return words;
+  };
+  return cached_index({"", "plans", identity, identity}, make_to_keep,
                       [&](const IndexTable& table) { return table.size() == 1 + totals + more; });
 }
 

@@ -171,7 +171,11 @@ void TokenFile::open_pair(const Location& index, const Location& data) {
     throw CorruptDataError(fmt::format(
         "its .idx has {} bytes, which is not the size for {} sequences", file->size(), sequences));
   }
-  const Buffer arrays = map_or_read(*file, megatron_header_bytes, 12 * sequences);
+  constexpr std::uint64_t least_mapped_sequences = 1 << 16;
+  if (sequences >= least_mapped_sequences) index_map_ = GuardedMap::of(*file);
+  const Buffer arrays = index_map_
+                            ? index_map_->bytes().slice(megatron_header_bytes, 12 * sequences)
+                            : file->read(megatron_header_bytes, 12 * sequences);
   index_->check_unchanged(*file);
   lengths_ = arrays.slice(0, 4 * sequences);
   starts_ = IndexTable(arrays.slice(4 * sequences, 8 * sequences));
@@ -221,8 +225,13 @@ std::uint64_t TokenFile::offset(std::size_t record) const {
   return start;
 }
 
-void TokenFile::check_index() const {
-  if (index_ && !index_->is_remote()) index_->check_unchanged(*index_->get());
+void TokenFile::check_index_map() const {
+  if (index_map_) index_map_->check();
+}
+
+void TokenFile::check_unchanged() const {
+  if (index_map_) index_->check_unchanged(*index_->get());
+  check_index_map();
 }
 
 }  // namespace einkorn::tokens

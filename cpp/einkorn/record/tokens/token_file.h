@@ -6,6 +6,7 @@
 
 #include "einkorn/base/dtype.h"
 #include "einkorn/record/cached_index.h"
+#include "einkorn/store/posix/guarded_map.h"
 
 namespace einkorn::tokens {
 
@@ -29,12 +30,15 @@ class TokenFile {
   }
   // In bytes. Throws a CorruptDataError if the record lies outside the data.
   std::uint64_t offset(std::size_t record) const;
-  // Call this before the two above, which may read a map.
-  void check_index() const;
+  // Call this after the two above, which may read a map. It makes no system call.
+  void check_index_map() const;
+  // Throws if an .idx that is mapped has been written over.
+  void check_unchanged() const;
   // Bytes that fix all the lengths.
   const Buffer& lengths() const { return index_ ? lengths_ : starts_.bytes(); }
 
   const PinnedFile& data() const { return *data_; }
+  std::uint64_t data_bytes() const { return data_bytes_; }
   // Megatron's .idx, or null.
   const PinnedFile* index() const { return index_.get(); }
 
@@ -44,6 +48,7 @@ class TokenFile {
 
   std::unique_ptr<PinnedFile> data_;
   std::unique_ptr<PinnedFile> index_;
+  std::unique_ptr<const GuardedMap> index_map_;
   std::uint64_t data_bytes_ = 0;
   DType dtype_ = DType::uint16;
   IndexTable starts_;  // Of a flat file, with the end after them.

@@ -1,5 +1,6 @@
 // The documents of token files. It knows their lengths, and reads any part of one alone.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -51,6 +52,7 @@ class TokenSource final : public Source, public HasTokens {
       starts_.push_back(starts_.back() + static_cast<std::int64_t>(file->records()));
       is_remote_ |= file->data().is_remote();
     }
+    map_data();
   }
 
   std::string name() const override { return "TokenFileDataSource"; }
@@ -85,16 +87,13 @@ class TokenSource final : public Source, public HasTokens {
   }
 
   void measure(Run run) const override {
-    std::vector<bool> is_checked(files_.size());
     for (Item& item : run) {
       const auto record = static_cast<std::int64_t>(item.index);
       const std::size_t part = part_holding(starts_, record);
-      const auto number = static_cast<std::size_t>(record - starts_[part]);
+      item.origin = {this, record};
+      item.index = files_[part]->length(static_cast<std::size_t>(record - starts_[part]));
       try {
-        if (!is_checked[part]) files_[part]->check_index();
-        is_checked[part] = true;
-        item.origin = {this, record};
-        item.index = files_[part]->length(number);
+        files_[part]->check_index_map();
         if (item.index < 0) throw CorruptDataError("its length in the .idx is negative");
       } catch (...) {
         fail(record, item.error);
@@ -103,24 +102,40 @@ class TokenSource final : public Source, public HasTokens {
   }
 
   void read_tokens(std::span<TokenRead> reads) const override {
-    std::ranges::sort(reads, {},
-                      [](const TokenRead& read) { return std::pair(read.record, read.begin); });
+    const auto in_file_order = [](const TokenRead& read) {
+      return std::pair(read.record, read.begin);
+    };
+    if (files_.size() > 1 || (!maps_.empty() && !maps_[0]))
+      std::ranges::sort(reads, {}, in_file_order);
     std::vector<FileExtent> extents;
     std::vector<const TokenRead*> wanted;
     extents.reserve(reads.size());
     wanted.reserve(reads.size());
-    const tokens::TokenFile* checked = nullptr;
-    for (const TokenRead& read : reads) {
-      const std::size_t part = part_holding(starts_, read.record);
-      try {
-        if (checked != files_[part].get()) files_[part]->check_index();
-        checked = files_[part].get();
-        extents.push_back(
-            prepare(*checked, static_cast<std::size_t>(read.record - starts_[part]), read));
-        wanted.push_back(&read);
-      } catch (...) {
-        fail(read.record, *read.error);
+    for (std::size_t next = 0; next < reads.size();) {
+      const std::size_t part = part_holding(starts_, reads[next].record);
+      const std::size_t first = extents.size();
+      for (; next < reads.size() && reads[next].record < starts_[part + 1]; ++next) {
+        const TokenRead& read = reads[next];
+        try {
+          extents.push_back(
+              prepare(*files_[part], static_cast<std::size_t>(read.record - starts_[part]), read));
+          wanted.push_back(&read);
+        } catch (...) {
+          fail(read.record, *read.error);
+        }
       }
+      try {
+        if (maps_[part])
+          copy_from_map(*maps_[part], std::span(extents).subspan(first),
+                        std::span(wanted).subspan(first));
+        files_[part]->check_unchanged();
+        if (!maps_[part]) continue;
+      } catch (...) {
+        for (const TokenRead* read : std::span(wanted).subspan(first))
+          fail(read->record, *read->error);
+      }
+      extents.resize(first);
+      wanted.resize(first);
     }
     const auto use = [&](std::size_t i, const ExtentBytes& bytes) {
       if (bytes.view.size() < extents[i].size) throw CutFileError();
@@ -132,9 +147,9 @@ class TokenSource final : public Source, public HasTokens {
   std::string digest_lengths() const override {
     std::string digests;
     for (const auto& file : files_) {
-      file->check_index();
       digests += fmt::format("{} {} {} ", dtype_name(file->dtype()), file->records(),
                              digest_in_parallel(file->lengths().view()));
+      file->check_unchanged();
     }
     return digests;
   }
@@ -143,6 +158,45 @@ class TokenSource final : public Source, public HasTokens {
   static std::vector<FilePart> parts_of(const tokens::TokenFile& file) {
     if (file.index() == nullptr) return {{&file.data()}};
     return {{&file.data()}, {file.index()}};
+  }
+
+  // A map saves a system call for each piece. But where it has to read the disk, it reads far more
+  // than it was asked for. So it is only for a corpus that stays in memory.
+  void map_data() {
+    const auto memory =
+        static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+    std::uint64_t bytes = 0;
+    for (const auto& file : files_) bytes += file->data_bytes();
+    maps_.resize(files_.size());
+    for (std::size_t i = 0; i < files_.size() && !is_remote_ && bytes <= memory / 8; ++i) {
+      maps_[i] = GuardedMap::of(*files_[i]->data().get());
+    }
+  }
+
+  // Whole records may be kept, so each has memory of its own. Parts of records share theirs.
+  static void copy_from_map(const GuardedMap& map, std::span<const FileExtent> extents,
+                            std::span<const TokenRead* const> reads) {
+    if (extents.empty()) return;
+    std::size_t bytes = 0;
+    for (std::size_t i = 0; i < extents.size(); ++i)
+      bytes += reads[i]->count == TokenRead::all ? 0 : extents[i].size;
+    const Buffer shared = Buffer::allocate(bytes);
+    for (std::size_t i = 0, at = 0; i < extents.size(); ++i) {
+      if (i + 2 < extents.size()) prefetch(map, extents[i + 2]);
+      const std::size_t size = extents[i].size;
+      Buffer& own = reads[i]->tokens->buffer;
+      own = reads[i]->count == TokenRead::all ? Buffer::allocate(size)
+                                              : shared.slice(std::exchange(at, at + size), size);
+      std::copy_n(map.bytes().data() + extents[i].offset, size, own.data());
+    }
+    extents[0].file->check_unchanged(*extents[0].file->get());
+    map.check();
+  }
+
+  static void prefetch(const GuardedMap& map, const FileExtent& extent) {
+    for (std::size_t at = 0; at < std::min<std::size_t>(extent.size, 1024); at += 64) {
+      __builtin_prefetch(map.bytes().data() + extent.offset + at);
+    }
   }
 
   // Gives the result all but its bytes, and says where those are.
@@ -170,6 +224,7 @@ class TokenSource final : public Source, public HasTokens {
 
   Keys keys_ = make_keys({std::string(tokens_key)});
   std::vector<std::unique_ptr<tokens::TokenFile>> files_;
+  std::vector<std::unique_ptr<const GuardedMap>> maps_;  // Null for a file that is read by calls.
   std::vector<std::int64_t> starts_{0};
   bool is_remote_ = false;
 };
