@@ -1,5 +1,6 @@
 #include "einkorn/base/buffer.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -57,16 +58,30 @@ void unmap_pages(std::uint8_t* data, std::size_t size) {
   munmap(data, size);
 }
 
+int current_core() {
+#ifdef __linux__
+  return ::sched_getcpu();
+#else
+  return 0;
+#endif
+}
+
 class BlockPool {
  public:
   BlockPool() { hold_across_fork(mutex_); }
 
-  std::uint8_t* take(std::size_t size) {
+  std::uint8_t* take(std::size_t size, int core) {
     {
       const std::lock_guard lock(mutex_);
-      // The latest block is the likeliest to be in the cache still.
-      const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
-                                      [&](const Block& block) { return block.size == size; });
+      // The latest block that this core has filled is the likeliest to be in its cache still.
+      const auto older = idle_.rbegin() + std::min<std::ptrdiff_t>(std::ssize(idle_), 128);
+      auto found = std::find_if(idle_.rbegin(), older, [&](const Block& block) {
+        return block.size == size && block.core == core;
+      });
+      if (found == older) {
+        found = std::find_if(idle_.rbegin(), idle_.rend(),
+                             [&](const Block& block) { return block.size == size; });
+      }
       if (found != idle_.rend()) {
         std::uint8_t* data = found->data;
         idle_.erase(std::next(found).base());
@@ -77,12 +92,12 @@ class BlockPool {
     return map_pages(size);
   }
 
-  void give_back(std::uint8_t* data, std::size_t size) {
+  void give_back(std::uint8_t* data, std::size_t size, int core) {
     if (size > pool_limit) return unmap_pages(data, size);
     ASAN_POISON_MEMORY_REGION(data, size);
     std::unique_lock lock(mutex_);
     try {
-      idle_.push_back({data, size, ++releases_});
+      idle_.push_back({data, size, ++releases_, core});
     } catch (const std::bad_alloc&) {
       return unmap_pages(data, size);
     }
@@ -108,6 +123,7 @@ class BlockPool {
     std::uint8_t* data;
     std::size_t size;
     std::uint64_t release;
+    int core;  // Where it was last taken.
   };
 
   std::mutex mutex_;
@@ -133,10 +149,11 @@ Buffer Buffer::allocate(std::size_t size) {
   }
   if (size > (std::size_t{1} << 60)) throw std::bad_alloc();
   const std::size_t capacity = size_class(size);
-  std::uint8_t* data = block_pool().take(capacity);
+  const int core = current_core();
+  std::uint8_t* data = block_pool().take(capacity, core);
   ASAN_UNPOISON_MEMORY_REGION(data, size);
   ASAN_POISON_MEMORY_REGION(data + size, capacity - size);
-  const auto release = [capacity](std::uint8_t* block) { block_pool().give_back(block, capacity); };
+  const auto release = [=](std::uint8_t* block) { block_pool().give_back(block, capacity, core); };
   return {std::shared_ptr<std::uint8_t>(data, release), data, size};
 }
 

@@ -30,6 +30,10 @@ struct String {
 // The keys of a dict, in order. Dicts of one form share them, so keep one and use it again.
 using Keys = std::shared_ptr<const std::vector<std::string>>;
 Keys make_keys(std::vector<std::string> names);
+// The same keys under a reference count of their own, as Buffer::with_private_count gives.
+inline Keys with_private_count(const Keys& keys) {
+  return {std::make_shared<Keys>(keys), keys.get()};
+}
 
 struct Dict {
   const Element* find(std::string_view key) const;

@@ -76,12 +76,15 @@ IndexTable::IndexTable(std::vector<std::uint64_t> words) {
 }
 
 std::size_t IndexTable::count_up_to(std::uint64_t value, std::uint64_t mask) const {
+  if (size() == 0) return 0;
+  // With no branch on the words, both of the next ones can be fetched ahead.
   std::size_t low = 0;
-  for (std::size_t high = size(); low < high;) {
-    const std::size_t middle = (low + high) / 2;
-    ((*this)[middle] & mask) <= value ? low = middle + 1 : high = middle;
+  for (std::size_t rest = size(); rest > 1; rest -= rest / 2) {
+    __builtin_prefetch(words_.data() + 8 * (low + rest / 4));
+    __builtin_prefetch(words_.data() + 8 * (low + rest / 2 + rest / 4));
+    low += ((*this)[low + rest / 2] & mask) <= value ? rest / 2 : 0;
   }
-  return low;
+  return low + (((*this)[low] & mask) <= value ? 1 : 0);
 }
 
 Buffer map_or_read(const Object& file, std::uint64_t offset, std::uint64_t count) {

@@ -14,7 +14,7 @@ void privatise_counts(Element& tree) {
   if (auto* tensor = tree.get<Tensor>()) {
     tensor->buffer = tensor->buffer.with_private_count();
   } else if (auto* dict = tree.get<Dict>()) {
-    dict->keys = Keys(std::make_shared<Keys>(dict->keys), dict->keys.get());
+    dict->keys = with_private_count(dict->keys);
     for (Element& child : dict->values) privatise_counts(child);
   } else if (auto* list = tree.get<List>(); list != nullptr && list->kind != List::Kind::column) {
     for (Element& child : list->values) privatise_counts(child);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/codec/integers.h"
+#include "einkorn/ops/kernels/targets.h"
 #include "einkorn/ops/keyed_op.h"
 #include "einkorn/ops/memory.h"
 #include "einkorn/pipeline/core/casting.h"
@@ -19,11 +20,12 @@ class NextTokenTargets final : public DefinedOp {
         across_documents_(given.get<bool>("across_documents")),
         ignore_(given.get<std::int32_t>("ignore")) {}
 
-  std::vector<std::string> replaced_keys() const override { return *result_keys_; }
+  std::vector<std::string> replaced_keys() const override { return *result_keys(); }
 
   void apply(Element& element, OpContext& context) const override try {
     Dict& packed = element.as_dict();
-    const Tensor tokens = as_int32(packed, key_, nullptr);
+    const bool is_short = shaped_like(packed, key_, nullptr).dtype == DType::uint16;
+    const Tensor tokens = is_short ? packed.at(key_).as_tensor() : as_int32(packed, key_, nullptr);
     const Tensor segments = as_int32(packed, segments_key_, &tokens);
     const Tensor positions = as_int32(packed, positions_key_, &tokens);
     const Tensor mask =
@@ -31,7 +33,7 @@ class NextTokenTargets final : public DefinedOp {
     Shape shape = tokens.shape;
     const std::int64_t length = --shape[shape.rank() - 1];
     unlock_interpreter_for(4 * tokens.buffer.size());
-    Dict result{result_keys_, {}};
+    Dict result{result_keys(), {}};
     result.values.reserve(5);
     const auto add = [&](DType dtype) {
       return result.values.emplace_back(context.allocate(dtype, shape)).get<Tensor>();
@@ -42,12 +44,13 @@ class NextTokenTargets final : public DefinedOp {
     auto* own_segments = add(DType::int32)->data<std::int32_t>();
     auto* own_positions = add(DType::int32)->data<std::int32_t>();
     for (std::int64_t from = 0, to = 0; to < shape.count(); from += length + 1, to += length) {
-      std::copy_n(tokens.data<std::int32_t>() + from, length, inputs + to);
       std::copy_n(segments.data<std::int32_t>() + from, length, own_segments + to);
       std::copy_n(positions.data<std::int32_t>() + from, length, own_positions + to);
-      find_counted(segments.data<std::int32_t>() + from,
-                   mask_ ? mask.data<std::uint8_t>() + from : nullptr, length, counted + to);
-      choose_targets(tokens.data<std::int32_t>() + from + 1, counted + to, length, targets + to);
+      kernels::make_targets({is_short ? nullptr : tokens.data<std::int32_t>() + from,
+                             is_short ? tokens.data<std::uint16_t>() + from : nullptr,
+                             segments.data<std::int32_t>() + from,
+                             mask_ ? mask.data<std::uint8_t>() + from : nullptr, inputs + to,
+                             targets + to, counted + to, length, across_documents_, ignore_});
     }
     element = std::move(result);
   } catch (const Error& error) {
@@ -78,27 +81,13 @@ class NextTokenTargets final : public DefinedOp {
     return narrow;
   }
 
-  // These two have no branches in their loops, so that the compiler makes vector code of them.
-  void find_counted(const std::int32_t* segments, const std::uint8_t* mask, std::int64_t length,
-                    std::uint8_t* __restrict counted) const {
-    const int across = across_documents_ ? 1 : 0;
-    for (std::int64_t i = 0; i < length; ++i) {
-      counted[i] = static_cast<std::uint8_t>(int{segments[i + 1] != 0} &
-                                             (int{segments[i + 1] == segments[i]} | across));
-    }
-    if (mask == nullptr) return;
-    for (std::int64_t i = 0; i < length; ++i)
-      counted[i] &= static_cast<std::uint8_t>(mask[i + 1] != 0);
+  // Each thread has its own, so that they share no reference count.
+  static const Keys& result_keys() {
+    thread_local const Keys keys =
+        make_keys({"inputs", "targets", "loss_mask", "segment_ids", "positions"});
+    return keys;
   }
 
-  void choose_targets(const std::int32_t* next, const std::uint8_t* counted, std::int64_t length,
-                      std::int32_t* __restrict targets) const {
-    const std::int32_t ignore = ignore_;
-    for (std::int64_t i = 0; i < length; ++i)
-      targets[i] = ignore ^ ((ignore ^ next[i]) & -std::int32_t{counted[i]});
-  }
-
-  Keys result_keys_ = make_keys({"inputs", "targets", "loss_mask", "segment_ids", "positions"});
   std::string key_;
   std::string segments_key_;
   std::string positions_key_;

@@ -17,6 +17,7 @@ MapStage::MapStage(std::vector<MapStagePtr> parents, std::int64_t size, std::str
     traits_.same_each_epoch &= other.same_each_epoch;
     traits_.wants_long_runs |= other.wants_long_runs;
     traits_.records_per_element = std::max(traits_.records_per_element, other.records_per_element);
+    traits_.best_run = std::min(traits_.best_run, other.best_run);
     traits_.is_remote |= other.is_remote;
     traits_.seeds.merge(other.seeds);
     traits_.nesting.add_parent(other.nesting);

@@ -30,6 +30,8 @@ struct MapTraits {
   bool wants_long_runs = false;  // See Source.
   bool is_remote = false;        // See Source.
   double records_per_element = 1;
+  // The steps after it take this many at a time, so that those stay in the nearest caches.
+  std::size_t best_run = SIZE_MAX;
   SeedTraits seeds{};
   Nesting nesting{};
   KnownLengths lengths = KnownLengths::none;

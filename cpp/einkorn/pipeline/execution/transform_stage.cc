@@ -33,6 +33,14 @@ class TransformStage final : public MapStage {
 }  // namespace
 
 void StagedSteps::read(Run run, RunContext& context) const {
+  const MapTraits& traits = base->traits();
+  if (run.size() > traits.best_run && !traits.wants_long_runs && !chain.wants_long_runs() &&
+      std::max(traits.needs, chain.needs()) != Needs::interpreter) {
+    for (std::size_t at = 0; at < run.size(); at += traits.best_run) {
+      read(run.subspan(at, std::min(traits.best_run, run.size() - at)), context);
+    }
+    return;
+  }
   struct Arrival {
     Index index;
     Slot slot;

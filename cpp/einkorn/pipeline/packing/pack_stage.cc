@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "einkorn/base/interpreter.h"
@@ -13,6 +11,7 @@
 #include "einkorn/pipeline/core/casting.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/lengths.h"
+#include "einkorn/pipeline/packing/numbering.h"
 #include "einkorn/pipeline/packing/plan.h"
 #include "einkorn/store/waiting.h"
 
@@ -40,6 +39,8 @@ class PackStage final : public MapStage {
     traits_.filters = false;
     traits_.same_each_epoch = true;
     traits_.seeds = {};
+    constexpr std::int64_t cached_tokens = 20'000;
+    traits_.best_run = static_cast<std::size_t>(std::max<std::int64_t>(cached_tokens / length, 1));
     traits_.records_per_element *= std::max(
         1.0, static_cast<double>(parent->size()) / std::max(1.0, static_cast<double>(size())));
   }
@@ -55,6 +56,7 @@ class PackStage final : public MapStage {
     read_documents(pieces, context);
     unlock_interpreter();
     const double start = context.start_timing();
+    const Keys row_keys = with_private_count(row_keys_);
     std::int64_t errors = 0;
     for (std::size_t row = 0; row < run.size(); ++row) {
       Item& item = run[row];
@@ -62,7 +64,7 @@ class PackStage final : public MapStage {
         item.error = pieces.errors[i];
       }
       try {
-        if (!item.error) item.value = build_row(pieces, row, item.slot);
+        if (!item.error) item.value = build_row(pieces, row, item.slot, row_keys);
       } catch (...) {
         context.fail(item, "pack");
         ++errors;
@@ -177,10 +179,11 @@ class PackStage final : public MapStage {
     throw_error(error.kind(), fmt::format("pack: {}", error.what()));
   }
 
-  Element build_row(const RunPieces& pieces, std::size_t row, const Slot& slot) const {
+  Element build_row(const RunPieces& pieces, std::size_t row, const Slot& slot,
+                    const Keys& row_keys) const {
     const std::size_t first = pieces.starts[row];
     const std::size_t end = pieces.starts[row + 1];
-    Dict result{row_keys_, {}};
+    Dict result{row_keys, {}};
     result.values.reserve(row_keys_->size());
     const auto add = [&](DType dtype) {
       const auto number = static_cast<int>(result.values.size());
@@ -209,8 +212,8 @@ class PackStage final : public MapStage {
     auto* positions = add(DType::int32)->data<std::int32_t>();
     std::int64_t at = 0;
     for (std::size_t i = first; i < end; at += pieces.planned[i++].count) {
-      std::fill_n(segments + at, pieces.planned[i].count, static_cast<std::int32_t>(i - first + 1));
-      std::iota(positions + at, positions + at + pieces.planned[i].count, 0);
+      number_piece(static_cast<std::int32_t>(i - first + 1), pieces.planned[i].count, segments + at,
+                   positions + at);
     }
     std::fill(segments + at, segments + length_, 0);
     std::fill(positions + at, positions + length_, 0);

@@ -30,7 +30,11 @@ class TokenFile {
   }
   // In bytes. Throws a CorruptDataError if the record lies outside the data.
   std::uint64_t offset(std::size_t record) const;
-  // Call this after the two above, which may read a map. It makes no system call.
+  // Starts to fetch what `offset` will read.
+  void prefetch(std::size_t record) const {
+    __builtin_prefetch(starts_.bytes().data() + 8 * record);
+  }
+  // Call this after `length` or `offset`, which may read a map. It makes no system call.
   void check_index_map() const;
   // Throws if an .idx that is mapped has been written over.
   void check_unchanged() const;

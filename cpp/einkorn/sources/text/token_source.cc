@@ -91,6 +91,9 @@ class TokenSource final : public Source, public HasTokens {
       const auto record = static_cast<std::int64_t>(item.index);
       const std::size_t part = part_holding(starts_, record);
       item.origin = {this, record};
+      // A long run is for a plan, which reads no tokens.
+      if (run.size() < 256)
+        files_[part]->prefetch(static_cast<std::size_t>(record - starts_[part]));
       item.index = files_[part]->length(static_cast<std::size_t>(record - starts_[part]));
       try {
         files_[part]->check_index_map();
