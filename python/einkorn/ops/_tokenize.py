@@ -69,7 +69,10 @@ def _read_file(path: str | bytes) -> bytes:
 def _vocabulary(tree: dict[str, Any]) -> dict[str, int]:
     own = tree["model"]["vocab"]
     ids = dict(own) if isinstance(own, dict) else {it[0]: i for i, it in enumerate(own)}
-    return ids | {token["content"]: token["id"] for token in tree.get("added_tokens") or ()}
+    ids |= {token["content"]: token["id"] for token in tree.get("added_tokens") or ()}
+    if not all(type(number) is int and 0 <= number < 2**31 for number in ids.values()):
+        raise ValueError("its ids must be integers from 0 to 2^31 - 1")
+    return ids
 
 
 def _find_id(ids: dict[str, int], end: str, token: int | str | None, name: str) -> int | None:

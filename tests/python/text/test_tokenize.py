@@ -114,7 +114,15 @@ def test_wrong_arguments_are_refused_at_once(path, options):
         ops.Tokenize(path, **options)
 
 
-@pytest.mark.parametrize("contents", [b"", b"[]", b'{"model": {"vocab": {"a": 0}, "type": "New"}}'])
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"",
+        b"[]",
+        b'{"model": {"vocab": {"a": 1.0}}}',
+        b'{"model": {"vocab": {"a": 0}, "type": "New"}}',
+    ],
+)
 def test_a_wrong_file_is_refused_by_name(tmp_path, contents):
     (path := tmp_path / "wrong.json").write_bytes(contents)
     with pytest.raises(errors.Error, match=r"Tokenize: .*wrong\.json"):

@@ -23,6 +23,10 @@ std::int64_t TaskSizer::task_size(const TaskSizing& sizing) const {
   const double tasks = 2.0 * std::max(sizing.width, 1);
   double size = std::min(sizing.task_seconds * inputs_ / std::max(seconds_, 1e-9), 4 * seen_);
   if (segment_.wants_long_runs()) size = std::max(size, long_run / segment_.records_per_input());
+  // A library's call costs as much as some kilobytes of work, however small the elements are.
+  constexpr double long_run_bytes = 256 << 10;
+  if (segment_.work.chain.wants_long_runs() && bytes_ >= 1)
+    size = std::max(size, long_run_bytes * inputs_ / bytes_);
   if (sizing.tasks_ahead == 0 && sizing.width > 0) {
     const auto buffer = static_cast<double>(options_.buffer_size);
     size = std::min(size, buffer / (segment_.wants_long_runs() ? 2 : tasks));
