@@ -55,7 +55,9 @@ Job::Steps Job::prepare(Index step, bool overwrite) {
   }
   Steps counted;
   std::vector<Index> unfinished;
-  for (const auto& [other, counts] : StepFolders(directory()).survey()) {
+  const StepFolders folders(directory());
+  exchange_trials(folders.trials());
+  for (const auto& [other, counts] : folders.survey()) {
     counts ? void(counted.insert(other)) : unfinished.push_back(other);
   }
   // The job before this one may have finished a save since the step was admitted.
@@ -74,6 +76,9 @@ void Job::retire(Index step, Steps counted) {
   std::vector<Index> old;
   while (keep_ && counted.size() > *keep_) old.push_back(counted.extract(counted.begin()).value());
   remove_steps(old, [](Index) { return false; });
+  // A trial takes less time than a save, so these are those of killed processes.
+  for (const std::string& name : exchange_trials({}))
+    directory().store->remove(directory().path + name, {});
   exchange_counted(std::move(counted));
 }
 
@@ -124,6 +129,11 @@ void Job::remove_steps(const std::vector<Index>& steps,
 std::optional<Job::Steps> Job::exchange_counted(std::optional<Steps> steps) {
   const std::lock_guard lock(mutex_);
   return std::exchange(counted_, std::move(steps));
+}
+
+std::vector<std::string> Job::exchange_trials(std::vector<std::string> names) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(trials_, std::move(names));
 }
 
 }  // namespace einkorn::checkpoint

@@ -38,6 +38,7 @@ class Job : public std::enable_shared_from_this<Job> {
   void remove_steps(const std::vector<Index>& steps,
                     const std::function<bool(Index)>& spared) const;
   std::optional<Steps> exchange_counted(std::optional<Steps> steps);
+  std::vector<std::string> exchange_trials(std::vector<std::string> names);
 
   std::shared_ptr<Claim> claim_;
   std::optional<std::size_t> keep_;
@@ -47,6 +48,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::mutex mutex_;
   // The steps that count. Nothing while a save runs, and after one has failed.
   std::optional<Steps> counted_;
+  std::vector<std::string> trials_;  // As StepFolders gave them before a save.
 };
 
 }  // namespace einkorn::checkpoint

@@ -7,6 +7,7 @@
 
 #include "einkorn/checkpoint/claim.h"
 #include "einkorn/checkpoint/zarr_reader.h"
+#include "einkorn/store/posix/file_lock.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
@@ -37,6 +38,7 @@ std::string step_name(Index step) { return fmt::format("step_{}/", step); }
 
 StepFolders::StepFolders(KvStore directory) : directory_(std::move(directory)) {
   for (std::string& name : directory_.list_prefix("", Listing::shallow)) {
+    if (directory_.store->is_remote() && name.ends_with(lock_suffix)) trials_.push_back(name);
     if (name.size() < 2 || !name.ends_with('/')) continue;
     const std::size_t digits = name.find_last_not_of("0123456789", name.size() - 2) + 1;
     Index step = -1;

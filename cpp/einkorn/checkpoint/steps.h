@@ -26,9 +26,13 @@ class StepFolders {
   Index highest() const;
   // Throws an UnsupportedError if Orbax has saved a step of at least `least` here.
   void refuse_orbax(Index least) const;
+  // The empty objects on which processes are trying an S3 server's conditions, or were when they
+  // were killed.
+  const std::vector<std::string>& trials() const { return trials_; }
 
  private:
   KvStore directory_;
+  std::vector<std::string> trials_;
   std::vector<Index> steps_;
   // Every folder whose name ends in a number.
   std::multimap<Index, std::string, std::greater<>> numbered_;

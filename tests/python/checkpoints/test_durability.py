@@ -101,6 +101,12 @@ def test_a_manager_refuses_wrong_arguments(tmp_path):
             Manager(tmp_path).save(step, {})
 
 
+def test_a_save_removes_the_object_of_a_killed_trial_of_conditions(s3_url):
+    ts.KvStore.open(s3_url).result()["5f3a.__lock"] = b""
+    Manager(s3_url).save(1, tree_of(1)).result()
+    assert {key.split("/")[0] for key in keys_in(s3_url)} == {"manager.json", "step_1"}
+
+
 def test_a_killed_job_leaves_whole_checkpoints_and_the_next_clears_the_rest(place):
     script = f"""
         manager = ek.checkpoint.Manager({place!r}, keep=1)

@@ -136,6 +136,8 @@ def test_a_fault_in_another_map_still_ends_the_process(tmp_path, first):
     write_tokens(tmp_path / "a", DOCUMENTS)
     script = f"""
         {first}
+        import resource
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         source = ek.sources.TokenFileDataSource("{tmp_path}/a")
         other = np.memmap("{tmp_path}/b", mode="w+", shape=1 << 20)
         os.truncate("{tmp_path}/a.bin", 0), os.truncate("{tmp_path}/b", 0)

@@ -79,15 +79,15 @@ class JoinedPlan final : public PackPlan {
             128, static_cast<std::int64_t>(std::bit_ceil(count_parts(documents_, 1 << 20))))) {
     const std::size_t totals = count_parts(documents_, block_) + 1;
     const auto block = static_cast<std::size_t>(block_);
-    table_ = make_table(dataset, fmt::format("joined by {} ", block), totals, 0,
-                        [&](std::size_t window, std::span<std::int64_t> lengths, Words& words) {
-                          std::uint64_t* sum = words.data() + 2 + window * (plan_window / block);
-                          for (std::size_t at = 0; at < lengths.size(); at += block) {
-                            const auto part =
-                                lengths.subspan(at, std::min(block, lengths.size() - at));
-                            *sum++ = std::accumulate(part.begin(), part.end(), std::uint64_t{0});
-                          }
-                        });
+    table_ =
+        make_table(dataset, fmt::format("joined by {} ", block), totals, 0,
+                   [&](std::size_t window, std::span<std::int64_t> lengths, Words& words) {
+                     std::uint64_t* sum = words.data() + 2 + window * (plan_window / block);
+                     for (std::size_t at = 0; at < lengths.size(); at += block) {
+                       const auto part = lengths.subspan(at, std::min(block, lengths.size() - at));
+                       *sum++ = static_cast<std::uint64_t>(std::reduce(part.begin(), part.end()));
+                     }
+                   });
     totals_ = table_.part(1, totals);
   }
 

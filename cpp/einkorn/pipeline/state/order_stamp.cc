@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 
+#include "einkorn/base/error.h"
 #include "einkorn/base/values.h"
 #include "einkorn/pipeline/state/replays.h"
 
