@@ -21,7 +21,8 @@ void convert_all(const From* in, To* out, std::int64_t count, DType to) {
     misfits |= static_cast<From>(!std::in_range<To>(in[i]));
     out[i] = static_cast<To>(in[i]);  // NOLINT(bugprone-signed-char-misuse)
   }
-  for (std::int64_t i = 0; misfits != 0; ++i) {
+  if (misfits == 0) return;
+  for (std::int64_t i = 0; i < count; ++i) {
     if (!std::in_range<To>(in[i])) refuse_integer(std::to_string(in[i]), to);
   }
 }
