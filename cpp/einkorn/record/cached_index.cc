@@ -33,6 +33,16 @@ std::string default_index_folder(const std::string& kind) {
   return {};
 }
 
+// A process may have only some ten thousand maps.
+constexpr std::uint64_t least_mapped_bytes = 1 << 20;
+
+// A range of a file that is read at random: a map if it is large and local, and else a copy.
+Buffer map_or_read(const Object& file, std::uint64_t offset, std::uint64_t count) {
+  const auto* local = dynamic_cast<const FileObject*>(&file);
+  if (local == nullptr || count < least_mapped_bytes) return file.read(offset, count);
+  return local->map().slice(offset, count);
+}
+
 // Nothing if there is none, or it is damaged, of another version, or of other data.
 std::optional<IndexTable> read_table(const Location& place, const std::string& preamble) try {
   const ObjectPtr stored = place.store->open(place.key);
@@ -64,9 +74,6 @@ bool write_table(const Location& place, const std::string& preamble, const Index
   return false;
 }
 
-// A process may have only some ten thousand maps.
-constexpr std::uint64_t least_mapped_bytes = 1 << 20;
-
 }  // namespace
 
 IndexTable::IndexTable(std::vector<std::uint64_t> words) {
@@ -85,12 +92,6 @@ std::size_t IndexTable::count_up_to(std::uint64_t value, std::uint64_t mask) con
     low += ((*this)[low + rest / 2] & mask) <= value ? rest / 2 : 0;
   }
   return low + (((*this)[low] & mask) <= value ? 1 : 0);
-}
-
-Buffer map_or_read(const Object& file, std::uint64_t offset, std::uint64_t count) {
-  const auto* local = dynamic_cast<const FileObject*>(&file);
-  if (local == nullptr || count < least_mapped_bytes) return file.read(offset, count);
-  return local->map().slice(offset, count);
 }
 
 IndexTable cached_index(const IndexKey& key,

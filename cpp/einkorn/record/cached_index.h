@@ -58,7 +58,4 @@ IndexTable index_of_file(const PinnedFile& file, IndexKey key,
                          const std::function<std::vector<std::uint64_t>(const Object&)>& scan,
                          const IndexCheck& is_sound = nullptr);
 
-// A range of a file that is read at random: a map if it is large and local, and else a copy.
-Buffer map_or_read(const Object& file, std::uint64_t offset, std::uint64_t count);
-
 }  // namespace einkorn

@@ -37,8 +37,7 @@ class ElasticIterator(DatasetIterator[Any]):
     On a `MapDataset`, every host has the same state, which restores on any number of hosts and with
     any global batch size. So it is on a stream that has a packer and no interleave, all of which
     every host runs. On an interleave, or a mix of them, each host takes a share of the inputs, and
-    `get_shard_states` gives their positions.
-    A `random_map` after it draws by an element's place in
+    `get_shard_states` gives their positions. A `random_map` after it draws by an element's place in
     its input, on any host. Without `draws_by_place`, it counts the host's elements as in Grain.
     Over a stream, a `global_batch_size` of 0 gives single elements.
 
