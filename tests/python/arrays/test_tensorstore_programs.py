@@ -1,6 +1,5 @@
 """What programs for TensorStore rely on. Each test that takes `ts` runs on both libraries."""
 
-import asyncio
 import copy
 import gc
 import pickle
@@ -11,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tensorstore
-from support.scripts import wait_for
+from support.scripts import run_script, wait_for
 
 import einkorn as ek
 import einkorn.arrays
@@ -29,17 +28,27 @@ def fill_with_nine(domain, chunk, parameters):
 
 
 def test_a_future_is_made_of_a_value_a_future_or_a_coroutine(ts):
-    async def invert(number):
-        return 1 / number
+    """TensorStore 0.1.87 uses freed memory when the future of a failed coroutine is collected."""
+    printed = run_script(f"""
+        import asyncio, gc, {ts.__name__} as ts
+        gc.disable()
 
-    async def main():
-        with pytest.raises(ZeroDivisionError):
-            await ts.Future(invert(0))
-        return await ts.Future(invert(2))
+        async def invert(number):
+            return 1 / number
 
-    ready = ts.Future("rye")
-    assert (ready.result(), asyncio.run(main())) == ("rye", 0.5)
-    assert ts.Future(ready) is ready
+        async def main():
+            try:
+                await ts.Future(invert(0))
+            except ZeroDivisionError:
+                return await ts.Future(invert(2))
+
+        ready = ts.Future("rye")
+        print(ready.result(), asyncio.run(main()), ts.Future(ready) is ready, flush=True)
+        if ts.__name__ == "tensorstore":
+            os._exit(0)
+        gc.collect()
+    """)
+    assert printed == "rye 0.5 True\n"
 
 
 def test_a_promise_runs_the_callbacks_on_its_thread(ts):
