@@ -35,9 +35,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/unity.cmake)
 
-function(einkorn_compile_options target)
-  einkorn_group_sources(${target})
-  einkorn_precompile_headers(${target})
+function(einkorn_compile_flags target)
   # Without -ffp-contract=off, floats would differ between vector widths.
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off
                                            $<$<BOOL:${EINKORN_WERROR}>:-Werror>)
@@ -46,6 +44,12 @@ function(einkorn_compile_options target)
   target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:${false_alarms}>")
   # Clang reports the use that libstdc++ 12's own std::stable_sort makes of a deprecated function.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+endfunction()
+
+function(einkorn_compile_options target)
+  einkorn_group_sources(${target})
+  einkorn_precompile_headers(${target})
+  einkorn_compile_flags(${target})
 endfunction()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS cpp/einkorn/*.cc)
@@ -64,8 +68,10 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   endif()
 endif()
 
+include(GNUInstallDirs)
 if(EINKORN_FOLDERS STREQUAL ".*")
   include(cmake/factories.cmake)
+  include(cmake/modules.cmake)
 endif()
 include(cmake/install.cmake)
 

@@ -2,7 +2,6 @@
 # Python package.
 
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 # These include only each other and the standard library.
 set(public_headers

@@ -39,3 +39,4 @@ add_custom_command(
           ${module_directory}
   DEPENDS _core einkorn cmake/write_python.py)
 add_custom_target(stub ALL DEPENDS ${written} factories)
+add_dependencies(stub modules)

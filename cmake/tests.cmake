@@ -9,7 +9,7 @@ function(einkorn_test_program name)
   target_include_directories(${name} PRIVATE tests/cpp)
   target_link_libraries(${name} PRIVATE einkorn einkorn_dependencies doctest::doctest)
   if(TARGET factories)
-    add_dependencies(${name} factories)
+    add_dependencies(${name} factories modules)
   endif()
 endfunction()
 

@@ -25,7 +25,7 @@ list(JOIN einkorn_cold_sources "|" einkorn_cold_sources)
 # These subfolders are too small for groups of their own, and join their parent's.
 set(einkorn_joined_folders
     "cpp/einkorn/(ops/(kernels|structure|text|values)|pipeline/(core|execution|order|state))/"
-    "cpp/einkorn/(record/(json_lines|tfrecord|tokens)|sources/(text|tfds)|store/(drivers|posix))/")
+    "cpp/einkorn/(record/(json_lines|tar|tfrecord|tokens)|sources/(files|text|tfds)|store/(drivers|posix))/")
 list(JOIN einkorn_joined_folders "|" einkorn_joined_folders)
 
 function(einkorn_group_sources target)

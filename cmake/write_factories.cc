@@ -59,7 +59,8 @@ void write_factory(std::ostream& out, const OpDefinition& op) {
     }
     fields += "\n      {\"" + parameter.name + "\", argument(" + parameter.name + ")},";
   }
-  out << ") {\n  return make_op(\"" << op.name << "\", make_dict({" << fields << "\n  }));\n}\n\n";
+  out << ") {\n  return make_named_op(\"" << op.name << "\", make_dict({" << fields
+      << "\n  }));\n}\n\n";
 }
 
 }  // namespace

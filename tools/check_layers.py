@@ -17,12 +17,12 @@ LAYERS = """
     base definition codec codec/image index json
     store store/posix store/journal store/transaction store/network store/remote store/open
     store/drivers store/gcs store/s3
-    record record/array_record record/tfrecord record/json_lines record/tokens
+    record record/array_record record/tfrecord record/json_lines record/tar record/tokens
     kvstore array/data array/core array/chunks array/formats array/views array/open
     pipeline/order pipeline/state pipeline/core pipeline/execution pipeline/graph
     pipeline/map pipeline/stream pipeline/packing
-    ops/kernels ops ops/values ops/structure ops/image ops/text
-    sources sources/patches sources/text sources/tfds checkpoint saving api
+    ops/kernels ops ops/values ops/structure ops/image ops/augment ops/text
+    sources sources/files sources/patches sources/text sources/tfds checkpoint saving api
 """.split()  # noqa: SIM905
 # These two say what a plug-in and the library must agree on, and include nothing of a later layer.
 EARLY_HEADERS = {"version.h": "base", "plugin.h": "ops"}

@@ -18,14 +18,14 @@ namespace einkorn::ops {
 // These two give the forms of Resize and RandomFlip that their factories' types cannot say.
 inline OpPtr resize_shorter_side(std::int64_t side, const KeyList& keys = {},
                                  const KeyList& nearest = {}) {
-  return make_op(
+  return make_named_op(
       "Resize",
       make_dict({{"size", side}, {"key", argument(keys)}, {"nearest", argument(nearest)}}));
 }
 
 inline OpPtr random_flip_axes(const std::vector<int>& axes, double probability = 0.5,
                               const KeyList& keys = {}) {
-  return make_op(
+  return make_named_op(
       "RandomFlip",
       make_dict({{"axes", axes}, {"probability", probability}, {"key", argument(keys)}}));
 }

@@ -13,8 +13,8 @@
 #include "einkorn/array/core/format.h"
 #include "einkorn/array/data/selection.h"
 #include "einkorn/base/values.h"
-#include "einkorn/codec/image/other_formats.h"
 #include "einkorn/codec/image/png_writer.h"
+#include "einkorn/codec/image/signatures.h"
 #include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
@@ -134,8 +134,8 @@ const Bindings command_bindings(Layer::sources, [](nb::module_& module) {
     return without_gil([&] { return arrays::format_of_groups(driver).find_stale_copies(node); });
   });
   module.def("choose_copy_part", choose_part);
-  module.def("is_other_image", [](const nb::bytes& file) {
-    return find_other_image_format({file.c_str(), file.size()}).has_value();
+  module.def("image_format", [](const nb::bytes& file) {
+    return std::optional<std::string>(find_image_format({file.c_str(), file.size()}));
   });
   module.def("encode_png", pixels_to_png);
 });

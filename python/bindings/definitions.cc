@@ -69,10 +69,10 @@ nb::any check(const Definition& definition, const nb::dict& arguments) {
       to_python(definition.check(to_arguments(definition, arguments, wrap))));
 }
 
-OpHandle make_named_op(const std::string& name, const nb::dict& arguments) {
+OpHandle make_op_from(const std::string& name, const nb::dict& arguments) {
   const Definition* definition = find_definition<OpDefinition>(name);
-  return {make_op(name, to_arguments(definition != nullptr ? *definition : Definition(), arguments,
-                                     to_objects))};
+  return {make_named_op(name, to_arguments(definition != nullptr ? *definition : Definition(),
+                                           arguments, to_objects))};
 }
 
 SourceHandle open_source(const SourceDefinition& definition, const nb::dict& checked) {
@@ -173,7 +173,7 @@ const Bindings definition_bindings(Layer::sources, [](nb::module_& module) {
   module.def("op_definitions", all_of_kind<OpDefinition>, kept_by_the_library);
   module.def("source_definitions", all_of_kind<SourceDefinition>, kept_by_the_library);
   module.def("stage_definitions", all_of_kind<Stage>, kept_by_the_library);
-  module.def("make_op", make_named_op);
+  module.def("make_op", make_op_from);
 });
 
 }  // namespace

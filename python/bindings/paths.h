@@ -9,7 +9,7 @@ namespace einkorn::python {
 
 // Paths come as bytes, since a file's name need not be valid Unicode.
 inline std::string path_from(const nb::bytes& path) { return {path.c_str(), path.size()}; }
-inline nb::bytes bytes_of(const std::string& path) { return nb::bytes(path.data(), path.size()); }
+inline nb::bytes bytes_of(std::string_view path) { return nb::bytes(path.data(), path.size()); }
 
 inline std::vector<std::string> paths_from(const std::vector<nb::bytes>& paths) {
   std::vector<std::string> names;

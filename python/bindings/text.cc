@@ -51,7 +51,7 @@ nb::any next_line(json_lines::LineScanner& scanner) {
 nb::bytes plain_start(const nb::bytes& path) {
   return bytes_of(without_gil([file = pinned(path)] {
     const ObjectPtr object = file->get();
-    FileStream stream(file, json_lines::codec_of(*object), 0, object->size());
+    FileStream stream(file, codec_of(*object), 0, object->size());
     return std::string(stream.next().substr(0, 4096));
   }));
 }

@@ -7,6 +7,7 @@ from einkorn._dataset.file_streams import (
     JsonLinesIterDataset,
     ParquetIterDataset,
     TFRecordIterDataset,
+    WebDatasetIterDataset,
 )
 from einkorn._dataset.interleave import InterleaveIterDataset
 from einkorn._dataset.packing import (
@@ -73,6 +74,7 @@ __all__ = [
     "TFRecordIterDataset",
     "ThreadPrefetchDatasetIterator",
     "ThreadPrefetchIterDataset",
+    "WebDatasetIterDataset",
     "WindowShuffleIterDataset",
     "WindowShuffleMapDataset",
     "WithOptionsIterDataset",

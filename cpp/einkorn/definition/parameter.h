@@ -26,9 +26,9 @@ enum class Holds : std::uint8_t {
   path,
   paths,
   // The others are objects. In C++ each is an ObjectArgument.
-  transform,  // `detail` is its role.
-  callback,   // A Python object that is saved by its registered name.
-  transforms,
+  transform,   // `detail` is its role.
+  callback,    // A Python object that is saved by its registered name.
+  transforms,  // A list or, if `detail` is "named", a dict.
   source,
   dataset,
   datasets,

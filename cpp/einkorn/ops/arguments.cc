@@ -36,13 +36,20 @@ Element argument(const std::vector<std::pair<std::string, std::string>>& mapping
   return dict_from(mapping, [](const auto& pair) { return pair; });
 }
 
+Element argument(const OpPtr& member) {
+  if (!member) throw InvalidArgumentError("a transform is null");
+  return ObjectArgument{.op = member}.as_element();
+}
+
 Element argument(const std::vector<OpPtr>& members) {
   List list;
-  for (const OpPtr& op : members) {
-    if (!op) throw InvalidArgumentError("a transform is null");
-    list.values.push_back(ObjectArgument{.op = op}.as_element());
-  }
+  for (const OpPtr& op : members) list.values.push_back(argument(op));
   return list;
+}
+
+Element argument(const std::vector<std::pair<std::string, OpPtr>>& members) {
+  return dict_from(members,
+                   [](const auto& pair) { return std::pair(pair.first, argument(pair.second)); });
 }
 
 Element argument(const Shape& shape) {

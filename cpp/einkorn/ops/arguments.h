@@ -50,7 +50,9 @@ Element argument(const T& value) {
 Element argument(const KeyList& keys);
 Element argument(const std::vector<FeatureSpec>& features);
 Element argument(const std::vector<std::pair<std::string, std::string>>& mapping);
+Element argument(const OpPtr& member);
 Element argument(const std::vector<OpPtr>& members);
+Element argument(const std::vector<std::pair<std::string, OpPtr>>& members);
 Element argument(const Shape& shape);
 Element argument(const Size& size);
 Element argument(const Padding& padding);

@@ -24,8 +24,8 @@ void check_distinct(std::string_view op, const KeyList& names) {
   }
 }
 
-Parameter keys() {
-  Parameter parameter = list_of(text("key")).or_none();
+Parameter keys(std::string name) {
+  Parameter parameter = list_of(text(std::move(name))).or_none();
   parameter.expected = "None, a name, or a list of at least one";
   parameter.read = [read = parameter.read](const Element& value) -> std::optional<Element> {
     const std::optional<Element> names = read(value);
@@ -36,8 +36,11 @@ Parameter keys() {
   return in_cpp(parameter, "KeyList");
 }
 
-KeyedOp::KeyedOp(Parameters& given)
-    : DefinedOp(given), keys_(given.get<std::optional<KeyList>>("key").value_or(KeyList())) {
+KeyList keys_in(Parameters& given, std::string_view name) {
+  return given.get<std::optional<KeyList>>(name).value_or(KeyList());
+}
+
+KeyedOp::KeyedOp(Parameters& given) : DefinedOp(given), keys_(keys_in(given, "key")) {
   if (std::ranges::count(keys_, "") > 0) refuse("a key must not be empty");
   check_distinct(name(), keys_);
   if (keys_.empty()) keys_.emplace_back();

@@ -23,11 +23,15 @@ inline Element& value_at(Element& element, const std::string& key) {
 }
 
 // The parameter `key` of a KeyedOp: None, one name or several.
-Parameter keys();
+Parameter keys(std::string name = "key");
+// Its names, which may be none.
+KeyList keys_in(Parameters& given, std::string_view name);
 
 class KeyedOp : public DefinedOp {
  public:
   explicit KeyedOp(Parameters& given);
+  // For one that has no such parameter.
+  KeyedOp(Parameters& given, KeyList keys) : DefinedOp(given), keys_(std::move(keys)) {}
 
   std::vector<std::string> replaced_keys() const final { return keys_; }
   // Never empty: "" stands for the element itself.
@@ -37,7 +41,11 @@ class KeyedOp : public DefinedOp {
   // Calls visit(key) for each key, and says in any error where it arose.
   template <typename Visit>
   void for_each_key(Visit visit) const {
-    for (const std::string& key : keys_) {
+    for_each_of(keys_, visit);
+  }
+  template <typename Visit>
+  void for_each_of(const KeyList& keys, Visit visit) const {
+    for (const std::string& key : keys) {
       try {
         visit(key);
       } catch (const Error& error) {

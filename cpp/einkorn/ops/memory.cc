@@ -28,7 +28,7 @@ Buffer scratch(Scratch use, std::size_t size) {
   // Anything larger would not stay in the cache, so it goes back to the shared pool.
   constexpr std::size_t most_kept = std::size_t{2} << 20;
   if (size > most_kept) return Buffer::allocate(size);
-  thread_local std::array<Buffer, 4> kept;
+  thread_local std::array<Buffer, 5> kept;
   Buffer& buffer = kept[static_cast<std::size_t>(use)];
   if (buffer.size() < size) buffer = Buffer::allocate(std::bit_ceil(size));
   return buffer.slice(0, size);

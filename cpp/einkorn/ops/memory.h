@@ -19,7 +19,7 @@ std::size_t check_result_size(DType dtype, const Shape& shape);
 void unlock_interpreter_for(std::size_t bytes);
 
 // Uses that may be alive at the same time.
-enum class Scratch : std::uint8_t { decoded, sums, rendered, planes };
+enum class Scratch : std::uint8_t { decoded, sums, shaped, rendered, planes };
 
 // Uninitialised and 64-byte aligned. It is valid until this thread next asks for the same use. Each
 // thread keeps its own for reuse, which is then likely to be in its core's cache.
@@ -44,6 +44,18 @@ class IntermediateContext : public OpContext {
  private:
   std::size_t member_;
   Random* random_ = nullptr;
+};
+
+// The same for an op that holds others, whose results may be its own.
+class SharedContext final : public IntermediateContext {
+ public:
+  explicit SharedContext(OpContext& outer) : IntermediateContext(outer, 0) {}
+
+  Tensor allocate(DType dtype, const Shape& shape) override {
+    return is_final ? outer_.allocate(dtype, shape) : Tensor::allocate(dtype, shape);
+  }
+
+  bool is_final = true;  // Nothing later replaces what is made now.
 };
 
 }  // namespace einkorn::ops

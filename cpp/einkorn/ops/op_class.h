@@ -24,10 +24,15 @@ struct OpClass {
   std::shared_ptr<UserOp> (*make)(Parameters&);
 };
 
-// Adds all of them, or throws if a name is taken and adds none. Any thread may call these.
+// Adds all of them, or throws if another registered op has one's name and adds none. A built-in op
+// may have it, since later releases bring new ones. Any thread may call these.
 void register_ops(const std::vector<OpClass>& classes);
 
-// A built-in op or a registered one. Throws if the name is unknown or a parameter is wrong.
+// A registered op, or else a built-in one. Throws if the name is unknown or a parameter is wrong.
 OpPtr make_op(const std::string& name, Dict parameters = {});
+// The same with the built-in one first, unless the name begins with `plugin_prefix`. Saved
+// pipelines name ops so.
+OpPtr make_named_op(const std::string& saved_name, Dict values);
+inline constexpr std::string_view plugin_prefix = "plugin.";
 
 }  // namespace einkorn

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/definition/object_argument.h"
 #include "einkorn/ops/op_class.h"
 
 namespace einkorn {
@@ -42,6 +44,12 @@ OpClass find_users_op(const std::string& name) {
                   quote(name), list_keys(users.all_names())));
 }
 
+bool is_users_op(const std::string& name) {
+  UsersOps& users = users_ops();
+  const std::lock_guard lock(users.mutex);
+  return std::ranges::count(users.classes, name, &OpClass::name) > 0;
+}
+
 bool is_op_name(const std::string& name) {
   const auto is_letter = [](char c) { return c == '_' || ((c | 32) >= 'a' && (c | 32) <= 'z'); };
   return !name.empty() && is_letter(name[0]) &&
@@ -75,10 +83,57 @@ Parameter in_cpp(Parameter parameter, std::string type, std::string default_valu
   return parameter;
 }
 
+Parameter ops::range_parameter(std::string name, double lowest, double highest) {
+  return in_cpp(list_of(number(std::move(name)), {2}).by_default(std::vector{lowest, highest}),
+                "Range");
+}
+
+Parameter ops::number_or_range(std::string name) {
+  Parameter parameter = list_of(number(std::move(name)), {1, 2});
+  parameter.expected = "a number or (lowest, highest)";
+  parameter.read = [read = parameter.read](const Element& value) {
+    std::optional<Element> bounds = read(value);
+    if (!bounds || bounds->get<List>()->values.size() == 2) return bounds;
+    return std::optional(bounds->get<List>()->values[0]);
+  };
+  return parameter;
+}
+
+ops::Range ops::read_range(Parameters& given, std::string_view name) {
+  const auto bounds = given.get<std::vector<double>>(name);
+  const Range range{bounds.front(), bounds.back()};
+  if (!std::isfinite(range.second - range.first) || range.first > range.second) {
+    throw InvalidArgumentError(
+        fmt::format("{}: {} must be a finite (lowest, highest), not ({}, {})", given.owner(), name,
+                    range.first, range.second));
+  }
+  return range;
+}
+
+std::vector<OpPtr> ops::ops_in(const Parameters& given, std::string_view name) {
+  const Element& transforms = given.values().at(name);
+  const auto* list = transforms.get<List>();
+  const auto* dict = transforms.get<Dict>();
+  std::vector<OpPtr> members;
+  for (const Element& member : list != nullptr   ? list->values
+                               : dict != nullptr ? dict->values
+                                                 : std::vector{transforms}) {
+    const ObjectArgument* argument = ObjectArgument::in(member);
+    if (argument == nullptr || !argument->op) given.refuse(name, "made of transforms", member);
+    if (argument->op->role() == Role::flat_map || argument->op->role() == Role::map_with_index) {
+      throw WrongTypeError(given.owner() + ": " + argument->op->name() +
+                           " is not a map, random map or filter");
+    }
+    members.push_back(argument->op);
+  }
+  return members;
+}
+
 void register_ops(const std::vector<OpClass>& classes) {
   UsersOps& users = users_ops();
   const std::lock_guard lock(users.mutex);
-  std::vector<std::string> taken = users.all_names();
+  std::vector<std::string> taken;
+  for (const OpClass& op : users.classes) taken.push_back(op.name);
   for (const OpClass& op : classes) {
     if (!is_op_name(op.name)) {
       throw InvalidArgumentError("an op's name must be an identifier, unlike " + quote(op.name));
@@ -92,7 +147,14 @@ void register_ops(const std::vector<OpClass>& classes) {
 }
 
 OpPtr make_op(const std::string& name, Dict values) {
-  if (const auto* definition = find_definition<OpDefinition>(name)) {
+  return make_named_op(is_users_op(name) ? std::string(plugin_prefix) + name : name,
+                       std::move(values));
+}
+
+OpPtr make_named_op(const std::string& saved_name, Dict values) {
+  const std::string name =
+      saved_name.substr(saved_name.starts_with(plugin_prefix) ? plugin_prefix.size() : 0);
+  if (const auto* definition = find_definition<OpDefinition>(saved_name)) {
     Parameters checked(name, definition->check(values));
     if (definition->make == nullptr) throw UnsupportedError(name + " runs only under Python");
     return definition->make(checked);

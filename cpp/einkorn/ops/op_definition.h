@@ -55,4 +55,25 @@ OpDefinition define_op(std::string name, std::vector<Parameter> parameters, std:
 // For a parameter whose type in the factory is one of those in arguments.h.
 Parameter in_cpp(Parameter parameter, std::string type, std::string default_value = {});
 
+namespace ops {
+
+// (lowest, highest), both finite.
+Parameter range_parameter(std::string name, double lowest, double highest);
+// The same, or a lone number, which stays one.
+Parameter number_or_range(std::string name);
+// Throws unless the bounds are in order. A lone number is both.
+Range read_range(Parameters& given, std::string_view name);
+// One fraction is drawn.
+inline double draw_between(Random& random, Range range) {
+  return range.first + (range.second - range.first) * random.uniform();
+}
+inline Parameter probability(double usual) {
+  return number("probability").at_least(0).at_most(1).by_default(usual);
+}
+
+// The ops of a parameter that holds transforms.
+std::vector<OpPtr> ops_in(const Parameters& given, std::string_view name);
+
+}  // namespace ops
+
 }  // namespace einkorn

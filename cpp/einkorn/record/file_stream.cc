@@ -85,6 +85,10 @@ StreamCodec detect_stream_codec(std::string_view start) {
   return magic == ZSTD_MAGICNUMBER || is_skippable ? StreamCodec::zstd : StreamCodec::none;
 }
 
+StreamCodec codec_of(const Object& file) {
+  return detect_stream_codec(file.read(0, std::min<std::uint64_t>(file.size(), 4)).view());
+}
+
 FileStream::FileStream(std::shared_ptr<const PinnedFile> file, StreamCodec codec,
                        std::uint64_t begin, std::uint64_t end)
     : file_(std::move(file)), requested_(begin), end_(end), consumed_(begin) {

@@ -18,6 +18,7 @@ enum class StreamCodec : std::uint8_t {
 
 // It knows gzip and zstd, by a file's first four bytes.
 StreamCodec detect_stream_codec(std::string_view start);
+StreamCodec codec_of(const Object& file);
 
 // The file ends before its contents do.
 class CutFileError : public CorruptDataError {

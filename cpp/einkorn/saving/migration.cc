@@ -1,6 +1,9 @@
 #include "einkorn/saving/migration.h"
 
+#include <algorithm>
+
 #include "einkorn/definition/parameters.h"
+#include "einkorn/ops/op_class.h"
 
 namespace einkorn {
 namespace {
@@ -34,6 +37,15 @@ void migrate_stage_from_version_1(const StageDefinition& stage, Dict& parameters
   if (name == "split") add_old_values(parameters, {{"reseed_each_epoch", false}});
   if (name == "patches") add_old_values(parameters, {{"sweeps", 1}});
   if (name == "parquet") add_old_values(parameters, {{"partition_columns", false}});
+}
+
+// Any but these was a user's, whatever has been built in since.
+std::string op_name_from_version_1(const std::string& name) {
+  constexpr std::string_view built_in[] = {
+      "Cast",   "CenterCrop", "Compose",      "DecodeImage", "DecodeRaw",  "Normalize",
+      "OneHot", "Pad",        "ParseExample", "RandomCrop",  "RandomFlip", "RandomResizedCrop",
+      "Rename", "Resize",     "Select",       "Wrap"};
+  return std::ranges::count(built_in, name) > 0 ? name : std::string(plugin_prefix) + name;
 }
 
 void migrate_part_from_version_1(std::string_view name, Dict& parameters) {

@@ -8,6 +8,7 @@ namespace einkorn {
 
 void migrate_stage_from_version_1(const StageDefinition& stage, Dict& parameters);
 // For an op, or a source, of this name.
+std::string op_name_from_version_1(const std::string& name);
 void migrate_part_from_version_1(std::string_view name, Dict& parameters);
 
 }  // namespace einkorn

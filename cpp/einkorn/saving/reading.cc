@@ -189,6 +189,13 @@ class FileReader {
         value = read_transform(std::move(value), path);
         return;
       case Holds::transforms:
+        if (auto* named = value.get<Dict>(); named != nullptr && parameter.detail == "named") {
+          for (std::size_t i = 0; i < named->values.size(); ++i) {
+            named->values[i] =
+                read_transform(std::move(named->values[i]), path + "." + (*named->keys)[i]);
+          }
+          return;
+        }
         return read_items(value, path, std::bind_front(&FileReader::read_transform, this));
       case Holds::source:
         value = read_source(std::move(value), path);
@@ -231,10 +238,11 @@ class FileReader {
     });
   }
 
-  ObjectArgument read_op(const std::string& name, Dict& dict, const std::string& path) {
+  ObjectArgument read_op(std::string name, Dict& dict, const std::string& path) {
+    if (version_ == 1) name = op_name_from_version_1(name);
     take_field(dict, "op");
     const auto* definition = find_definition<OpDefinition>(name);
-    if (definition == nullptr) return {.op = make_op(name, dict)};
+    if (definition == nullptr) return {.op = make_named_op(name, dict)};
     const std::size_t before = python_transforms_;
     read_objects(definition->parameters, dict, path);
     if (version_ == 1) migrate_part_from_version_1(name, dict);
@@ -244,7 +252,7 @@ class FileReader {
       ++python_transforms_;
     }
     if (python_transforms_ > before) return described(*definition, "op", checked);
-    return {.op = make_op(name, checked)};
+    return {.op = make_named_op(name, checked)};
   }
 
   Element read_source(Element value, const std::string& path) {

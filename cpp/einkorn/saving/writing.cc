@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "einkorn/base/error.h"
+#include "einkorn/ops/op_class.h"
 #include "einkorn/ops/op_definition.h"
 #include "einkorn/saving/json_text.h"
 #include "einkorn/saving/saved_arrays.h"
@@ -66,8 +67,10 @@ class Describer {
                              " has no name to be saved by; use a class that is given to "
                              "register_transform or to a plug-in");
     }
-    const auto* definition = find_definition<OpDefinition>(op.name());
-    return with_arguments(make_dict({{"op", op.name()}}),
+    const std::string name =
+        std::string(dynamic_cast<const UserOp*>(&op) != nullptr ? plugin_prefix : "") + op.name();
+    const auto* definition = find_definition<OpDefinition>(name);
+    return with_arguments(make_dict({{"op", name}}),
                           definition != nullptr ? definition->parameters : std::vector<Parameter>(),
                           *arguments);
   }

@@ -2,16 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "einkorn/pipeline/order/permutation.h"
 #include "einkorn/pipeline/stream/stride_stream.h"
 #include "einkorn/sources/fingerprints.h"
-#include "einkorn/store/open/pattern.h"
+#include "einkorn/sources/opening.h"
 
 namespace einkorn {
 namespace {
-
-const StateForm one_file_form("TFRecordIterDataset", {"reader_offset"});
-const StateForm many_files_form("TFRecordIterDataset", {"file_index", "reader_offset"});
-const StateForm lines_form("JsonLinesIterDataset", {"file_index", "reader_offset", "line"});
 
 // Whether the fault is the server's or the network's, so that the file may be read later.
 bool is_outage(const Location& location, const Error& error) {
@@ -21,9 +18,13 @@ bool is_outage(const Location& location, const Error& error) {
 class RecordStream final : public Stream {
  public:
   RecordStream(std::shared_ptr<const std::vector<Location>> files, StreamedFormat format,
-               const StreamContext& context)
+               std::optional<std::uint32_t> shuffle_seed, const StreamContext& context)
       : files_(std::move(files)),
         format_(std::move(format)),
+        has_one_file_(files_->size() <= 1 && format_.one_file_form != nullptr),
+        form_(has_one_file_ ? *format_.one_file_form : *format_.form),
+        shuffle_seed_(shuffle_seed),
+        reseeding_(context.reseeding),
         statistics_(context.statistics),
         closed_(context.closed) {}
 
@@ -42,19 +43,15 @@ class RecordStream final : public Stream {
 
   State state() override {
     const auto [offset, line] = position_;
-    if (format_.counts_lines) return lines_form.make(file_, offset, line);
-    return files_->size() > 1 ? many_files_form.make(file_, offset) : one_file_form.make(offset);
+    if (format_.counts_lines) return form_.make(file_, offset, line);
+    return has_one_file_ ? form_.make(offset) : form_.make(file_, offset);
   }
 
   void restore(const State& state) override {
-    const bool has_one = files_->size() <= 1 && !format_.counts_lines;
-    const StateForm& form = format_.counts_lines ? lines_form
-                            : has_one            ? one_file_form
-                                                 : many_files_form;
     const std::int64_t last = std::max<std::int64_t>(std::ssize(*files_) - 1, 0);
-    move_to(has_one ? 0 : form.integer(state, "file_index", last),
-            {form.integer(state, "reader_offset", infinite_size),
-             format_.counts_lines ? form.integer(state, "line") : 0});
+    move_to(has_one_file_ ? 0 : form_.integer(state, "file_index", last),
+            {form_.integer(state, "reader_offset", infinite_size),
+             format_.counts_lines ? form_.integer(state, "line") : 0});
   }
 
   void start() override {}
@@ -69,15 +66,25 @@ class RecordStream final : public Stream {
 
   void move_to(std::int64_t file, FilePosition position) {
     scanner_.reset();
-    if (file != file_) pinned_.reset();
     file_ = file;
     position_ = position;
+  }
+
+  // The file whose turn it is.
+  const Location& find_location() {
+    auto number = static_cast<std::uint64_t>(file_);
+    if (shuffle_seed_) {
+      number = Permutation(files_->size() - 1, salted(*shuffle_seed_, reseeding_().order))(number);
+    }
+    if (&(*files_)[number] != location_) pinned_.reset();
+    location_ = &(*files_)[number];
+    return *location_;
   }
 
   // False at the end of the file.
   bool read(Item& item) {
     if (files_->empty()) return false;
-    const Location& location = (*files_)[static_cast<std::size_t>(file_)];
+    const Location& location = scanner_ ? *location_ : find_location();
     bool is_passed = false;
     try {
       // After any exception, it is made anew.
@@ -107,11 +114,16 @@ class RecordStream final : public Stream {
 
   std::shared_ptr<const std::vector<Location>> files_;
   StreamedFormat format_;
+  bool has_one_file_;
+  const StateForm& form_;
+  std::optional<std::uint32_t> shuffle_seed_;
+  std::function<Reseeding()> reseeding_;
   std::shared_ptr<Statistics> statistics_;
   std::shared_ptr<CloseFlag> closed_;
   LocalStatistics counted_;
   std::int64_t file_ = 0;
   FilePosition position_;
+  const Location* location_ = nullptr;
   std::shared_ptr<const PinnedFile> pinned_;  // So that it goes on in the same version.
   std::unique_ptr<RecordScanner> scanner_;
 };
@@ -125,11 +137,9 @@ std::string fingerprint_of_ends(const std::vector<Location>& files) {
 
 }  // namespace
 
-StreamStagePtr record_stream_stage(StageArguments& given, const StreamedFormat& format) {
-  std::vector<Location> all;
-  for (const std::string& name : given.get<std::vector<std::string>>("paths")) {
-    for (Location& location : expand_pattern(name)) all.push_back(std::move(location));
-  }
+StreamStagePtr record_stream_stage(StageArguments& given, const StreamedFormat& format,
+                                   std::optional<std::uint32_t> shuffle_seed) {
+  const std::vector<Location> all = find_all_files(given, format.name);
   const std::vector<Shard> shards = given.shards();
   const std::size_t by_files = count_shards_by_parts(std::ssize(all), shards);
   std::size_t first = 0;
@@ -144,15 +154,20 @@ StreamStagePtr record_stream_stage(StageArguments& given, const StreamedFormat& 
     files->push_back(all[number]);
     digest.add(number);
   }
+  StreamTraits traits{.read_options = {}};
+  if (shuffle_seed) {
+    traits.seeds.add_shuffle();
+    digest.add(std::uint64_t{1} << 32 | *shuffle_seed);
+  }
   const StreamStagePtr stage = make_stream_stage(
       {.parents = {},
        .open =
-           [files, format](const StreamContext& context) {
-             return std::make_unique<RecordStream>(files, format, context);
+           [files, format, shuffle_seed](const StreamContext& context) {
+             return std::make_unique<RecordStream>(files, format, shuffle_seed, context);
            },
        .order = fmt::format("{}(files={} of {}, {})", given.owner(), files->size(), all.size(),
                             digest.text()),
-       .traits = StreamTraits{.read_options = {}},
+       .traits = traits,
        .list_fingerprints =
            [files](OrderLines& found) { found.push_back(fingerprint_of_ends(*files)); }});
   return shard_by_stride(stage, std::span(shards).subspan(by_files));

@@ -29,9 +29,14 @@ struct StreamedFormat {
   bool counts_lines;
   std::function<std::unique_ptr<RecordScanner>(std::shared_ptr<const PinnedFile>, FilePosition)>
       open;
+  // "file_index", "reader_offset" and, if it counts them, "line".
+  const StateForm* form;
+  const StateForm* one_file_form = nullptr;  // Only "reader_offset", if Grain's state is that.
 };
 
-// For a stage that has the parameters "paths" and source_shards.
-StreamStagePtr record_stream_stage(StageArguments& given, const StreamedFormat& format);
+// For a stage that has the parameters "paths" and source_shards. With a seed, each shard reads its
+// own files in a random order, which is another in each epoch.
+StreamStagePtr record_stream_stage(StageArguments& given, const StreamedFormat& format,
+                                   std::optional<std::uint32_t> shuffle_seed = {});
 
 }  // namespace einkorn

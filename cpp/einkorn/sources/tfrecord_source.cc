@@ -10,6 +10,7 @@
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/extents.h"
 #include "einkorn/sources/fingerprints.h"
+#include "einkorn/sources/opening.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/sources/source_definition.h"
 #include "einkorn/store/network/secrets.h"
@@ -205,7 +206,7 @@ SourcePtr make_tfrecord_source(const TFRecordSpec& spec) {
 namespace {
 
 SourcePtr open_tfrecord(Parameters& given) {
-  TFRecordSpec spec{{}, given.get<std::optional<std::string>>("index_dir").value_or("")};
+  TFRecordSpec spec{{}, index_folder_in(given)};
   for (std::string& name : given.get<std::vector<std::string>>("paths"))
     spec.files.push_back({std::move(name), std::nullopt});
   return make_tfrecord_source(spec);

@@ -6,6 +6,9 @@
 namespace einkorn {
 namespace {
 
+const StateForm one_file_form("TFRecordIterDataset", {"reader_offset"});
+const StateForm many_files_form("TFRecordIterDataset", {"file_index", "reader_offset"});
+
 class TFRecordScanner final : public RecordScanner {
  public:
   TFRecordScanner(std::shared_ptr<const PinnedFile> file, FilePosition start)
@@ -35,7 +38,8 @@ StreamStagePtr build_tfrecord_stream(StageArguments& given) {
   const auto open = [](std::shared_ptr<const PinnedFile> file, FilePosition start) {
     return std::make_unique<TFRecordScanner>(std::move(file), start);
   };
-  return record_stream_stage(given, {"TFRecordIterDataset", false, open});
+  return record_stream_stage(
+      given, {"TFRecordIterDataset", false, open, &many_files_form, &one_file_form});
 }
 
 const Registered tfrecord_stream =

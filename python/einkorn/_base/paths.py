@@ -44,7 +44,7 @@ def pin_paths(paths: Iterable[str], user: str) -> list[str]:
 
 def folder_of_pattern(pattern: str) -> str:
     """The folders before the first wildcard, with their "/"."""
-    literal = re.split(r"[*?[]", pattern)[0]
+    literal = re.split(r"[*?[{]", pattern)[0]
     return literal[: literal.rfind("/") + 1]
 
 

@@ -33,6 +33,7 @@ _OWN_READERS: dict[str, type[records.RecordFiles]] = {
     "Parquet": records.ParquetRows,
     "TFRecord": records.TFRecords,
     "tokens": records.TokenFiles,
+    "WebDataset": records.TarSamples,
 }
 [_TOKENS] = (format for format in _core.RecordFormat.all() if format.name == "tokens")
 _ZSTD = b"\x28\xb5\x2f\xfd"
@@ -84,7 +85,7 @@ def _format_by_content(head: bytes) -> _core.RecordFormat | None:
     if format := _core.RecordFormat.by_start(head):
         return format
     with contextlib.suppress(zlib.error):
-        if inner := zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(head, 256):
+        if inner := zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(head, 512):
             return _format_by_content(inner)
     return None
 
@@ -186,13 +187,10 @@ def scales_of(volume: ts.TensorStore) -> list[ts.TensorStore]:
 
 
 def _walk(root: str, inner: str = "", above: tuple[str, ...] = ()) -> list[str]:
-    """Like a store's listing, but it follows links to folders, which a class may well be.
-
-    Each folder is in it too, with its "/".
-    """
+    """Like a store's listing, but it follows links to folders."""
     if (real := os.path.realpath(root + inner)) in above or not os.path.isdir(real):
         return []
-    keys = [inner] if inner else []
+    keys = []
     for entry in list(os.scandir(real)):
         if not entry.name.startswith("."):
             key = inner + entry.name
@@ -211,13 +209,13 @@ def _find_in_folder(url: str) -> Any:
             f"{url} is a conversion that was stopped; run it again to finish it"
         )
     try:
+        if images := ImageFolder.find(folder, url):
+            return images
         is_local = folder.url.startswith("file://")
         keys = _walk(folder.path) if is_local else list(map(os.fsdecode, folder.list().result()))
     except errors.UnsupportedError:
         raise errors.NotFoundError(f"there is no file, array or group at {url}") from None
     keys = [key for key in keys if not re.search(r"(^|/)(\.|__MACOSX/)", key)]
-    if images := ImageFolder.among(folder, keys):
-        return images
     kinds = {
         key: format
         for key in select_paths(keys, "", "**")

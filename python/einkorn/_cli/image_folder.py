@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import functools
 import os
 import re
 import urllib.parse
@@ -12,11 +13,8 @@ from typing import Any
 
 import einkorn as ek
 from einkorn import _core, errors
-from einkorn._cli.records import Records, is_image, version_of
+from einkorn._cli.records import Records, version_of
 
-_IMAGE_NAME = re.compile(
-    r"/.*\.(jpe?g|jpe|jfif|png|webp|bmp|gif|tiff?|p[bgnp]m|avif|hei[cf]|jp2|jxl)$", re.I | re.S
-)
 _SPLIT_NAME = re.compile(
     r"(.*[-_ ])?(train(ing)?|val|valid(ation)?|test(ing)?|dev|eval)([-_ ]?(set|data|images|\d+))?",
     re.I,
@@ -26,21 +24,34 @@ _SPLIT_NAME = re.compile(
 class ImageFolder(Records):
     """Labels count the folders in the order of their names, also those with no image."""
 
-    def __init__(self, folder: Any, images: list[str], keys: list[str]) -> None:
-        """A key that ends in "/" is a folder."""
-        self._folder, self._keys = folder, images
-        self._others = sorted({key for key in keys if not key.endswith("/")} - set(images))
-        classes = sorted({key.partition("/")[0] for key in keys if "/" in key})
-        self._labels = {name: label for label, name in enumerate(classes)}
+    def __init__(
+        self, folder: Any, url: str, classes: dict[str, list[str]], others: dict[str, int]
+    ) -> None:
+        """By class: the paths of images, and the count of other files, where "" is the root."""
+        self._folder, self._url, self._classes, self._others = folder, url, classes, others
+        self._keys = [f"{name}/{path}" for name, paths in classes.items() for path in paths]
 
     @classmethod
-    def among(cls, folder: Any, keys: list[str]) -> ImageFolder | None:
-        images = list(filter(_IMAGE_NAME.search, keys))
-        return cls(folder, images, keys) if images else None
+    def find(cls, folder: Any, url: str) -> ImageFolder | None:
+        found = {os.fsdecode(name): rest for name, *rest in _core.class_folders(os.fsencode(url))}
+        classes: dict[str, Any] = {name: it[0] for name, it in found.items() if name}
+        if not any(classes.values()):
+            return None
+        paths = {name: list(map(os.fsdecode, images)) for name, images in classes.items()}
+        others: dict[str, Any] = {name: it[1] for name, it in found.items()}
+        return cls(folder, url, paths, others)
+
+    @functools.cached_property
+    def _source(self) -> Any:
+        """Whether the folders are splits is for `check_convertible` to say."""
+        is_plain = any("/" not in paths[0] for paths in self._classes.values() if paths)
+        return ek.sources.FolderDataSource(
+            self._url, classes=None if is_plain else list(self._classes)
+        )
 
     def facts(self) -> dict[str, Any]:
-        classes = list(self._labels)
-        return {"format": "image folder", "classes": classes, "other_files": len(self._others)}
+        others = sum(self._others.values())
+        return {"format": "image folder", "classes": list(self._classes), "other_files": others}
 
     def count(self) -> int:
         return len(self._keys)
@@ -54,10 +65,10 @@ class ImageFolder(Records):
         for key in self._keys:
             name, inner, *rest = key.split("/")
             inside[name].add(inner if rest else "")
-        for key in self._others:
-            if "/" in key and key.partition("/")[0] not in inside:
+        for name, paths in self._classes.items():
+            if self._others[name] and not paths:
                 raise errors.InvalidArgumentError(
-                    f"the folder of {self._folder.path}{key} has no image, so its class would be "
+                    f"the folder {self._folder.path}{name} has no image, so its class would be "
                     "lost; convert its files to images, or move it away if it is no class"
                 )
         if not arguments.top_level_classes and (split := _find_split(inside)):
@@ -67,23 +78,22 @@ class ImageFolder(Records):
             )
 
     def read(self, start: int = 0) -> Iterator[Any]:
-        numbers = ek.MapDataset.range(start, len(self._keys))
-        return iter(numbers.map(self._read_one).to_iter_dataset())
+        rest: ek.MapDataset[Any] = ek.MapDataset.source(self._source)[start:]
+        return iter(rest.map(self._with_class).to_iter_dataset())
 
-    def _read_one(self, number: int) -> dict[str, Any]:
-        key = self._keys[number]
-        name, image = key.partition("/")[0], self._folder[os.fsencode(key)]
-        # The other formats are kept as they are, though no op decodes them.
-        if not is_image(image) and not _core.is_other_image(image):
-            guess = _core.guess_format(image[:64])
+    def _with_class(self, record: dict[str, Any]) -> dict[str, Any]:
+        image, path = record["image"], os.fsencode(record["path"])
+        # A format that no op decodes is kept as it is.
+        if _core.image_format(image) is None:
             raise errors.CorruptDataError(
-                f"{self.locate(number)} is not a JPEG, a PNG or another image: {guess}"
+                f"{self._folder.path}{record['path']} is not a JPEG, a PNG or another image: "
+                f"{_core.guess_format(image[:64])}"
             )
         return {
             "image": image,
-            "label": self._labels[name],
-            "class": os.fsencode(name),
-            "path": os.fsencode(key),
+            "label": record["label"],
+            "class": path.partition(b"/")[0],
+            "path": path,
         }
 
     def locate(self, number: int) -> str:

@@ -44,6 +44,50 @@ def find_picture(value: Any) -> np.ndarray | None:
     return to_pixels(value)[..., :3] if min(value.shape[:2]) > 4 else None
 
 
+def _is_mask_of(value: Any, picture: np.ndarray) -> bool:
+    is_labels = isinstance(value, np.ndarray) and value.dtype.kind in "biu"
+    return is_labels and value.shape in (picture.shape[:2], (*picture.shape[:2], 1))
+
+
+def annotate(pictures: dict[str, np.ndarray], leaves: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Draws an element's masks, boxes and points on its first picture, or its first in colour.
+
+    A mask is an array of integers of that size, and gets no tile of its own. Boxes and points are
+    known by their keys.
+    """
+    if not pictures:
+        return pictures
+    first = max(pictures, key=lambda name: pictures[name].shape[2])
+    canvas = np.array(np.broadcast_to(pictures[first], (*pictures[first].shape[:2], 3)))
+    masks = [name for name in pictures if name != first and _is_mask_of(leaves[name], canvas)]
+    for name in masks:
+        labels = leaves[name].reshape(canvas.shape[:2]).astype(np.int64)
+        colours = _DOCUMENT_COLOURS[(labels - 1) % len(_DOCUMENT_COLOURS)]
+        colours[(labels == 255) | (labels < 0)] = 255
+        canvas = np.where(labels[..., None] == 0, canvas, canvas // 2 + colours // 2)
+    pen = math.ceil(max(canvas.shape[:2]) / _LARGEST_TILE * 1.5)
+    for name, value in leaves.items():
+        for number, box in enumerate(_find_marks(name, value, pen)):
+            left, top, right, bottom = np.clip(box, 0, canvas.shape[1::-1] * 2).round().astype(int)
+            area = canvas[top:bottom, left:right]
+            for edge in (area[:pen], area[-pen:], area[:, :pen], area[:, -pen:]):
+                edge[...] = _DOCUMENT_COLOURS[(number + 1) % len(_DOCUMENT_COLOURS)]
+    return {
+        name: canvas if name == first else it for name, it in pictures.items() if name not in masks
+    }
+
+
+def _find_marks(name: str, value: Any, pen: int) -> np.ndarray:
+    """Rows of (left, top, right, bottom). A point is a small box."""
+    if isinstance(value, np.ndarray) and value.ndim >= 2 and value.dtype.kind in "iuf":
+        rows = np.nan_to_num(value.reshape(-1, value.shape[-1] or 1).astype(np.float64))
+        if "box" in name.lower() and rows.shape[1] == 4:
+            return rows
+        if "point" in name.lower() and rows.shape[1] in (2, 3):
+            return np.hstack([rows[:, :2] - pen, rows[:, :2] + pen])
+    return np.empty((0, 4))
+
+
 def contact_sheet(pictures: list[np.ndarray]) -> np.ndarray:
     """In rows, from the top left."""
     side = min(max(_SMALLEST_TILE, *(max(p.shape[:2]) for p in pictures)), _LARGEST_TILE)

@@ -22,8 +22,13 @@ def read_bytes(file: _core.StoredFile, offset: int, count: int) -> bytes:
 
 
 def is_image(value: Any) -> bool:
-    signatures = rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WEBP"
-    return isinstance(value, bytes) and re.match(signatures, value, re.DOTALL) is not None
+    """Of a format that is decoded, and with a start that no text is likely to have."""
+    start = rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WEBP|GIF8[79]a|II[*+]\0|MM\0[*+]"
+    start += rb"|P[1-6]\s+(#[^\n]*\n)*\d+\s+\d+\s"
+    return isinstance(value, bytes) and (
+        re.match(start, value, re.DOTALL) is not None
+        or _core.image_format(value) in ("AVIF", "BMP")
+    )
 
 
 class Records(abc.ABC):
@@ -181,8 +186,11 @@ class TokenFiles(RecordFiles):
         super().__init__(format, list(dict.fromkeys(names)), given)
 
 
-class TFRecords(RecordFiles):
+class StreamedRecords(RecordFiles):
     """They are read in order, which needs no index and takes compressed files too."""
+
+    @abc.abstractmethod
+    def stream(self) -> Iterable[Any]: ...
 
     def count(self) -> int:
         with contextlib.suppress(errors.Error):
@@ -190,4 +198,14 @@ class TFRecords(RecordFiles):
         return sum(1 for _ in self.read())
 
     def read(self, start: int = 0) -> Iterator[Any]:
-        return skip(iter(ek.experimental.TFRecordIterDataset(self.paths)), start)
+        return skip(iter(self.stream()), start)
+
+
+class TFRecords(StreamedRecords):
+    def stream(self) -> Iterable[Any]:
+        return ek.experimental.TFRecordIterDataset(self.paths)
+
+
+class TarSamples(StreamedRecords):
+    def stream(self) -> Iterable[Any]:
+        return ek.experimental.WebDatasetIterDataset(self.paths)

@@ -1,8 +1,9 @@
 """Draw an array's slice, or the first records or outputs of a pipeline, as a PNG.
 
-Text and numbers are printed. A packed row is a strip with a colour for each document, pale where no
-loss counts, and black for padding. Without --slice, it takes the middle of the array: up to 1,024
-a side of the dimensions y and x, or of the last two.
+Text and numbers are printed. Masks, boxes and points are drawn on their picture. A packed row is a
+strip with a colour for each document, pale where no loss counts, and black for padding. Without
+--slice, it takes the middle of the array: up to 1,024 a side of the dimensions y and x, or of the
+last two.
 """
 
 import argparse
@@ -180,7 +181,13 @@ def _short_text(value: Any) -> str:
 
 
 def _show_elements(elements: Iterator[Any], count: int) -> np.ndarray | None:
-    from einkorn._cli.pictures import contact_sheet, find_packed_row, find_picture, packed_sheet
+    from einkorn._cli.pictures import (
+        annotate,
+        contact_sheet,
+        find_packed_row,
+        find_picture,
+        packed_sheet,
+    )
 
     pictures: list[np.ndarray] = []
     rows: list[tuple[np.ndarray, np.ndarray]] = []
@@ -190,7 +197,8 @@ def _show_elements(elements: Iterator[Any], count: int) -> np.ndarray | None:
             rows.append(row)
             documents, padding = len(np.unique(row[0][row[0] != 0])), np.sum(row[0] == 0)
             words.append(f"<{documents:,} documents, and {padding:,} of padding>")
-        for name, value in _leaves(element):
+        leaves, own = dict(_leaves(element)), {}
+        for name, value in leaves.items():
             try:
                 picture = find_picture(value)
             except errors.Error as error:
@@ -201,7 +209,8 @@ def _show_elements(elements: Iterator[Any], count: int) -> np.ndarray | None:
                 else f"<picture {picture.shape[1]} x {picture.shape[0]}>"
             )
             words.append(f"{name}={text}" if name else text)
-            if picture is not None and len(pictures) < _MOST_TILES:
-                pictures.append(picture)
+            if picture is not None:
+                own[name] = picture
+        pictures += list(annotate(own, leaves).values())[: _MOST_TILES - len(pictures)]
         say(f"{number}: {' '.join(words)}")
     return contact_sheet(pictures) if pictures else packed_sheet(rows) if rows else None

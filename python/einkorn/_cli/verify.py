@@ -168,7 +168,7 @@ def _byte_strings(value: Any) -> Iterator[bytes]:
 def _check_records(records: Any, findings: _Findings, advance: Callable[[int], Any]) -> None:
     from einkorn import ops
     from einkorn._cli.json_lines import JsonLines
-    from einkorn._cli.records import PARSE, TFRecords, is_image
+    from einkorn._cli.records import PARSE, StreamedRecords, is_image
 
     decode, are_examples = ops.DecodeImage(None, strict=True), None
     try:
@@ -185,7 +185,7 @@ def _check_records(records: Any, findings: _Findings, advance: Callable[[int], A
             findings.add(error)
             # A stream that a server has failed would ask for the same record for ever.
             is_damage = isinstance(error, errors.CorruptDataError | errors.LimitExceededError)
-            if isinstance(records, TFRecords | JsonLines) and not is_damage:
+            if isinstance(records, StreamedRecords | JsonLines) and not is_damage:
                 return
             continue
         finally:

@@ -52,6 +52,27 @@ class JsonLinesIterDataset(IterStage[Any]):
         super().__init__("json_lines", paths=paths, columns=columns)
 
 
+class WebDatasetIterDataset(IterStage[dict[str, Any]]):
+    """What `WebDatasetDataSource` has, in order. It needs no index, and takes gzip and zstd too.
+
+    With `shuffle_seed`, the files come in a random order, which is another in each epoch.
+
+    >>> import einkorn as ek, pathlib, tarfile
+    >>> with tarfile.open("grains.tar.gz", "w:gz") as tar:
+    ...     _ = pathlib.Path("0.txt").write_text("emmer"), tar.add("0.txt")
+    >>> list(ek.experimental.WebDatasetIterDataset("grains.tar.gz"))
+    [{'__key__': '0', 'txt': b'emmer'}]
+    """
+
+    def __init__(
+        self,
+        paths: Path | Iterable[Path],
+        shuffle_seed: int | None = None,
+        fields: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__("webdataset", paths=paths, shuffle_seed=shuffle_seed, fields=fields)
+
+
 class ParquetIterDataset(IterStage[dict[str, Any]]):
     """The rows of a Parquet file in order, or of up to 16 files in turn.
 

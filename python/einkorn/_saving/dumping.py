@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from einkorn import _core, errors, ops, samplers, transforms
+from einkorn import _core, errors, samplers, transforms
 from einkorn._base.arguments import plain
 from einkorn._core import Holds
 from einkorn._dataset.iter_dataset import shard_arguments
@@ -18,6 +18,7 @@ from einkorn._engine.steps import Step, kind_of, name_of
 from einkorn._loader.data_loader import DataLoader
 from einkorn._loader.operations import BatchOperation
 from einkorn._saving.registered import describe_registered
+from einkorn.ops._holders import Holder
 from einkorn.sharding import NoSharding
 
 Tree = dict[str, Any]
@@ -130,8 +131,8 @@ class _Dumper:
     def transform(self, transform: Any) -> Tree:
         if (registered := describe_registered(transform)) is not None:
             return registered
-        if isinstance(transform, ops.Compose):
-            return {"op": "Compose", "transforms": list(map(self.transform, transform._transforms))}
+        if isinstance(transform, Holder):
+            return {"op": transform._name, **transform._arguments_with(self.transform)}
         if is_native(transform):
             return {"op": transform._definition_name, **transform._arguments}
         raise errors.UnsupportedError(

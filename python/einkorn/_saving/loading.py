@@ -19,7 +19,7 @@ from einkorn._engine.defined import DEFINITIONS as OPS_AND_SOURCES
 from einkorn._engine.stage import DEFINITIONS as STAGES
 from einkorn._loader.data_loader import DataLoader
 from einkorn._saving.registered import make_registered
-from einkorn.ops._plugins import plugin_classes
+from einkorn.ops._plugins import PREFIX, plugin_classes
 from einkorn.sharding import NoSharding, ShardOptions
 
 Tree = dict[str, Any]
@@ -115,6 +115,8 @@ class _Loader:
         match None if value is None else parameter.holds:
             case Holds.transform | Holds.callback:
                 return self.transform(value)
+            case Holds.transforms if parameter.detail == "named":
+                return {name: self.transform(member) for name, member in value.items()}
             case Holds.transforms:
                 return list(map(self.transform, value))
             case Holds.source:
@@ -138,7 +140,9 @@ class _Loader:
     def _call(self, module: Any, name: str, tree: Tree) -> Any:
         parameters = OPS_AND_SOURCES[name].parameters
         arguments = self._arguments(parameters, tree)
-        unnamed = [arguments.pop(it.name) for it in parameters if it.is_variadic]
+        # A file cannot have the name that RandomApply gives its first parameter, which is "op".
+        by_place = (it for it in parameters if it.is_variadic or it.holds is Holds.transform)
+        unnamed = [arguments.pop(it.name) for it in by_place]
         return getattr(module, name)(*unnamed, **arguments)
 
     def transform(self, tree: Tree) -> Any:
@@ -146,7 +150,7 @@ class _Loader:
             return make_registered(tree["python"], tree["parameters"])
         if (name := tree.pop("op")) in OPS_AND_SOURCES:
             return self._call(ops, name, tree)
-        if name not in plugin_classes:
+        if (name := name.removeprefix(PREFIX)) not in plugin_classes:
             raise errors.UnsupportedError(f"load the plug-in of {name} with einkorn.load_plugin")
         return plugin_classes[name](**tree)
 

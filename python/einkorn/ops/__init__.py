@@ -11,7 +11,9 @@ value of a dict to work on, or several; without it, an op works on the element i
 
 from einkorn.ops import _classes
 from einkorn.ops._classes import *  # noqa: F403
-from einkorn.ops._compose import Compose as Compose
+from einkorn.ops._holders import Compose as Compose
+from einkorn.ops._holders import RandomApply as RandomApply
+from einkorn.ops._holders import Views as Views
 from einkorn.ops._tokenize import Tokenize as Tokenize
 
-__all__ = sorted([*_classes.__all__, "Compose", "Tokenize"])
+__all__ = sorted([*_classes.__all__, "Compose", "RandomApply", "Tokenize", "Views"])

@@ -9,6 +9,8 @@ from einkorn import _core
 from einkorn._base.arguments import plain
 from einkorn._engine.native_transform import NATIVE_BASES, NativeFlatMap, NativeTransform
 
+# It tells a plug-in's op from a built-in one of the same name.
+PREFIX = "plugin."
 # The transforms of all the plug-ins that are loaded.
 plugin_classes: dict[str, type["PluginTransform"]] = {}
 
@@ -25,11 +27,15 @@ class PluginTransform(NativeTransform):
             self.max_fan_out = most
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _make_again, (self._library, self._definition_name, self._arguments)
+        return _make_again, (
+            self._library,
+            self._definition_name.removeprefix(PREFIX),
+            self._arguments,
+        )
 
     def __repr__(self) -> str:
         words = (f"{name}={value!r}" for name, value in self._arguments.items())
-        return f"{self._definition_name}({', '.join(words)})"
+        return f"{self._definition_name.removeprefix(PREFIX)}({', '.join(words)})"
 
 
 def _with_lists(value: Any) -> Any:
@@ -57,7 +63,9 @@ def _load_once(library: str) -> types.SimpleNamespace:
     for name, role in _core.load_plugin(os.fsencode(library)):
         bases = PluginTransform, NATIVE_BASES[role.name]
         made = type(
-            name, bases, {"_library": library, "_definition_name": name, "__module__": __name__}
+            name,
+            bases,
+            {"_library": library, "_definition_name": PREFIX + name, "__module__": __name__},
         )
         classes[name] = plugin_classes.setdefault(name, made)
     return types.SimpleNamespace(**classes)

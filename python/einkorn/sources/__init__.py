@@ -7,6 +7,7 @@ from einkorn.sources import _classes
 from einkorn.sources._array import ArrayDataSource as ArrayDataSource
 from einkorn.sources._array_record import ArrayRecordDataSource as ArrayRecordDataSource
 from einkorn.sources._classes import *  # noqa: F403
+from einkorn.sources._folder import FolderDataSource as FolderDataSource
 from einkorn.sources._protocol import RandomAccessDataSource as RandomAccessDataSource
 from einkorn.sources._tfds import TFDSDataSource as TFDSDataSource
 
@@ -23,7 +24,7 @@ _MODULES = {
 }
 
 __all__ = ["ArrayDataSource", "ArrayRecordDataSource", "RandomAccessDataSource", "TFDSDataSource"]
-__all__ += [*_classes.__all__, *_MODULES]
+__all__ += ["FolderDataSource", *_classes.__all__, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

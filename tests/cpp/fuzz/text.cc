@@ -1,10 +1,14 @@
+#include <fmt/core.h>
+
 #include <cstdlib>
+#include <numeric>
 
 #include "einkorn/base/values.h"
 #include "einkorn/codec/codec.h"
 #include "einkorn/record/json_lines/line_index.h"
 #include "einkorn/record/json_lines/line_scanner.h"
 #include "einkorn/record/json_lines/parser.h"
+#include "einkorn/record/tar/samples.h"
 #include "einkorn/record/tokens/token_file.h"
 #include "einkorn/record/tokens/token_writer.h"
 #include "einkorn/store/open/spec.h"
@@ -78,10 +82,47 @@ void read_token_file(std::string_view input) {
   }
 }
 
+std::string tar_member(const std::string& name, char type, const std::string& contents) {
+  std::string header(512, '\0');
+  header.replace(0, name.size(), name).replace(124, 11, fmt::format("{:011o}", contents.size()));
+  header.replace(148, 9, std::string(8, ' ') + type);
+  return header + contents + std::string(-contents.size() % 512, '\0');
+}
+
+Seeds tar_seeds() {
+  return {tar_member("x", 'x', "12 path=a.b\n10 size=2\n") + tar_member("-", '0', "ab") +
+          tar_member("L", 'L', "a.c") + tar_member("-", '0', "") + tar_member("d/", '5', "") +
+          tar_member("d/e.f", '0', "g") + std::string(512, '\0')};
+}
+
+// The checksums are put right first, or no change would get past them. The index must lead to
+// samples.
+void read_tar(std::string_view input) {
+  std::string bytes(input);
+  for (std::size_t at = 0; at + 512 <= bytes.size(); at += 512) {
+    if (bytes[at + 155] != ' ') continue;
+    const auto header =
+        bytes.replace(at + 148, 8, 8, ' ').begin() + static_cast<std::ptrdiff_t>(at);
+    const int sum = std::accumulate(header, header + 512, 0, [](int all, char c) {
+      return all + static_cast<std::uint8_t>(c);
+    });
+    bytes.replace(at + 148, 7, fmt::format("{:07o}", sum));
+  }
+  tar::SampleBuilder builder(std::nullopt);
+  const IndexTable bounds =
+      tar::load_index(std::make_shared<PinnedFile>(text_file("tar", bytes)), builder, {});
+  for (std::size_t i = 0; i < bounds.size(); i += 2) {
+    if (bounds[i] >= bounds[i + 1] || bounds[i + 1] > bytes.size()) std::abort();
+    tar::read_sample(std::string_view(bytes).substr(bounds[i], bounds[i + 1] - bounds[i]),
+                     bounds[i], builder);
+  }
+}
+
 }  // namespace
 
 Targets text_targets() {
   return {{"json_lines", {json_lines_seeds, read_json_lines}},
+          {"tar", {tar_seeds, read_tar}},
           {"tokens", {token_seeds, read_token_file}}};
 }
 

@@ -14,7 +14,22 @@ OpPtr random_image_op(SeededContext& draw) {
   const ops::KeyList& keys = choices[draw.below(8) == 0 ? draw.below(2) : 2 + draw.below(2)];
   const ops::KeyList nearest = keys == choices[0] ? ops::KeyList{} : choices[1];
   const ops::Size size{draw.between(1, 50), draw.between(1, 50)};
-  switch (draw.below(8)) {
+  switch (draw.below(16)) {
+    case 8:
+      return ops::resize(size, keys, nearest, true, "bicubic");
+    case 9:
+      return ops::center_crop(size, keys, {}, true, draw.between(0, 2));
+    case 10:
+      return ops::rand_augment(2, 20, 31, "bilinear", std::int64_t{5}, choices[2], choices[1]);
+    case 11:
+      return ops::color_jitter({0.5}, {0.5}, {0.5}, {0.2}, choices[0]);
+    case 12:
+      return ops::random_apply(
+          ops::compose({ops::grayscale({}, choices[0]), ops::solarize(99, choices[0])}));
+    case 13:
+      return ops::gaussian_blur({0.1, 3}, choices[0]);
+    case 14:
+      return ops::random_erasing(0.8, {0.1, 0.3}, {0.5, 2}, std::int64_t{3}, choices[0]);
     case 0:
       return ops::resize(size, keys, nearest);
     case 1:
@@ -62,7 +77,7 @@ TEST_CASE("fused image ops give the results and errors of the lone ops") {
       std::string file = write_jpeg(image.as_tensor());
       if (seed % 20 == 1) file.resize(file.size() - 5);
       image = Bytes{Buffer::copy_of(file)};
-      chain.push_back(ops::decode_image(static_cast<int>(draw.between(1, 4)), {"image"}));
+      chain.push_back(ops::decode_image(seed % 2 == 0 ? 3 : draw.between(1, 4), {"image"}));
     }
     for (std::int64_t more = draw.between(1, 5); more > 0; --more) {
       chain.push_back(random_image_op(draw));
@@ -84,8 +99,9 @@ TEST_CASE("fused image ops give the results and errors of the lone ops") {
 }
 
 TEST_CASE("a training chain fuses into one op, which writes only its result") {
-  const std::vector<OpPtr> chain{ops::decode_image(), ops::random_resized_crop({16, 16}),
-                                 ops::random_flip(), ops::normalize({1, 2, 3}, {4})};
+  const std::vector<OpPtr> chain{
+      ops::decode_image(), ops::random_resized_crop({16, 16}), ops::random_flip(),
+      ops::solarize(),     ops::normalize({1, 2, 3}, {4}),     ops::random_erasing(1)};
   const std::vector<Fusion> fusions = fuse_chain(chain);
   REQUIRE(fusions.size() == 1);
   CHECK(fusions[0].op->is_random());

@@ -21,17 +21,26 @@ from support.source_checks import (
     assert_same_with_workers,
     values,
 )
+from support.tars import samples, shard_of
 
 import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn.experimental import JsonLinesIterDataset, ParquetIterDataset, TFRecordIterDataset
+from einkorn.experimental import (
+    JsonLinesIterDataset,
+    ParquetIterDataset,
+    TFRecordIterDataset,
+    WebDatasetIterDataset,
+)
 from einkorn.sources import (
+    FileDataSource,
+    FolderDataSource,
     JsonLinesDataSource,
     ParquetDataSource,
     TFDSDataSource,
     TFRecordDataSource,
     TokenFileDataSource,
+    WebDatasetDataSource,
 )
 
 EXAMPLES = [ek.records.encode_example({"label": i, "pad": bytes(i)}) for i in range(24)]
@@ -345,3 +354,27 @@ def test_text_is_tokenized_into_a_bucket(s3_url, tmp_path):
     found = [it["tokens"].tolist() for it in TokenFileDataSource(s3_url + "*.idx")]
     assert found == list(map(texts.oracle(tokenizer), texts.TEXTS))
     assert list(ts.KvStore.open(s3_url).result()) == [b"a.bin", b"a.idx", b"a.jsonl"]
+
+
+def test_tar_shards_are_a_source_and_a_stream(remote):
+    rows = samples(range(24))
+    for i, part in enumerate(SHARDS):
+        remote.put(f"s-{i}.tar", shard_of(rows[part]))
+    url = remote.url + "s-{0..2}.tar"
+    remote.proxy.inject(faults.answer(503), times=3)
+    assert list(WebDatasetDataSource(url)) == list(WebDatasetIterDataset(url)) == rows
+    assert_is_a_full_source(WebDatasetDataSource(url), workers=False)
+    assert_is_a_full_stream(WebDatasetIterDataset(url), workers=False)
+
+
+def test_files_and_class_folders_are_sources(remote):
+    names = [f"d/{kind}/{i:02}.jpg" for kind in ("cat", "dog") for i in range(40)]
+    for name in [*names, "d/cat/.hidden.jpg"]:
+        remote.put(name, name.encode())
+    files = FileDataSource(remote.url + "d/{cat,dog}/{00..39}.jpg")
+    assert files.__getitems__(range(80)) == [name.encode() for name in names]
+    if not remote.url.startswith("http"):
+        rows = list(ek.MapDataset.source(FolderDataSource(remote.url + "d")).to_iter_dataset())
+        assert rows == [
+            {"image": n.encode(), "label": int("dog" in n), "path": n[2:]} for n in names
+        ]

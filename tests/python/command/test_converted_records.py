@@ -136,7 +136,7 @@ def test_every_folder_keeps_its_label_whatever_its_images_are(einkorn):
     assert [row["label"].item() for row in rows] == [0, 2, 2, 3]
     assert {Image.open(io.BytesIO(row["image"])).size for row in rows} == {(2, 2)}
     pathlib.Path("in/b/1.dcm").touch()
-    assert "in/b/1.dcm has no image" in einkorn("convert", "in", "other", code=1).err
+    assert "in/b has no image" in einkorn("convert", "in", "other", code=1).err
 
 
 @pytest.mark.parametrize(

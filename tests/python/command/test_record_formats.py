@@ -42,8 +42,12 @@ WRITERS = {
     "Parquet": ("tfrecords.parquet", write_parquet),
     "TFRecord": ("a.tfrecord", write_tfrecord),
 }
-# Token files hold no such rows, and test_text.py has their tests.
-FORMATS = {format.name: format for format in _core.RecordFormat.all() if format.name != "tokens"}
+# Token files and tars hold no such rows, and test_text.py and test_pictures.py have their tests.
+FORMATS = {
+    format.name: format
+    for format in _core.RecordFormat.all()
+    if format.name not in ("tokens", "WebDataset")
+}
 
 
 def test_each_writer_is_of_a_registered_format():

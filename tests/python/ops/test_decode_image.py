@@ -116,16 +116,12 @@ def written(format, mode="RGB", **options):
 
 # Those that Pillow does not write are only the beginnings of files.
 OTHER_FORMATS = [
-    *((name, written(name)) for name in ("GIF", "BMP", "DIB", "TIFF", "PPM", "AVIF", "TGA", "ICO")),
+    *((name, written(name)) for name in ("DIB", "TGA", "ICO")),
     *((name, written(name)) for name in ("PCX", "SGI", "QOI", "DDS", "PDF")),
     *((name, written(name, "1")) for name in ("XBM", "MSP")),
-    ("PGM", written("PPM", "L")),
-    ("PBM", written("PPM", "1")),
     ("PFM", written("PPM", "F")),
-    ("TIFF", written("TIFF", big_tiff=True)),
     ("JPEG 2000", written("JPEG2000")),
     ("JPEG 2000", written("JPEG2000", no_jp2=True)),
-    ("WebP animation", written("WEBP", save_all=True, append_images=[noise("L")])),
     ("HEIC", lambda: b"\0\0\0\x18ftypmif1\0\0\0\0mif1heic"),
     ("JPEG XL", lambda: b"\xff\x0a\xfa\x7f"),
     ("JPEG XL", lambda: b"\0\0\0\x0cJXL \r\n\x87\n"),
@@ -147,7 +143,7 @@ def test_a_file_of_another_format_is_unsupported_and_not_corrupt(name, make):
     "data", [b"", bytes(99), b"BMW is a maker of cars", b"<html><svg>", b"P1x"]
 )
 def test_what_is_no_image_is_corrupt(data):
-    with pytest.raises(errors.CorruptDataError, match="not a JPEG, PNG or WebP"):
+    with pytest.raises(errors.CorruptDataError, match="not a JPEG, a PNG or another image"):
         ops.DecodeImage().map(data)
 
 

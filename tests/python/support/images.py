@@ -23,6 +23,18 @@ def noise(mode, height=37, width=45):
     return image.convert(mode) if "A" in mode else image.convert("RGB").convert(mode)
 
 
+def photo(height=120, width=160):
+    from skimage import data
+
+    return Image.fromarray(data.astronaut()[40 : 40 + height, 100 : 100 + width])
+
+
+def distance(a, b):
+    a, b = np.asarray(a), np.asarray(b)
+    assert a.shape == b.shape
+    return np.abs(a.astype(float) - b).max()
+
+
 FILES = {
     **{f"jpeg-{m}": encode(noise(m), "JPEG") for m in ("L", "RGB", "CMYK")},
     **{f"jpeg-sampling-{s}": encode(noise("RGB"), "JPEG", subsampling=s) for s in (0, 1)},

@@ -1,6 +1,5 @@
 #include "einkorn/codec/image/exif.h"
 
-#include <array>
 #include <optional>
 #include <string_view>
 
@@ -73,18 +72,8 @@ std::uint64_t xmp_orientation(std::string_view xmp) {
 }  // namespace
 
 Orientation find_orientation(const ImageMetadata& metadata) {
-  constexpr std::array<Orientation, 9> by_number{{{},
-                                                  {},
-                                                  {false, true, false},
-                                                  {true, true, false},
-                                                  {true, false, false},
-                                                  {false, false, true},
-                                                  {true, false, true},
-                                                  {true, true, true},
-                                                  {false, true, true}}};
   const std::optional<std::uint64_t> tagged = exif_orientation(metadata.exif);
-  const std::uint64_t number = tagged ? *tagged : xmp_orientation(metadata.xmp);
-  return number < by_number.size() ? by_number[number] : Orientation();
+  return Orientation::numbered(tagged ? *tagged : xmp_orientation(metadata.xmp));
 }
 
 }  // namespace einkorn

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <csetjmp>
 #include <cstdio>
 #include <new>
@@ -192,7 +193,12 @@ class JpegReader final : public ImageReader {
   }
 
  private:
-  ImageMetadata metadata() const override { return outline_.metadata(); }
+  Orientation stated_orientation() const override { return find_orientation(outline_.metadata()); }
+
+  int choose_reduction(int most) override {
+    info_.scale_denom = std::bit_floor(static_cast<unsigned>(std::clamp(most, 1, 8)));
+    return static_cast<int>(info_.scale_denom);
+  }
 
   bool has_all_its_data() const {
     // Arithmetic codes may end early by design, so a cut would not show.

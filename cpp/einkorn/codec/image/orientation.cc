@@ -27,15 +27,17 @@ struct PixelWalk {
   std::int64_t tile;
 };
 
+// `Size` is 0 if it is known only at run time.
 template <std::int64_t Size>
-void gather_pixels(const PixelWalk& walk, std::uint8_t* out) {
+void gather_pixels(const PixelWalk& walk, std::int64_t size, std::uint8_t* out) {
+  if constexpr (Size != 0) size = Size;
   const auto [corner, down, across, height, width, tile] = walk;
   for (std::int64_t top = 0; top < height; top += tile) {
     for (std::int64_t left = 0; left < width; left += tile) {
       const std::int64_t right = std::min(left + tile, width);
       for (std::int64_t y = top; y < std::min(top + tile, height); ++y) {
         for (std::int64_t x = left; x < right; ++x) {
-          std::memcpy(out + (y * width + x) * Size, corner + (y * down + x * across), Size);
+          std::memcpy(out + (y * width + x) * size, corner + (y * down + x * across), size);
         }
       }
     }
@@ -43,6 +45,19 @@ void gather_pixels(const PixelWalk& walk, std::uint8_t* out) {
 }
 
 }  // namespace
+
+Orientation Orientation::numbered(std::uint64_t number) {
+  constexpr std::array<Orientation, 9> by_number{{{},
+                                                  {},
+                                                  {false, true, false},
+                                                  {true, true, false},
+                                                  {true, false, false},
+                                                  {false, false, true},
+                                                  {true, false, true},
+                                                  {true, true, true},
+                                                  {false, true, true}}};
+  return number < by_number.size() ? by_number[number] : Orientation();
+}
 
 Region Orientation::to_stored(Region upright, const Region& whole) const {
   if (transposes) upright = transposed(upright);
@@ -63,12 +78,13 @@ void Orientation::copy_upright(const std::uint8_t* stored, std::int64_t height, 
   const std::int64_t across = reverses_columns ? -size : size;
   // A tile's stored rows stay in the cache while its columns are read.
   constexpr std::int64_t tile = 64;
-  constexpr std::array gatherers{gather_pixels<1>, gather_pixels<2>, gather_pixels<3>,
-                                 gather_pixels<4>, gather_pixels<5>, gather_pixels<6>,
-                                 gather_pixels<7>, gather_pixels<8>};
-  gatherers.at(pixel_bytes - 1)(transposes ? PixelWalk{corner, across, down, width, height, tile}
-                                           : PixelWalk{corner, down, across, height, width, width},
-                                upright);
+  constexpr std::array gatherers{gather_pixels<0>, gather_pixels<1>, gather_pixels<2>,
+                                 gather_pixels<3>, gather_pixels<4>, gather_pixels<0>,
+                                 gather_pixels<6>, gather_pixels<0>, gather_pixels<8>};
+  gatherers[pixel_bytes < gatherers.size() ? pixel_bytes : 0](
+      transposes ? PixelWalk{corner, across, down, width, height, tile}
+                 : PixelWalk{corner, down, across, height, width, width},
+      size, upright);
 }
 
 }  // namespace einkorn

@@ -10,6 +10,8 @@ namespace einkorn {
 
 // The stored rows and columns are reversed first, and then they change places.
 struct Orientation {
+  // As EXIF numbers them, from 1 to 8. Any other leaves the pixels as they are.
+  static Orientation numbered(std::uint64_t number);
   bool operator==(const Orientation&) const = default;
 
   // `whole` is all of the stored image.

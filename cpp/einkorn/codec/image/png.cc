@@ -62,7 +62,7 @@ class PngReader final : public ImageReader {
     return (std::size_t{header_.width} * stored_channels() * header_.bit_depth + 7) / 8;
   }
 
-  ImageMetadata metadata() const override { return chunks_.metadata(); }
+  Orientation stated_orientation() const override { return find_orientation(chunks_.metadata()); }
 
   Decoding start(const PixelType& type, const Region& /*wanted*/) override {
     const bool is_deep = type.dtype == DType::uint16 && header_.bit_depth == 16;

@@ -7,7 +7,8 @@
 
 #include "einkorn/base/buffer.h"
 #include "einkorn/base/error.h"
-#include "einkorn/codec/image/other_formats.h"
+#include "einkorn/base/modules.h"
+#include "einkorn/codec/image/signatures.h"
 
 namespace einkorn {
 namespace {
@@ -83,6 +84,20 @@ void ImageReader::set_header(std::int64_t height, std::int64_t width,
   colour_type_ = colour_type;
 }
 
+Reduction ImageReader::reduce(int most) {
+  const int factor = choose_reduction(most);
+  // The last pixel of a side may stand for fewer than the others, and a reversal puts it first.
+  const auto divide = [&](std::int64_t& side, bool is_reversed) {
+    const std::int64_t lacking = (factor - side % factor) % factor;
+    side = (side + lacking) / factor;
+    return is_reversed ? static_cast<double>(lacking) / factor : 0;
+  };
+  Reduction reduction{factor, divide(height_, orientation_.reverses_rows),
+                      divide(width_, orientation_.reverses_columns)};
+  if (orientation_.transposes) std::swap(reduction.top, reduction.left);
+  return reduction;
+}
+
 Region ImageReader::prepare(const PixelType& type, const Region& wanted) {
   wanted_type_ = type;
   decoding_ = start(type, orientation_.to_stored(wanted, whole()));
@@ -120,19 +135,28 @@ void ImageReader::read_as_stored(std::uint8_t* pixels) {
 }
 
 std::unique_ptr<ImageReader> open_image(std::string_view file, Strictness strictness) {
-  if (file.starts_with("\xff\xd8\xff")) return open_jpeg(file, strictness);
-  if (file.starts_with("\x89PNG")) return open_png(file, strictness);
-  if (file.size() >= 12 && file.starts_with("RIFF") && file.substr(8, 4) == "WEBP") {
-    return open_webp(file);
+  static constexpr Module avif{"avif", "AVIF", "libavif-dev"};
+  static constexpr Module tiff{"tiff", "TIFF", "libtiff-dev"};
+  using Owned = std::unique_ptr<ImageReader>;
+  const std::optional<std::string_view> format = find_image_format(file);
+  if (!format) {
+    throw CorruptDataError(fmt::format("the data is not a JPEG, a PNG or another image (it {})",
+                                       file.empty() ? "is empty" : "begins " + quote(file, 12)));
   }
-  if (const auto format = find_other_image_format(file)) {
-    throw UnsupportedError(fmt::format(
-        "the file's format is {}, and only JPEG, PNG and WebP are read; convert it to one of "
-        "those, or decode it in a function of your own",
-        *format));
-  }
-  throw CorruptDataError(fmt::format("the data is not a JPEG, PNG or WebP (it {})",
-                                     file.empty() ? "is empty" : "begins " + quote(file, 12)));
+  if (format == "JPEG") return open_jpeg(file, strictness);
+  if (format == "PNG") return open_png(file, strictness);
+  if (format == "WebP") return open_webp(file, strictness);
+  if (format == "GIF") return open_gif(file, strictness);
+  if (format == "BMP") return open_bmp(file, strictness);
+  if (format == "PBM" || format == "PGM" || format == "PPM") return open_netpbm(file, strictness);
+  if (format == "AVIF")
+    return Owned(EINKORN_FROM_MODULE(avif, einkorn_open_avif)(file, strictness));
+  if (format == "TIFF")
+    return Owned(EINKORN_FROM_MODULE(tiff, einkorn_open_tiff)(file, strictness));
+  throw UnsupportedError(fmt::format(
+      "the file's format is {}, which is not read as an image; convert it to one that is, such as "
+      "PNG, or decode it in a function of your own",
+      *format));
 }
 
 }  // namespace einkorn

@@ -1,4 +1,4 @@
-// Decodes JPEG, PNG and WebP files, whole or in part.
+// Decodes image files, whole or in part.
 //
 // A reader serves one file, once, on one thread: open_image, prepare, read.
 #pragma once
@@ -31,13 +31,21 @@ inline Strictness strictness_of(std::optional<bool> strict) {
 struct PixelType {
   std::size_t bytes() const { return static_cast<std::size_t>(channels) * dtype_size(dtype); }
 
-  int channels = 3;            // Grey, grey and alpha, RGB or RGBA.
-  DType dtype = DType::uint8;  // Colours fill the range of uint8 or of uint16.
-  bool is_stored = false;      // Only in what stored_type() gives.
+  int channels = 3;  // Grey, grey and alpha, RGB or RGBA.
+  // Colours fill the range of uint8 or of uint16. Values of another dtype are never converted.
+  DType dtype = DType::uint8;
+  bool is_stored = false;  // Only in what stored_type() gives.
 };
 
 // Up to rgba, the value is the number of channels.
 enum class PixelFormat : std::uint8_t { grey = 1, grey_alpha, rgb, rgba, inverted_cmyk };
+
+// A place at y in the full image is at top + y / factor in the reduced one.
+struct Reduction {
+  int factor = 1;
+  double top = 0;
+  double left = 0;
+};
 
 class ImageReader {
  public:
@@ -46,7 +54,11 @@ class ImageReader {
   virtual ~ImageReader();
 
   // From now on, sizes, regions and pixels are those of the image as its metadata turns it.
-  void orient() { orientation_ = find_orientation(metadata()); }
+  void orient() { orientation_ = stated_orientation(); }
+
+  // From now on, they are those of the image at up to `most` times less than its size, if the
+  // format can give that for less work. Call it once, before prepare().
+  Reduction reduce(int most);
 
   std::int64_t height() const { return orientation_.transposes ? width_ : height_; }
   std::int64_t width() const { return orientation_.transposes ? height_ : width_; }
@@ -75,7 +87,9 @@ class ImageReader {
   Region whole() const { return {0, 0, height_, width_}; }
 
  private:
-  virtual ImageMetadata metadata() const = 0;
+  virtual Orientation stated_orientation() const { return {}; }
+  // Returns the factor. Each side is divided by it, and rounded up.
+  virtual int choose_reduction(int /*most*/) { return 1; }
   // Says what decode() will write: as near to the request as the format allows.
   virtual Decoding start(const PixelType& type, const Region& wanted) = 0;
   virtual void decode(std::uint8_t* pixels) = 0;
@@ -95,6 +109,15 @@ std::unique_ptr<ImageReader> open_image(std::string_view file,
                                         Strictness strictness = Strictness::decoded_rows);
 std::unique_ptr<ImageReader> open_jpeg(std::string_view file, Strictness strictness);
 std::unique_ptr<ImageReader> open_png(std::string_view file, Strictness strictness);
-std::unique_ptr<ImageReader> open_webp(std::string_view file);
+std::unique_ptr<ImageReader> open_webp(std::string_view file, Strictness strictness);
+std::unique_ptr<ImageReader> open_gif(std::string_view file, Strictness strictness);
+std::unique_ptr<ImageReader> open_bmp(std::string_view file, Strictness strictness);
+std::unique_ptr<ImageReader> open_netpbm(std::string_view file, Strictness strictness);
+
+// These are in modules (base/modules.h). The caller owns the result.
+extern "C" {
+ImageReader* einkorn_open_avif(std::string_view file, Strictness strictness);
+ImageReader* einkorn_open_tiff(std::string_view file, Strictness strictness);
+}
 
 }  // namespace einkorn

@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 #include <webp/decode.h>
+#include <webp/demux.h>
+
+#include <cstring>
 
 #include "einkorn/base/error.h"
 #include "einkorn/codec/bytes.h"
@@ -19,9 +22,7 @@ class WebpReader final : public ImageReader {
     if (WebPGetFeatures(data_, size_, &features) != VP8_STATUS_OK) {
       throw CorruptDataError("the WebP has a damaged header");
     }
-    if (features.has_animation != 0) {
-      throw UnsupportedError("the file is a WebP animation, and only still images are read");
-    }
+    is_animated_ = features.has_animation != 0;
     set_header(features.height, features.width, {features.has_alpha != 0 ? 4 : 3});
   }
 
@@ -32,7 +33,7 @@ class WebpReader final : public ImageReader {
   }
 
   // Only the extended format has any, and its first chunk says which.
-  ImageMetadata metadata() const override {
+  Orientation stated_orientation() const override {
     constexpr int has_exif = 8;
     constexpr int has_xmp = 4;
     const std::string_view file(reinterpret_cast<const char*>(data_), 8 + claimed_size());
@@ -45,15 +46,28 @@ class WebpReader final : public ImageReader {
       }
       return std::string();
     };
-    return {find_chunk(has_exif, "EXIF"), find_chunk(has_xmp, "XMP ")};
+    return find_orientation({find_chunk(has_exif, "EXIF"), find_chunk(has_xmp, "XMP ")});
   }
 
   Decoding start(const PixelType& type, const Region& /*wanted*/) override {
-    with_alpha_ = type.channels % 2 == 0;
+    with_alpha_ = is_animated_ || type.channels % 2 == 0;
     return {whole(), with_alpha_ ? PixelFormat::rgba : PixelFormat::rgb};
   }
 
+  void decode_first_frame(std::uint8_t* pixels) const {
+    const WebPData data{data_, size_};
+    const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)> animation(
+        WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+    std::uint8_t* canvas = nullptr;
+    int time = 0;
+    if (!animation || WebPAnimDecoderGetNext(animation.get(), &canvas, &time) == 0) {
+      throw CorruptDataError("the WebP is damaged");
+    }
+    std::memcpy(pixels, canvas, static_cast<std::size_t>(whole().height * whole().width * 4));
+  }
+
   void decode(std::uint8_t* pixels) override {
+    if (is_animated_) return decode_first_frame(pixels);
     const auto stride = static_cast<int>(whole().width * (with_alpha_ ? 4 : 3));
     const auto decode_into = with_alpha_ ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
     if (decode_into(data_, size_, pixels, static_cast<std::size_t>(whole().height * stride),
@@ -64,12 +78,13 @@ class WebpReader final : public ImageReader {
 
   const std::uint8_t* data_;
   std::size_t size_;
+  bool is_animated_ = false;
   bool with_alpha_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<ImageReader> open_webp(std::string_view file) {
+std::unique_ptr<ImageReader> open_webp(std::string_view file, Strictness /*strictness*/) {
   return std::make_unique<WebpReader>(file);
 }
 

@@ -3,33 +3,40 @@
 namespace einkorn::ops {
 namespace {
 
-// As in torchvision, half a pixel rounds to even, and padding has its odd pixel at the end.
-std::int64_t centred_start(std::int64_t image, std::int64_t crop) {
-  const std::int64_t spare = image - crop;
-  return spare / 2 + (spare % 4 == 3 ? 1 : 0);
-}
-
 class CenterCrop final : public GeometricOp {
  public:
-  explicit CenterCrop(Parameters& given) : GeometricOp(given), size_(read_size(given)) {}
+  explicit CenterCrop(Parameters& given)
+      : GeometricOp(given),
+        size_(read_size(given)),
+        rounds_down_(given.get<std::string>("rounding") == "down") {}
 
   void plan(PendingImages& images, Random* /*random*/) const override {
-    if (checks_shapes()) shared_size(images);
-    for_each_key([&](const std::string& key) {
-      PendingImage& image = images.at(key);
-      const auto [height, width] = image.size();
-      image.crop({centred_start(height, size_.height), centred_start(width, size_.width),
-                  size_.height, size_.width});
+    checks_shapes() ? shared_size(images) : largest_size(images);
+    crop(images, [&](Size image) {
+      return Region{centred_start(image.height, size_.height),
+                    centred_start(image.width, size_.width), size_.height, size_.width};
     });
   }
 
  private:
+  // In torchvision, half a pixel rounds to even, and padding has its odd pixel at the end.
+  std::int64_t centred_start(std::int64_t image, std::int64_t crop) const {
+    const std::int64_t spare = image - crop;
+    return rounds_down_ ? spare >> 1 : spare / 2 + (spare % 4 == 3 ? 1 : 0);
+  }
+
   Size size_;
+  bool rounds_down_;
 };
 
-const Registered center_crop =
-    define_op<CenterCrop>("CenterCrop", {picture_size(), keys(), nearest(), check_shapes()}, R"doc(
-Takes the middle `(height, width)`, or a square. A smaller image is padded with zeros.
+const Registered center_crop = define_op<CenterCrop>(
+    "CenterCrop",
+    geometric({picture_size(), keys()},
+              {fill_parameter("fill"), one_of("rounding", {"even", "down"}).by_default("even")}),
+    R"doc(
+Takes the middle `(height, width)`, or a square. A smaller image is padded with `fill`.
+
+Half a pixel rounds to even, as in torchvision, or "down", as in Hugging Face's image processors.
 
 >>> import numpy as np
 >>> from einkorn import ops

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "einkorn/ops/image/coordinates.h"
+#include "einkorn/ops/kernels/convert.h"
+
 namespace einkorn::ops {
 namespace {
 
@@ -15,12 +18,14 @@ bool is_shaped_like_table(const Shape& shape) { return shape.rank() == 2 && shap
 
 // A strip a few pixels high with so many channels is far less likely.
 bool is_shaped_like_planes(const Shape& shape) {
-  return shape.rank() == 3 && shape[0] <= 4 && shape[1] > 4 && shape[2] > 8;
+  const std::int64_t* last = shape.end() - 1;
+  return shape.rank() >= 3 && last[-2] <= 4 && last[-1] > 4 && last[0] > 8;
 }
+
+double real(std::int64_t pixels) { return static_cast<double>(pixels); }
 
 // Whether one scale, and rounding in one direction, can make the smaller of the larger.
 bool are_in_proportion(Size a, Size b) {
-  const auto real = [](std::int64_t side) { return static_cast<double>(side); };
   return std::abs(real(a.height) * real(b.width) - real(a.width) * real(b.height)) <
          real(std::max({a.height, a.width, b.height, b.width}));
 }
@@ -29,10 +34,21 @@ void check_not_table(const KeyExtent& extent, const KeyExtent& reference) {
   if (is_shaped_like_table(extent.shape) && !is_shaped_like_table(reference.shape) &&
       reference.size.width > 4 * extent.shape[1]) {
     throw InvalidArgumentError(
-        fmt::format("its shape {} is that of boxes or points, and not of a picture like {}; leave "
-                    "it out of `key`, and move them in a function of your own",
+        fmt::format("its shape {} is that of boxes or points, and not of a picture like {}; name "
+                    "it in `boxes` or `points`, and not in `key`",
                     extent.shape.text(), quote(*reference.key)));
   }
+}
+
+Parameter nearest_keys() {
+  Parameter parameter = list_of(text("nearest"));
+  parameter.expected = "names, True or False for all, or a dict of those by key";
+  parameter.annotation += " | Mapping[str, bool] | bool";
+  parameter.read = [names = parameter.read, by_key = dict_of(flag("")).read](const Element& value) {
+    if (value.get<bool>() != nullptr) return std::optional(value);
+    return value.get<Dict>() != nullptr ? by_key(value) : names(value);
+  };
+  return in_cpp(parameter.or_none().keyword_only(), "KeyList");
 }
 
 }  // namespace
@@ -60,21 +76,33 @@ Parameter picture_size() {
   return parameter;
 }
 
-Parameter nearest() {
-  Parameter parameter = list_of(text("nearest"));
-  parameter.expected = "names, True or False for all, or a dict of those by key";
-  parameter.annotation += " | Mapping[str, bool] | bool";
-  parameter.read = [names = parameter.read, by_key = dict_of(flag("")).read](const Element& value) {
-    if (value.get<bool>() != nullptr) return std::optional(value);
-    return value.get<Dict>() != nullptr ? by_key(value) : names(value);
-  };
-  return in_cpp(parameter.or_none().keyword_only(), "KeyList");
+Parameter interpolation(const std::vector<std::string>& words) {
+  return one_of("interpolation", words).by_default(words[0]);
 }
 
-Parameter check_shapes() { return flag("check_shapes").by_default(true); }
+std::vector<Parameter> geometric(std::vector<Parameter> first, const std::vector<Parameter>& last) {
+  first.insert(first.end(), {nearest_keys(), flag("check_shapes").by_default(true)});
+  first.insert(first.end(), last.begin(), last.end());
+  first.insert(first.end(), {keys("boxes"), keys("points")});
+  return first;
+}
 
 GeometricOp::GeometricOp(Parameters& given)
-    : ImageOp(given), check_shapes_(given.get<bool>("check_shapes")) {
+    : ImageOp(given),
+      check_shapes_(given.get<bool>("check_shapes")),
+      boxes_(keys_in(given, "boxes")),
+      points_(keys_in(given, "points")) {
+  if (given.has("fill")) fill_ = Fill(given, "fill", keys());
+  if (given.has("interpolation")) {
+    const auto word = given.get<std::string>("interpolation");
+    if (word != "bilinear")
+      interpolation_ = word == "bicubic" ? Interpolation::bicubic : Interpolation::nearest;
+  }
+  KeyList all = GeometricOp::coordinate_keys();
+  if (!all.empty() && keys()[0].empty())
+    refuse("with `boxes` or `points`, `key` must name the image");
+  all.insert(all.end(), keys().begin(), keys().end());
+  check_distinct(name(), all);
   const auto told = given.get<Element>("nearest");
   if (const bool* for_all = told.get<bool>()) {
     (*for_all ? nearest_ : blended_) = keys();
@@ -91,6 +119,12 @@ GeometricOp::GeometricOp(Parameters& given)
         refuse(fmt::format("`nearest` has {}, but `key` does not", quote(key)));
     }
   }
+}
+
+KeyList GeometricOp::coordinate_keys() const {
+  KeyList all = boxes_;
+  all.insert(all.end(), points_.begin(), points_.end());
+  return all;
 }
 
 KeyExtent GeometricOp::extent_of(PendingImages& images, const std::string& key) const {
@@ -139,7 +173,7 @@ Size GeometricOp::largest_size(PendingImages& images) const {
   return largest.size;
 }
 
-bool GeometricOp::takes_nearest(PendingImages& images, const std::string& key) const {
+bool GeometricOp::holds_labels(PendingImages& images, const std::string& key) const {
   return has_key(nearest_, key) || (images.at(key).meaning().are_labels && !has_key(blended_, key));
 }
 
@@ -150,19 +184,93 @@ bool GeometricOp::may_hold_labels(PendingImages& images, const std::string& key)
   return dtype_size(dtype) > 2 || std::ranges::any_of(keys(), [&](const std::string& other) {
            const DType beside = images.at(other).dtype();
            const bool is_picture = dtype_size(beside) == 1 || !is_integer(beside);
-           return is_picture && !takes_nearest(images, other);
+           return is_picture && !holds_labels(images, other);
          });
 }
 
 Interpolation GeometricOp::interpolation_of(PendingImages& images, const std::string& key) const {
-  if (takes_nearest(images, key)) return Interpolation::nearest;
+  if (interpolation_ == Interpolation::nearest || holds_labels(images, key))
+    return Interpolation::nearest;
   if (!has_key(blended_, key) && may_hold_labels(images, key)) {
     throw InvalidArgumentError(
         fmt::format("its {} values may be labels, which blending would turn into others; name the "
                     "keys of labels in `nearest`, or pass nearest={{{}: False}} to blend it",
                     dtype_name(images.at(key).dtype()), quote(key)));
   }
-  return Interpolation::bilinear;
+  if (const DType dtype = images.at(key).dtype();
+      dtype == DType::boolean || !kernels::is_convertible(dtype)) {
+    throw WrongTypeError(fmt::format("{} values cannot be interpolated; name labels in `nearest`",
+                                     dtype_name(dtype)));
+  }
+  return interpolation_;
+}
+
+Pixel GeometricOp::fill_of(PendingImages& images, const std::string& key) const {
+  const PendingImage& image = images.at(key);
+  return fill_.pixel(key, image.dtype(), image.channels());
+}
+
+Size GeometricOp::reference_size(PendingImages& images) const {
+  Size largest;
+  for (const std::string& key : keys()) {
+    const Size size = images.at(key).size();
+    if (size.height * size.width > largest.height * largest.width) largest = size;
+  }
+  return largest;
+}
+
+void GeometricOp::follow(PendingImages& images, const Affine& move, Size result) const {
+  for_each_of(boxes_, [&](const std::string& key) {
+    Tensor& boxes = images.coordinates(key);
+    boxes = move_boxes(boxes, move, result);
+  });
+  for_each_of(points_, [&](const std::string& key) {
+    Tensor& points = images.coordinates(key);
+    points = move_points(points, move);
+  });
+}
+
+void GeometricOp::crop(PendingImages& images, const std::function<Region(Size)>& region_of) const {
+  const Size before = reference_size(images);
+  for_each_key([&](const std::string& key) {
+    const Pixel fill = fill_of(images, key);
+    PendingImage& image = images.at(key);
+    image.crop(region_of(image.size()), fill);
+  });
+  const Region region = region_of(before);
+  follow(images, {.c = -real(region.left), .f = -real(region.top)}, {region.height, region.width});
+}
+
+void GeometricOp::resize(PendingImages& images, const std::function<Size(Size)>& size_of) const {
+  const Size before = reference_size(images);
+  for_each_key([&](const std::string& key) {
+    const Interpolation interpolation = interpolation_of(images, key);
+    PendingImage& image = images.at(key);
+    // Pictures of one scene get one size, however their own sides were rounded.
+    image.resize(size_of(check_shapes_ ? before : image.size()), interpolation);
+  });
+  const Size after = size_of(before);
+  follow(
+      images,
+      {.a = real(after.width) / real(before.width), .e = real(after.height) / real(before.height)},
+      after);
+}
+
+void GeometricOp::mirror(PendingImages& images, bool flips) const {
+  const Size size = reference_size(images);
+  if (flips) for_each_key([&](const std::string& key) { images.at(key).mirror(); });
+  follow(images, flips ? Affine{.a = -1, .c = real(size.width)} : Affine(), size);
+}
+
+void GeometricOp::warp(PendingImages& images, const Affine& source_of) const {
+  for_each_key([&](const std::string& key) {
+    const Interpolation interpolation = interpolation_of(images, key);
+    const Pixel fill = fill_of(images, key);
+    images.at(key).paint([=](const Frame& in, std::uint8_t* out) {
+      ops::warp(in, source_of, interpolation, fill, out);
+    });
+  });
+  follow(images, source_of.inverse(), reference_size(images));
 }
 
 Size GeometricOp::read_size(Parameters& given) const {

@@ -69,8 +69,11 @@ class FusedImageOps final : public Op {
     for (const std::string& key : op->keys()) {
       // Both of these fail at run time, and are left to the lone ops.
       if (!keys_.empty() && key.empty() != keys_[0].empty()) return false;
-      if (op->decodes() && has_key(keys_, key)) return false;
+      if ((op->decodes() && has_key(keys_, key)) || has_key(coordinate_keys_, key)) return false;
     }
+    const KeyList moved = op->coordinate_keys();
+    if (std::ranges::find_first_of(moved, keys_) != moved.end()) return false;
+    coordinate_keys_.insert(coordinate_keys_.end(), moved.begin(), moved.end());
     for (const std::string& key : op->keys()) {
       if (!has_key(keys_, key)) keys_.push_back(key);
     }
@@ -100,6 +103,8 @@ class FusedImageOps final : public Op {
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       steps_[i]->plan(images, steps_[i]->is_random() ? &context.random(i) : nullptr);
     }
+    // An op that is not always applied may have left some untouched.
+    for (const std::string& key : keys_) images.at(key);
     std::vector<Tensor> results;
     for (auto& [key, image] : images.entries()) {
       const Normalize* normalizer = normalizer_of(*key);
@@ -109,12 +114,14 @@ class FusedImageOps final : public Op {
     for (std::size_t i = 0; i < results.size(); ++i) {
       value_at(element, *images.entries()[i].key) = std::move(results[i]);
     }
+    images.store_coordinates();
   }
 
   std::vector<OpPtr> members_;
   std::vector<const ImageOp*> steps_;
   std::vector<const Normalize*> normalizers_;
   KeyList keys_;
+  KeyList coordinate_keys_;
 };
 
 }  // namespace
@@ -131,6 +138,17 @@ void PendingImages::add(const std::string& key, PendingImage image) {
   entries_.push_back({&key, std::move(image)});
 }
 
+Tensor& PendingImages::coordinates(const std::string& key) {
+  for (auto& [name, rows] : coordinates_) {
+    if (*name == key) return rows;
+  }
+  return coordinates_.emplace_back(&key, value_at(element_, key).as_tensor()).second;
+}
+
+void PendingImages::store_coordinates() {
+  for (auto& [key, rows] : coordinates_) value_at(element_, *key) = std::move(rows);
+}
+
 void ImageOp::apply(Element& element, OpContext& context) const {
   PendingImages images(element);
   plan(images, is_random() ? &context.random(0) : nullptr);
@@ -138,6 +156,7 @@ void ImageOp::apply(Element& element, OpContext& context) const {
     Tensor result = render_result(images.at(key), context);
     value_at(element, key) = std::move(result);
   });
+  images.store_coordinates();
 }
 
 Fusion ImageOp::fuse(std::span<const OpPtr> chain) const {

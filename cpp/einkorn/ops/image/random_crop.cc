@@ -7,7 +7,10 @@ namespace {
 
 class RandomCrop final : public GeometricOp {
  public:
-  explicit RandomCrop(Parameters& given) : GeometricOp(given), size_(read_size(given)) {
+  explicit RandomCrop(Parameters& given)
+      : GeometricOp(given),
+        size_(read_size(given)),
+        pads_if_needed_(given.get<bool>("pad_if_needed")) {
     const auto sides = given.get<std::vector<std::int64_t>>("padding");
     const std::size_t count = sides.size();
     padding_ = {sides[0], sides[1 % count], sides[2 % count], sides[3 % count]};
@@ -17,19 +20,22 @@ class RandomCrop final : public GeometricOp {
     const Size image = shared_size(images);
     const std::int64_t height = padding_.top + image.height + padding_.bottom;
     const std::int64_t width = padding_.left + image.width + padding_.right;
-    if (height < size_.height || width < size_.width) {
+    if (!pads_if_needed_ && (height < size_.height || width < size_.width)) {
       refuse(fmt::format("a crop of {} x {} does not fit in {} x {} pixels, padding included",
                          size_.height, size_.width, height, width));
     }
-    const std::int64_t top = random->below(height - size_.height + 1) - padding_.top;
-    const std::int64_t left = random->below(width - size_.width + 1) - padding_.left;
-    for_each_key([&](const std::string& key) {
-      images.at(key).crop({top, left, size_.height, size_.width});
-    });
+    // An image that is too small lands anywhere in the crop.
+    const auto draw_start = [&](std::int64_t spare) {
+      return random->below(std::abs(spare) + 1) + std::min<std::int64_t>(spare, 0);
+    };
+    const std::int64_t top = draw_start(height - size_.height) - padding_.top;
+    const std::int64_t left = draw_start(width - size_.width) - padding_.left;
+    crop(images, [&](Size) { return Region{top, left, size_.height, size_.width}; });
   }
 
  private:
   Size size_;
+  bool pads_if_needed_;
   Padding padding_;
 };
 
@@ -40,11 +46,15 @@ Parameter crop_padding() {
 
 const Registered random_crop =
     define_op<RandomCrop>(
-        "RandomCrop", {picture_size(), crop_padding(), keys(), nearest(), check_shapes()}, R"doc(
-Pads with zeros, and takes `(height, width)` or a square from a random place.
+        "RandomCrop",
+        geometric({picture_size(), crop_padding(), keys()},
+                  {fill_parameter("fill"), flag("pad_if_needed").by_default(false)}),
+        R"doc(
+Pads with `fill`, and takes `(height, width)` or a square from a random place.
 
 As in torchvision, `padding` is one number, (left and right, top and bottom), or (left, top,
-right, bottom).
+right, bottom). An image that is still too small is an error, unless `pad_if_needed`. `fill` is a
+number, one for each channel, or a dict of those by key.
 
 >>> import numpy as np
 >>> from einkorn import ops

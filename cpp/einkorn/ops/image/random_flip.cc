@@ -33,11 +33,7 @@ class RandomMirror final : public GeometricOp {
 
   void plan(PendingImages& images, Random* random) const override {
     largest_size(images);
-    const bool flips = random->uniform() < probability_;
-    for_each_key([&](const std::string& key) {
-      PendingImage& image = images.at(key);
-      if (flips) image.mirror();
-    });
+    mirror(images, random->uniform() < probability_);
   }
 
  private:
@@ -53,6 +49,9 @@ class RandomFlipAxes final : public KeyedOp {
         check_shapes_(given.get<bool>("check_shapes")) {
     if (axes_.size() > Shape::max_rank)
       refuse(fmt::format("there are over {} axes", Shape::max_rank));
+    if (!keys_in(given, "boxes").empty() || !keys_in(given, "points").empty()) {
+      refuse("boxes and points follow only the flip without `axes`");
+    }
   }
 
   void apply(Element& element, OpContext& context) const override {
@@ -127,8 +126,7 @@ OpPtr make_flip(Parameters& given) {
 const Registered random_flip =
     define_op(
         "RandomFlip",
-        {keys(), list_of(integer("axes")).or_none().keyword_only(),
-         number("probability").at_least(0).at_most(1).by_default(0.5), nearest(), check_shapes()},
+        geometric({keys(), list_of(integer("axes")).or_none().keyword_only(), probability(0.5)}),
         R"doc(
 Mirrors an image left to right, half of the time.
 

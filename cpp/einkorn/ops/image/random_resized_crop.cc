@@ -8,20 +8,6 @@
 namespace einkorn::ops {
 namespace {
 
-double draw_between(Random& random, Range range) {
-  return range.first + (range.second - range.first) * random.uniform();
-}
-
-Parameter range_parameter(std::string name, double lowest, double highest) {
-  return in_cpp(list_of(number(std::move(name)), {2}).by_default(std::vector{lowest, highest}),
-                "Range");
-}
-
-Range read_range(Parameters& given, std::string_view name) {
-  const auto bounds = given.get<std::vector<double>>(name);
-  return {bounds[0], bounds[1]};
-}
-
 class RandomResizedCrop final : public GeometricOp {
  public:
   explicit RandomResizedCrop(Parameters& given)
@@ -36,17 +22,13 @@ class RandomResizedCrop final : public GeometricOp {
 
   void plan(PendingImages& images, Random* random) const override {
     const Region region = draw_region(shared_size(images), *random);
-    for_each_key([&](const std::string& key) {
-      const Interpolation interpolation = interpolation_of(images, key);
-      PendingImage& image = images.at(key);
-      image.crop(region);
-      image.resize(size_, interpolation);
-    });
+    crop(images, [&](Size) { return region; });
+    resize(images, [&](Size) { return size_; });
   }
 
  private:
   void check_range(std::string_view what, Range range, bool is_positive) const {
-    if (!is_positive || !std::isfinite(range.second) || range.first > range.second) {
+    if (!is_positive) {
       refuse(fmt::format("{} must be a positive (lowest, highest), not ({}, {})", what, range.first,
                          range.second));
     }
@@ -82,15 +64,15 @@ class RandomResizedCrop final : public GeometricOp {
 };
 
 const Registered random_resized_crop =
-    define_op<RandomResizedCrop>(
-        "RandomResizedCrop",
-        {picture_size(), range_parameter("scale", 0.08, 1),
-         range_parameter("ratio", 3.0 / 4, 4.0 / 3), keys(), nearest(), check_shapes()},
-        R"doc(
+    define_op<RandomResizedCrop>("RandomResizedCrop",
+                                 geometric({picture_size(), range_parameter("scale", 0.08, 1),
+                                            range_parameter("ratio", 3.0 / 4, 4.0 / 3), keys()},
+                                           {interpolation()}),
+                                 R"doc(
 Takes a random region, and resizes it to `(height, width)` or a square.
 
 As in torchvision, `scale` bounds its share of the area, and `ratio` its width over its height.
-Several keys get the same region; `nearest` names those that hold labels.
+Several keys get the same region. The keywords are as for `Resize`.
 
 >>> import numpy as np
 >>> from einkorn import ops

@@ -46,6 +46,11 @@ void sum_taps(const Real* in, std::size_t step, const double* weights, std::int3
   std::copy_n(sums, Channels, out);
 }
 
+// Keys's kernel, with a = -0.5, at a distance below 2.
+double cubic_weight(double x) {
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((2.5 - 0.5 * x) * x - 4) * x + 2;
+}
+
 }  // namespace
 
 Resampler::Filter::Filter(const AxisResize& axis, Interpolation interpolation)
@@ -53,7 +58,7 @@ Resampler::Filter::Filter(const AxisResize& axis, Interpolation interpolation)
   if (interpolation == Interpolation::nearest) {
     choose_nearest(axis);
   } else {
-    weigh_triangles(axis);
+    weigh(axis, interpolation == Interpolation::bicubic);
   }
   begin = std::ranges::min(first);
   for (std::size_t i = 0; i < first.size(); ++i) {
@@ -73,23 +78,27 @@ void Resampler::Filter::choose_nearest(const AxisResize& axis) {
   }
 }
 
-void Resampler::Filter::weigh_triangles(const AxisResize& axis) {
-  const double scale = static_cast<double>(axis.inputs) / static_cast<double>(axis.outputs);
-  const double radius = std::max(scale, 1.0);
+void Resampler::Filter::weigh(const AxisResize& axis, bool is_cubic) {
+  const double covered = static_cast<double>(axis.inputs) - axis.cut_before - axis.cut_after;
+  const double scale = covered / static_cast<double>(axis.outputs);
+  const double radius = std::max(scale, 1.0) * (is_cubic ? 2 : 1);
+  const double per_pixel = 2 / radius;
   taps = static_cast<std::size_t>(std::ceil(2 * radius));
   weights.resize(first.size() * taps);
   for (std::int64_t i = 0; i < axis.count; ++i) {
     const std::size_t place = output_place(axis, i);
     // Input x has its centre at x here.
-    const double centre = (static_cast<double>(axis.first + i) + 0.5) * scale - 0.5;
+    const double centre =
+        (static_cast<double>(axis.first + i) + 0.5) * scale - 0.5 + axis.cut_before;
     const auto low = std::max<std::int64_t>(static_cast<std::int64_t>(centre - radius + 1), 0);
     const std::int64_t high = std::min(low + static_cast<std::int64_t>(taps), axis.inputs);
     double* own = &weights[place * taps];
     double total = 0;
     std::int32_t used = 0;
     for (std::int64_t x = low; x < high; ++x) {
-      const double weight = radius - std::abs(static_cast<double>(x) - centre);
-      if (weight <= 0) continue;
+      const double distance = std::abs(static_cast<double>(x) - centre);
+      if (distance >= radius) continue;
+      const double weight = is_cubic ? cubic_weight(distance * per_pixel) : radius - distance;
       if (used == 0) first[place] = static_cast<std::int32_t>(x);
       total += own[used++] = weight;
     }
@@ -99,13 +108,14 @@ void Resampler::Filter::weigh_triangles(const AxisResize& axis) {
 }
 
 // Rounds the running sums, so that errors do not add up and the total is exact.
-std::vector<std::uint16_t> Resampler::Filter::fixed_point_weights() const {
+std::vector<std::uint16_t> Resampler::Filter::fixed_point_weights(int one) const {
   std::vector<std::uint16_t> fixed(weights.size());
   for (std::size_t i = 0; i < fixed.size(); i += taps) {
-    double sum = 0.5;
-    int given = 0;
+    // It starts high enough never to be negative, where a cast would round the other way.
+    int given = one == kernels::FixedPointFilter::one ? 0 : one;
+    double sum = given + 0.5;
     for (std::size_t k = i; k < i + taps; ++k) {
-      sum += weights[k] * kernels::FixedPointFilter::one;
+      sum += weights[k] * one;
       fixed[k] = static_cast<std::uint16_t>(static_cast<int>(sum) - given);
       given = static_cast<int>(sum);
     }
@@ -114,14 +124,23 @@ std::vector<std::uint16_t> Resampler::Filter::fixed_point_weights() const {
 }
 
 Resampler::Resampler(const AxisResize& rows, const AxisResize& columns, Interpolation interpolation)
-    : interpolation_(interpolation), rows_(rows, interpolation), columns_(columns, interpolation) {}
+    : interpolation_(interpolation),
+      is_down_first_(rows.inputs - rows.outputs >
+                     std::max<std::int64_t>(2 * (columns.inputs - columns.outputs), 0)),
+      rows_(rows, interpolation),
+      columns_(columns, interpolation) {}
 
 void Resampler::run(DType dtype, std::size_t channels, PixelRows in, PixelRows out) const {
+  const bool is_cubic = interpolation_ == Interpolation::bicubic;
+  const bool has_few_taps = is_cubic
+                                ? std::max(rows_.taps, columns_.taps) <= kernels::max_cubic_taps
+                                : rows_.taps + columns_.taps <= kernels::ByteResampling::max_taps;
   if (interpolation_ == Interpolation::nearest) {
     run_nearest(channels * dtype_size(dtype), in, out);
-  } else if (dtype == DType::uint8 &&
-             rows_.taps + columns_.taps <= kernels::ByteResampling::max_taps) {
+  } else if (dtype == DType::uint8 && has_few_taps) {
     run_fixed_point(channels, in, out);
+  } else if (dtype == DType::uint8 && is_cubic) {
+    run_in_two_passes(channels, in, out);
   } else if (dtype == DType::float32 || dtype_size(dtype) <= 2) {
     run_real<float>(dtype, channels, in, out);
   } else {
@@ -138,8 +157,10 @@ void Resampler::run_nearest(std::size_t pixel_bytes, PixelRows in, PixelRows out
 }
 
 void Resampler::run_fixed_point(std::size_t channels, PixelRows in, PixelRows out) const {
-  const std::vector<std::uint16_t> row_weights = rows_.fixed_point_weights();
-  const std::vector<std::uint16_t> column_weights = columns_.fixed_point_weights();
+  const bool is_cubic = interpolation_ == Interpolation::bicubic;
+  const int one = kernels::FixedPointFilter::one / (is_cubic ? 2 : 1);
+  const std::vector<std::uint16_t> row_weights = rows_.fixed_point_weights(one);
+  const std::vector<std::uint16_t> column_weights = columns_.fixed_point_weights(one);
   const auto view = [](const Filter& filter, const std::vector<std::uint16_t>& weights) {
     return kernels::FixedPointFilter{filter.first.size(), filter.taps, filter.first.data(),
                                      filter.count.data(), weights.data()};
@@ -147,6 +168,7 @@ void Resampler::run_fixed_point(std::size_t channels, PixelRows in, PixelRows ou
   kernels::ByteResampling job{.in = in.data,
                               .in_stride = in.stride,
                               .in_row_bytes = columns_.length * channels,
+                              .in_rows = static_cast<std::size_t>(rows_.length),
                               .channels = channels,
                               .rows = view(rows_, row_weights),
                               .columns = view(columns_, column_weights),
@@ -162,7 +184,31 @@ void Resampler::run_fixed_point(std::size_t channels, PixelRows in, PixelRows ou
     job.in = widened.data();
     job.in_stride = job.in_row_bytes = least;
   }
-  kernels::resample(job, scratch(Scratch::sums, kernels::scratch_bytes(job)).data());
+  if (is_cubic) {
+    kernels::resample_cubic(job, is_down_first_,
+                            scratch(Scratch::sums, kernels::cubic_scratch_bytes(job)).data());
+  } else {
+    kernels::resample(job, scratch(Scratch::sums, kernels::scratch_bytes(job)).data());
+  }
+}
+
+void Resampler::run_in_two_passes(std::size_t channels, PixelRows in, PixelRows out) const {
+  const auto unchanged = [](std::int64_t size) {
+    return Filter({size, size, 0, size}, Interpolation::bilinear);
+  };
+  Resampler first = *this;
+  Resampler second = *this;
+  if (is_down_first_) {
+    first.columns_ = unchanged(columns_.length);
+    second.rows_ = unchanged(std::ssize(rows_.first));
+  } else {
+    first.rows_ = unchanged(rows_.length);
+    second.columns_ = unchanged(std::ssize(columns_.first));
+  }
+  const std::size_t stride = first.columns_.first.size() * channels;
+  const Buffer between = Buffer::allocate(first.rows_.first.size() * stride);
+  first.run_real<float>(DType::uint8, channels, in, {between.data(), stride});
+  second.run_real<float>(DType::uint8, channels, {between.data(), stride}, out);
 }
 
 template <typename Real>

@@ -1,5 +1,5 @@
-// Resizes an image as Pillow does: by a triangle filter that widens when shrinking, or to the
-// nearest pixel. Any window of the result can be made alone, and has the same bits.
+// Resizes an image as Pillow does: by a triangle or a cubic filter that widens when shrinking, or
+// to the nearest pixel. Any window of the result can be made alone, and has the same bits.
 #pragma once
 
 #include <cstddef>
@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "einkorn/base/dtype.h"
-#include "einkorn/codec/image/region.h"
+#include "einkorn/ops/image/pixel_source.h"
 
 namespace einkorn::ops {
 
-enum class Interpolation : std::uint8_t { bilinear, nearest };
+enum class Interpolation : std::uint8_t { bilinear, bicubic, nearest };
 
 // Along one axis: `inputs` pixels become `outputs`, of which `count` are wanted from `first` on.
 struct AxisResize {
@@ -20,12 +20,9 @@ struct AxisResize {
   std::int64_t first = 0;
   std::int64_t count = 0;
   bool reversed = false;
-};
-
-// Rows of pixels whose channels are interleaved.
-struct PixelRows {
-  std::uint8_t* data = nullptr;
-  std::size_t stride = 0;
+  // For blending: the outputs cover the inputs but for these fractions of a pixel at the two ends.
+  double cut_before = 0;
+  double cut_after = 0;
 };
 
 class Resampler {
@@ -42,8 +39,8 @@ class Resampler {
   struct Filter {
     Filter(const AxisResize& axis, Interpolation interpolation);
     void choose_nearest(const AxisResize& axis);
-    void weigh_triangles(const AxisResize& axis);
-    std::vector<std::uint16_t> fixed_point_weights() const;
+    void weigh(const AxisResize& axis, bool is_cubic);
+    std::vector<std::uint16_t> fixed_point_weights(int one) const;
 
     std::int64_t begin = 0;
     std::int64_t length = 0;
@@ -55,10 +52,13 @@ class Resampler {
 
   void run_nearest(std::size_t pixel_bytes, PixelRows in, PixelRows out) const;
   void run_fixed_point(std::size_t channels, PixelRows in, PixelRows out) const;
+  void run_in_two_passes(std::size_t channels, PixelRows in, PixelRows out) const;
   template <typename Real>
   void run_real(DType dtype, std::size_t channels, PixelRows in, PixelRows out) const;
 
   Interpolation interpolation_;
+  bool is_down_first_;  // For bicubic bytes, so that overshoots are clipped where Pillow 13 clips
+                        // them.
   Filter rows_;
   Filter columns_;
 };

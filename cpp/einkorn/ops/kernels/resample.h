@@ -27,6 +27,7 @@ struct ByteResampling {
   const std::uint8_t* in = nullptr;
   std::size_t in_stride = 0;
   std::size_t in_row_bytes = 0;
+  std::size_t in_rows = 0;
   std::size_t channels = 0;
   FixedPointFilter rows;
   FixedPointFilter columns;
@@ -37,6 +38,12 @@ struct ByteResampling {
 // `scratch` is 64-byte aligned, and has scratch_bytes(job).
 std::size_t scratch_bytes(const ByteResampling& job);
 void resample(const ByteResampling& job, std::uint8_t* scratch);
+
+// The same for a filter whose weights go negative. They are int16, and add up to `one / 2`. The
+// results of the first pass are clipped, so their order matters.
+inline constexpr std::size_t max_cubic_taps = 256;  // On each axis.
+std::size_t cubic_scratch_bytes(const ByteResampling& job);
+void resample_cubic(const ByteResampling& job, bool is_down_first, std::uint8_t* scratch);
 
 // sums += weight * in
 void add_weighted(const std::uint8_t* in, std::size_t count, float weight, float* sums);

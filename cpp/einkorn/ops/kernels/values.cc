@@ -137,6 +137,18 @@ void widen_bfloat16(const std::uint16_t* HWY_RESTRICT in, std::size_t count,
   for (std::size_t i = 0; i < count; ++i) out[i] = std::bit_cast<float>(std::uint32_t{in[i]} << 16);
 }
 
+void mix_floats(const float* HWY_RESTRICT a, const float* HWY_RESTRICT b, std::size_t count,
+                float share, float* HWY_RESTRICT out) {
+  for (std::size_t i = 0; i < count; ++i) out[i] = share * a[i] + (1 - share) * b[i];
+}
+
+void mix_bytes(const std::uint8_t* HWY_RESTRICT a, const std::uint8_t* HWY_RESTRICT b,
+               std::size_t count, float share, std::uint8_t* HWY_RESTRICT out) {
+  const auto weight = static_cast<std::int32_t>(std::lround(share * 0x1p22F));
+  for (std::size_t i = 0; i < count; ++i)
+    out[i] = static_cast<std::uint8_t>(b[i] + (((a[i] - b[i]) * weight + (1 << 21)) >> 22));
+}
+
 // Copies `count` items that lie `step` items apart.
 HWY_INLINE void copy_spaced(const std::uint8_t* HWY_RESTRICT in, std::ptrdiff_t step,
                             std::size_t count, std::size_t size, std::uint8_t* HWY_RESTRICT out) {
@@ -219,6 +231,8 @@ HWY_EXPORT(narrow_to_float16);
 HWY_EXPORT(narrow_to_bfloat16);
 HWY_EXPORT(widen_float16);
 HWY_EXPORT(widen_bfloat16);
+HWY_EXPORT(mix_floats);
+HWY_EXPORT(mix_bytes);
 HWY_EXPORT(copy_reversed);
 HWY_EXPORT(copy_to_planes);
 
@@ -241,6 +255,15 @@ void standardize(const std::uint8_t* in, std::size_t count, const Moments& momen
 
 void standardize(const float* in, std::size_t count, const Moments& moments, float* out) {
   HWY_DYNAMIC_DISPATCH(standardize_floats)(in, count, moments, out);
+}
+
+void mix(const float* a, const float* b, std::size_t count, float share, float* out) {
+  HWY_DYNAMIC_DISPATCH(mix_floats)(a, b, count, share, out);
+}
+
+void mix(const std::uint8_t* a, const std::uint8_t* b, std::size_t count, float share,
+         std::uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(mix_bytes)(a, b, count, share, out);
 }
 
 void to_float16(const float* in, std::size_t count, std::uint16_t* out) {

@@ -29,6 +29,11 @@ std::optional<std::pair<float, float>> exact_reciprocal(float mean, float deviat
 void standardize(const std::uint8_t* in, std::size_t count, const Moments& moments, float* out);
 void standardize(const float* in, std::size_t count, const Moments& moments, float* out);
 
+// out = share * a + (1 - share) * b. Bytes are rounded.
+void mix(const float* a, const float* b, std::size_t count, float share, float* out);
+void mix(const std::uint8_t* a, const std::uint8_t* b, std::size_t count, float share,
+         std::uint8_t* out);
+
 // These round to the nearest, and ties to even.
 void to_float16(const float* in, std::size_t count, std::uint16_t* out);
 void to_bfloat16(const float* in, std::size_t count, std::uint16_t* out);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "einkorn/definition/object_argument.h"
 #include "einkorn/ops/memory.h"
 #include "einkorn/ops/op_definition.h"
 #include "einkorn/pipeline/core/fusion.h"
@@ -8,36 +7,12 @@
 namespace einkorn::ops {
 namespace {
 
-class ComposeContext final : public IntermediateContext {
- public:
-  explicit ComposeContext(OpContext& outer) : IntermediateContext(outer, 0) {}
-
-  Tensor allocate(DType dtype, const Shape& shape) override {
-    return is_final ? outer_.allocate(dtype, shape) : Tensor::allocate(dtype, shape);
-  }
-
-  bool is_final = false;
-};
-
-std::vector<OpPtr> members_in(Parameters& given) {
-  std::vector<OpPtr> members;
-  for (const Element& member : given.get<std::vector<Element>>("transforms")) {
-    members.push_back(ObjectArgument::in(member)->op);
-  }
-  return members;
-}
-
 class Compose final : public DefinedOp {
  public:
   explicit Compose(Parameters& given)
       : DefinedOp(given),
-        members_(members_in(given)),
+        members_(ops_in(given, "transforms")),
         is_random_(std::ranges::any_of(members_, &Op::is_random)) {
-    for (const OpPtr& member : members_) {
-      if (member->role() == Role::flat_map || member->role() == Role::map_with_index) {
-        throw WrongTypeError("Compose: " + member->name() + " is not a map, random map or filter");
-      }
-    }
     for (Fusion& fusion : fuse_chain(members_)) steps_.push_back({std::move(fusion.op), true});
     for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
       for (std::string& key : step->op->replaced_keys()) {
@@ -59,7 +34,7 @@ class Compose final : public DefinedOp {
   std::vector<std::string> replaced_keys() const override { return keys_; }
 
   void apply(Element& element, OpContext& context) const override {
-    ComposeContext shared(context);
+    SharedContext shared(context);
     for (const Step& step : steps_) {
       shared.is_final = step.is_final;
       step.op->apply(element, shared);

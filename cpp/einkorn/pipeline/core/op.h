@@ -83,6 +83,9 @@ class Op {
   // `chain` begins with this op. Returns one op with the very same results and errors as the first
   // two or more of the chain, if it knows a faster one.
   virtual Fusion fuse(std::span<const OpPtr> /*chain*/) const { return {}; }
+  // The same for the op that comes before `self`, which is this one, and for this. Null if it knows
+  // none.
+  virtual OpPtr follow(const Fusion& /*before*/, const OpPtr& /*self*/) const { return nullptr; }
 
   // The keys whose values it replaces by new tensors; "" stands for the element itself. Of the ops
   // before a batch, the last that replaces a key gets to write into the batch.

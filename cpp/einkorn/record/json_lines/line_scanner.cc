@@ -31,10 +31,6 @@ void refuse_long_line() {
   throw LimitExceededError(fmt::format("it is over {} MiB long", max_line_bytes >> 20));
 }
 
-StreamCodec codec_of(const Object& file) {
-  return detect_stream_codec(file.read(0, std::min<std::uint64_t>(file.size(), 4)).view());
-}
-
 LineScanner::LineScanner(std::shared_ptr<const PinnedFile> file, std::uint64_t offset,
                          std::int64_t lines)
     : lines_(lines) {

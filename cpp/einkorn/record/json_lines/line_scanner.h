@@ -45,6 +45,4 @@ class LineScanner {
   std::string joined_;  // A line that spans pieces.
 };
 
-StreamCodec codec_of(const Object& file);
-
 }  // namespace einkorn::json_lines

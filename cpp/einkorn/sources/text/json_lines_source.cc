@@ -12,10 +12,10 @@
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/extents.h"
 #include "einkorn/sources/fingerprints.h"
+#include "einkorn/sources/opening.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/sources/source_definition.h"
 #include "einkorn/sources/text/columns.h"
-#include "einkorn/sources/text/opening.h"
 
 namespace einkorn {
 namespace {
@@ -24,8 +24,8 @@ class JsonLinesSource final : public Source, public HasBlocks {
  public:
   explicit JsonLinesSource(Parameters& given)
       : columns_(json_columns_in(given)), blocks_(given.get<std::size_t>("cache_bytes")) {
-    const std::string folder = given.get<std::optional<std::string>>("index_dir").value_or("");
-    const std::vector<Location> locations = find_all_files(given);
+    const std::string folder = index_folder_in(given);
+    const std::vector<Location> locations = find_all_files(given, name());
     files_.resize(locations.size());
     open_each(name(), locations, [&](std::size_t i) {
       const auto file = std::make_shared<PinnedFile>(locations[i]);
@@ -157,8 +157,7 @@ class JsonLinesSource final : public Source, public HasBlocks {
   static Buffer decode_block(const File& each, std::size_t number) {
     const IndexTable& stored = each.index.stored_starts();
     const IndexTable& plain = each.index.plain_starts();
-    FileStream stream(each.file, json_lines::codec_of(*each.file->get()), stored[number],
-                      stored[number + 1]);
+    FileStream stream(each.file, codec_of(*each.file->get()), stored[number], stored[number + 1]);
     Buffer bytes = Buffer::allocate(plain[number + 1] - plain[number]);
     std::size_t filled = 0;
     for (std::string_view piece = stream.next(); !piece.empty(); piece = stream.next()) {

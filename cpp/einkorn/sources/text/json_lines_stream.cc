@@ -9,6 +9,8 @@
 namespace einkorn {
 namespace {
 
+const StateForm lines_form("JsonLinesIterDataset", {"file_index", "reader_offset", "line"});
+
 class JsonLinesScanner final : public RecordScanner {
  public:
   JsonLinesScanner(std::shared_ptr<const PinnedFile> file, FilePosition start, Keys columns)
@@ -45,7 +47,7 @@ StreamStagePtr build_json_lines_stream(StageArguments& given) {
                                                        FilePosition start) {
     return std::make_unique<JsonLinesScanner>(std::move(file), start, columns);
   };
-  return record_stream_stage(given, {"JsonLinesIterDataset", true, open});
+  return record_stream_stage(given, {"JsonLinesIterDataset", true, open, &lines_form});
 }
 
 const Registered json_lines_stream =

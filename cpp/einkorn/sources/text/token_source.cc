@@ -11,9 +11,9 @@
 #include "einkorn/record/tokens/token_file.h"
 #include "einkorn/sources/extents.h"
 #include "einkorn/sources/fingerprints.h"
+#include "einkorn/sources/opening.h"
 #include "einkorn/sources/runs.h"
 #include "einkorn/sources/source_definition.h"
-#include "einkorn/sources/text/opening.h"
 
 namespace einkorn {
 namespace {
@@ -41,7 +41,7 @@ class TokenSource final : public Source, public HasTokens {
     if (!is_integer(options.dtype.value_or(DType::int32))) {
       given.refuse("dtype", "that of an integer", make_value(options.dtype));
     }
-    const std::vector<Location> locations = once_for_each_pair(find_all_files(given));
+    const std::vector<Location> locations = once_for_each_pair(find_all_files(given, name()));
     files_.resize(locations.size());
     open_each(name(), locations, [&](std::size_t i) {
       files_[i] = std::make_unique<tokens::TokenFile>(locations[i], options);

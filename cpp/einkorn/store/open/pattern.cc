@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "einkorn/base/error.h"
+#include "einkorn/store/open/braces.h"
 #include "einkorn/store/open/missing_shards.h"
 #include "einkorn/store/open/spec.h"
 #include "einkorn/store/posix/folder.h"
@@ -17,7 +18,6 @@ namespace einkorn {
 namespace {
 
 constexpr std::string_view glob_characters = "*?[";
-constexpr std::uint64_t max_pattern_shards = 1'000'000;
 
 bool has_value(const Store& store, const std::string& key) {
   return await(store.start_open(key, {})) != nullptr;
@@ -177,9 +177,7 @@ void refuse_missing_shard(std::span<const std::string> paths, std::string_view p
   }
 }
 
-}  // namespace
-
-std::vector<Location> expand_pattern(std::string_view pattern) {
+std::vector<Location> expand_wildcards(std::string_view pattern) {
   const Location whole = resolve_url(pattern);
   // The current directory's own name is no part of the pattern.
   const std::string written = kvstore_spec_of_url(pattern)["path"].text();
@@ -203,6 +201,19 @@ std::vector<Location> expand_pattern(std::string_view pattern) {
     return exists(*whole.store, name.substr(root));
   });
   return locations;
+}
+
+}  // namespace
+
+std::vector<Location> expand_pattern(std::string_view pattern) {
+  const std::vector<std::string> choices = expand_braces(pattern);
+  if (choices[0] == pattern) return expand_wildcards(pattern);
+  if (const Location whole = resolve_url(pattern); exists(*whole.store, whole.key)) return {whole};
+  std::vector<Location> all;
+  for (const std::string& choice : choices) {
+    for (Location& location : expand_wildcards(choice)) all.push_back(std::move(location));
+  }
+  return all;
 }
 
 std::vector<Location> expand_folder(std::string_view url) {

@@ -14,6 +14,7 @@ namespace einkorn {
 // The locations, in sorted order, that a path or URL stands for:
 //  - a glob, with *, ? and [...] inside a name and ** for any folders;
 //  - "name@3" or "name@3.ext", for "name-00000-of-00003" and so on, with ".ext" after each;
+//  - braces (braces.h), for each of their choices in the order given;
 //  - anything else for just that key. A name that exists is never a pattern.
 // Throws a NotFoundError if a glob matches nothing, or would have matched a shard that is missing.
 // Other keys are not checked.

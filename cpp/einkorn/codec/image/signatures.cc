@@ -1,4 +1,4 @@
-#include "einkorn/codec/image/other_formats.h"
+#include "einkorn/codec/image/signatures.h"
 
 #include <algorithm>
 #include <array>
@@ -107,7 +107,10 @@ bool is_svg(std::string_view file) {
 
 }  // namespace
 
-std::optional<std::string_view> find_other_image_format(std::string_view file) {
+std::optional<std::string_view> find_image_format(std::string_view file) {
+  if (file.starts_with("\xff\xd8\xff")) return "JPEG";
+  if (file.starts_with("\x89PNG")) return "PNG";
+  if (file.starts_with("RIFF") && has_at(file, 8, "WEBP")) return "WebP";
   if (has_at(file, 4, "ftyp")) return boxed_format(file);
   if (file.ends_with("TRUEVISION-XFILE.\0"sv)) return "TGA";
   for (const ImageSignature& signature : image_signatures) {

@@ -1,4 +1,4 @@
-// How the sources of text find and open their files.
+// How sources find and open their files.
 #pragma once
 
 #include <fmt/core.h>
@@ -13,14 +13,19 @@
 namespace einkorn {
 
 // Those of the parameter "paths".
-inline std::vector<Location> find_all_files(Parameters& given) try {
+inline std::vector<Location> find_all_files(Parameters& given, std::string_view reader) try {
   std::vector<Location> all;
   for (const std::string& name : given.get<std::vector<std::string>>("paths")) {
     for (Location& location : expand_pattern(name)) all.push_back(std::move(location));
   }
   return all;
 } catch (const Error& error) {
-  throw_error(error.kind(), fmt::format("{}: {}", given.owner(), error.what()));
+  throw_error(error.kind(), fmt::format("{}: {}", reader, error.what()));
+}
+
+// Where the parameter "index_dir" keeps indices, as IndexKey has it.
+inline std::string index_folder_in(Parameters& given) {
+  return given.get<std::optional<std::string>>("index_dir").value_or("");
 }
 
 // Calls `open` with each one's number, on several threads, and names the file in an error.

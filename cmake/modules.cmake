@@ -1,0 +1,38 @@
+# Libraries that are large or under the GPL stay out of libeinkorn. Each gets a module, which lies
+# beside it and is loaded on first use (base/modules.h). One whose library is missing is not built.
+
+# einkorn_module(<Debian package> <folder in cpp/modules> <header> <library>...)
+function(einkorn_module package name header)
+  find_path(${name}_include ${header})
+  set(needed ${name}_include)
+  foreach(library IN LISTS ARGN)
+    find_library(${library}_library ${library})
+    list(APPEND needed ${library}_library)
+    list(APPEND libraries ${${library}_library})
+  endforeach()
+  foreach(variable IN LISTS needed)
+    if(NOT ${variable})
+      message(WARNING "The module \"${name}\" is left out, since ${package} is not installed")
+      return()
+    endif()
+  endforeach()
+  set(target einkorn_${name})
+  file(GLOB sources CONFIGURE_DEPENDS cpp/modules/${name}/*.cc)
+  add_library(${target} MODULE ${sources})
+  einkorn_compile_flags(${target})
+  target_include_directories(${target} SYSTEM PRIVATE ${${name}_include})
+  target_link_libraries(${target} PRIVATE einkorn ${fmt_library} ${libraries})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${EINKORN_UNITY} INSTALL_RPATH $ORIGIN)
+  add_dependencies(modules ${target})
+  if(SKBUILD)
+    install(TARGETS ${target} LIBRARY DESTINATION einkorn)
+  else()
+    install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
+endfunction()
+
+add_custom_target(modules)
+
+# ./dev installs the packages that these lines name.
+einkorn_module(libavif-dev avif avif/avif.h avif)
+einkorn_module(libtiff-dev tiff tiffio.h tiff)

@@ -1,0 +1,64 @@
+"""Tar shards, and what is drawn on pictures."""
+
+import gzip
+import pathlib
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.images import FILES, encode
+from support.tars import shard_of
+
+import einkorn as ek
+from einkorn import ops
+
+ROWS = [{"__key__": str(i), "png": FILES["png-RGB"], "cls": b"%d" % i} for i in range(3)]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_tars_are_counted_verified_shown_and_converted(einkorn, pack):
+    pathlib.Path("shard").write_bytes(pack(shard_of(ROWS)))
+    facts = einkorn("info", "shard", "--json").json()
+    assert (facts["format"], facts["count"]) == ("WebDataset", 3)
+    assert einkorn("verify", "shard", "--json").json()["good_records"] == 3
+    assert "png=<picture 45 x 37>" in einkorn("show", "shard").out
+    einkorn("convert", "shard", "out")
+    rows = list(map(ops.ParseExample().map, ek.sources.ArrayRecordDataSource("out")))
+    assert rows == [row | {"__key__": row["__key__"].encode()} for row in ROWS]
+
+
+def test_verify_names_the_shard_of_a_cut_picture(einkorn):
+    cut = encode(Image.new("RGB", (9, 9)), "BMP")[:-20]
+    pathlib.Path("a.tar").write_bytes(
+        shard_of([*ROWS, {"__key__": "3", "bmp": cut, "txt": b"P1 is a car"}])
+    )
+    report = einkorn("verify", ".", "--json", code=1).json()
+    assert report["good_records"] == 3
+    assert "record 3 of" in (error := report["damaged"][0]["error"]) and "BMP is cut" in error
+
+
+def test_show_draws_masks_and_boxes_on_their_picture(einkorn):
+    mask = np.zeros((1, 64, 64), np.uint8)
+    mask[0, :8] = 1
+    arrays = {
+        "mask": mask,
+        "image": np.zeros((1, 64, 64, 3), np.uint8),
+        "boxes": np.float32([[[20, 30, 40, 50]]]),
+    }
+    stored = {}
+    for name, array in arrays.items():
+        stored[name] = ek.arrays.open(
+            {"driver": "zarr3", "kvstore": f"file://{name}/"},
+            create=True,
+            dtype=array.dtype,
+            shape=array.shape,
+        ).result()
+        stored[name][...] = array
+    pathlib.Path("p.json").write_text(
+        ek.dumps(ek.MapDataset.source(ek.sources.ArrayDataSource(stored)).batch(1))
+    )
+    einkorn("show", "p.json", "-o", "out.png")
+    drawn = np.asarray(Image.open("out.png")).any(axis=2)
+    expected = mask[0] > 0
+    expected[30:50, 20:40], expected[31:49, 21:39] = True, False
+    np.testing.assert_array_equal(drawn, expected)
