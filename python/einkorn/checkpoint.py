@@ -10,6 +10,8 @@
     >>> next(iterator) == first
     True
 
+`restore` also reads safetensors and what Orbax has saved, and `save` also writes safetensors.
+
 To save an iterator with Orbax instead, use `CheckpointSave` and `CheckpointRestore`, which exist if
 `orbax-checkpoint` is installed.
 
@@ -28,15 +30,18 @@ from typing import Any
 
 from einkorn._checkpoint.manager import Manager
 from einkorn._checkpoint.orbax_handler import CheckpointHandler
-from einkorn._checkpoint.restoring import ArrayInfo, IteratorInfo, describe, restore
+from einkorn._checkpoint.restoring import describe, read_metadata, restore
 from einkorn._checkpoint.saving import save
+from einkorn._checkpoint.stored import ArrayInfo, ForeignInfo, IteratorInfo
 
 __all__ = [
     "ArrayInfo",
     "CheckpointHandler",
+    "ForeignInfo",
     "IteratorInfo",
     "Manager",
     "describe",
+    "read_metadata",
     "restore",
     "save",
 ]

@@ -55,6 +55,15 @@ def checkpoint(chunks):
     index = {"format": "einkorn.checkpoint", "version": 1, "crc32c": crc, "contents": contents}
     return os.path.dirname(file("c/checkpoint.json", json.dumps(index)))
 
+def tensors(header):
+    text = json.dumps(header).encode()
+    return file("a.safetensors", struct.pack("<Q", len(text)) + text + bytes(1))
+
+def ocdbt(body, size=None):
+    frame = bytes.fromhex("0cdb3a2a") + struct.pack("<Q", len(body) + 18) + bytes(2) + body
+    file("o/manifest.ocdbt", frame + struct.pack("<I", google_crc32c.value(frame)), size)
+    return ts.KvStore.open({"driver": "ocdbt", "base": "o/"}).result()
+
 def stages(count):
     steps = [{"stage": "range", "stop": 3}] + [{"stage": "ignore_errors"}] * count
     return json.dumps({"einkorn": 1, "dataset": steps})
@@ -123,6 +132,15 @@ CASES = {
         "pending",
     ),
     "checkpoint": ("ek.checkpoint.restore(checkpoint(2**24 + 1))", "chunks"),
+    "safetensors rank": (
+        "ek.checkpoint.restore(tensors({'a': {'dtype': 'U8', 'shape': [1] * 33, 'data_offsets': [0, 1]}}))",
+        "32 dimensions",
+    ),
+    "ocdbt node": ("ocdbt(b'', size=2**28 + 1)['a']", "limit of 268435456"),
+    "ocdbt entries": (
+        "ocdbt(bytes(19) + b'\\4\\0\\x81\\x80\\x40' + bytes(2**21))['a']",
+        "limit is 1048576",
+    ),
     "key": ("ts.KvStore.open('gs://bucket/').result()['k' * 1025]", "1,?024"),
 }
 

@@ -7,6 +7,7 @@
 
 #include <map>
 
+#include "einkorn/checkpoint/manifest.h"
 #include "einkorn/checkpoint/snapshot.h"
 
 namespace einkorn::checkpoint {

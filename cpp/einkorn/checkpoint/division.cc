@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace einkorn::checkpoint {
 namespace {
@@ -11,6 +12,10 @@ namespace {
 constexpr Index wanted_chunk_bytes = Index{8} << 20;
 // A shard whose side is a large prime stays whole along it, and is not cut into crumbs.
 constexpr Index least_cut_bytes = Index{128} << 10;
+
+constexpr Index least_strip_bytes = Index{64} << 10;
+// Narrower strips would be slow to cut and to join.
+constexpr Index least_strip_width_bytes = 128;
 
 Index least_factor(Index number) {
   for (Index factor = 2; factor * factor <= number; ++factor) {
@@ -27,48 +32,62 @@ void check_shard(const Shard& shard, const Indices& shape) {
   if (!fits) throw InvalidArgumentError("one of its shards lies outside it");
 }
 
-void check_cover(const Indices& shape, const Indices& tile, const std::vector<Shard>& shards) {
-  Indices grid(shape.size());
-  for (std::size_t i = 0; i < shape.size(); ++i) grid[i] = arrays::ceil_divide(shape[i], tile[i]);
-  const Index tiles = arrays::checked_product(grid);
-  if (tiles > Index{1} << 24) {
-    throw LimitExceededError(
-        fmt::format("its shards are so uneven that they would need {} chunks", tiles));
+// A stretch of one dimension, in which every shard's edge is a multiple of `spacing` from the
+// start. With no edge inside, that is 0.
+struct Stretch {
+  arrays::Interval side;
+  Index spacing = 0;
+};
+
+std::vector<Stretch> cut_dimension(Index size, const std::set<Index>& inner_edges) {
+  Index spacing = 0;
+  Index longest = 0;
+  Indices lengths;
+  Index last = 0;
+  for (const Index edge : inner_edges) {
+    spacing = std::gcd(spacing, edge);
+    longest = std::max(longest, lengths.emplace_back(edge - std::exchange(last, edge)));
   }
-  std::vector<int> holders(tiles);
+  longest = std::max(longest, lengths.emplace_back(size - last));
+  if (spacing == 0 || 4 * spacing >= longest) return {{{0, size - 1}, spacing}};
+  std::vector<Stretch> runs;
+  for (std::size_t i = 0; i < lengths.size(); ++i) {
+    if (i > 0 && lengths[i] == lengths[i - 1]) {
+      runs.back().side.max += runs.back().spacing = lengths[i];
+    } else {
+      runs.push_back({arrays::Interval::sized(i > 0 ? runs.back().side.end() : 0, lengths[i])});
+    }
+  }
+  return runs;
+}
+
+void check_cover(const Grid& tiles, const std::vector<Shard>& shards) {
+  Indices counts = box_shape(tiles.whole);
+  for (std::size_t i = 0; i < counts.size(); ++i)
+    counts[i] = arrays::ceil_divide(counts[i], tiles.cell_shape[i]);
+  const Index count = arrays::checked_product(counts);
+  if (count > Index{1} << 24) {
+    throw LimitExceededError(
+        fmt::format("its shards are so uneven that they would need {} chunks", count));
+  }
+  std::vector<int> holders(count);
   for (const Shard& shard : shards) {
-    for_each_cell(shard.box, tile, [&](const Indices& cell) {
+    tiles.for_each_cell(shard.box, [&](const Indices& cell) {
       Index number = 0;
-      for (std::size_t i = 0; i < cell.size(); ++i) number = number * grid[i] + cell[i];
+      for (std::size_t i = 0; i < cell.size(); ++i) number = number * counts[i] + cell[i];
       ++holders[number];
     });
   }
-  if (std::ranges::count(holders, 1) != tiles) {
+  if (std::ranges::count(holders, 1) != count) {
     throw InvalidArgumentError("its shards overlap, or leave a part of it out");
   }
 }
 
-}  // namespace
-
-Indices choose_chunk_shape(const Indices& shape, std::size_t element_size,
-                           const std::vector<Shard>& shards) {
-  const std::size_t rank = shape.size();
-  // Along a dimension with no edge in it, this stays 0 and the last chunk may overhang.
-  Indices spacing(rank);
-  for (const Shard& shard : shards) {
-    check_shard(shard, shape);
-    for (std::size_t i = 0; i < rank; ++i) {
-      if (shard.box[i].min < shape[i]) spacing[i] = std::gcd(spacing[i], shard.box[i].min);
-      if (shard.box[i].end() < shape[i]) spacing[i] = std::gcd(spacing[i], shard.box[i].end());
-    }
-  }
-  Indices chunk(rank);
-  for (std::size_t i = 0; i < rank; ++i) {
-    chunk[i] = spacing[i] > 0 ? spacing[i] : std::max<Index>(shape[i], 1);
-  }
-  check_cover(shape, chunk, shards);
+// Along a dimension with no spacing, the last chunk may overhang.
+Indices cut_down(Indices chunk, const Indices& spacing, std::size_t element_size) {
+  const std::size_t rank = chunk.size();
   while (true) {
-    const Index bytes = arrays::checked_product(chunk, static_cast<Index>(element_size));
+    const Index bytes = bytes_of(chunk, element_size);
     if (bytes <= wanted_chunk_bytes) return chunk;
     std::optional<std::size_t> longest;
     Index cut_side = 0;
@@ -85,53 +104,79 @@ Indices choose_chunk_shape(const Indices& shape, std::size_t element_size,
   }
 }
 
+// It may widen the chunks a little, if no shard's edge is in the way.
+Index choose_strips(Indices& chunk, bool may_widen, std::size_t element_size) {
+  if (chunk.empty()) return 1;
+  const Index side = chunk.back();
+  const Index wanted =
+      std::clamp<Index>(std::min(bytes_of(chunk, element_size) / least_strip_bytes,
+                                 side * static_cast<Index>(element_size) / least_strip_width_bytes),
+                        1, most_strips);
+  Index strips = wanted;
+  while (side % strips != 0) --strips;
+  if (!may_widen || 2 * strips > wanted || side < 32 * wanted) return strips;
+  chunk.back() = arrays::ceil_divide(side, wanted) * wanted;
+  return wanted;
+}
+
+}  // namespace
+
+std::vector<Piece> choose_pieces(const Indices& shape, std::size_t element_size,
+                                 const std::vector<Shard>& shards) {
+  const std::size_t rank = shape.size();
+  std::vector<std::set<Index>> edges(rank);
+  for (const Shard& shard : shards) {
+    check_shard(shard, shape);
+    for (std::size_t i = 0; i < rank && !is_empty(shard.box); ++i) {
+      for (const Index edge : {shard.box[i].min, shard.box[i].end()}) {
+        if (edge > 0 && edge < shape[i]) edges[i].insert(edge);
+      }
+    }
+  }
+  std::vector<std::vector<Stretch>> stretches;
+  Indices counts;
+  for (std::size_t i = 0; i < rank; ++i) {
+    counts.push_back(std::ssize(stretches.emplace_back(cut_dimension(shape[i], edges[i]))));
+  }
+  if (std::cmp_greater(arrays::checked_product(counts), most_pieces)) {
+    throw LimitExceededError(
+        fmt::format("its shards are so uneven that it would have over {} pieces", most_pieces));
+  }
+  std::vector<Piece> pieces;
+  const Grid choices{box_of_shape(counts), Indices(rank, 1)};
+  choices.for_each_cell(choices.whole, [&](const Indices& choice) {
+    Grid grid;
+    Indices spacing;
+    for (std::size_t i = 0; i < rank; ++i) {
+      const Stretch& stretch = stretches[i][choice[i]];
+      grid.whole.push_back(stretch.side);
+      spacing.push_back(stretch.spacing);
+      grid.cell_shape.push_back(stretch.spacing > 0 ? stretch.spacing
+                                                    : std::max<Index>(stretch.side.size(), 1));
+    }
+    check_cover(grid, shards);
+    grid.cell_shape = cut_down(grid.cell_shape, spacing, element_size);
+    const Index strips =
+        choose_strips(grid.cell_shape, rank > 0 && spacing.back() == 0, element_size);
+    pieces.push_back({std::move(grid), strips});
+  });
+  return pieces;
+}
+
+bool is_copy(const std::vector<Shard>& shards) {
+  return std::ranges::any_of(shards, [](const Shard& shard) { return shard.hosts.empty(); });
+}
+
+bool is_shared(const std::vector<Shard>& shards) {
+  return !is_copy(shards) && std::ranges::any_of(shards, [](const Shard& shard) {
+    return shard.hosts.size() > 1 || shard.hosts[0] != 0;
+  });
+}
+
 int choose_writer(const Shard& shard, Index bytes, std::vector<Index>& loads) {
   const int host = std::ranges::min(shard.hosts, {}, [&](int each) { return loads[each]; });
   loads[host] += bytes;
   return host;
-}
-
-void for_each_cell(const Box& box, const Indices& chunk_shape,
-                   const std::function<void(const Indices&)>& visit) {
-  if (std::ranges::any_of(box, &arrays::Interval::empty)) return;
-  Indices cell(box.size());
-  for (std::size_t i = 0; i < box.size(); ++i) cell[i] = box[i].min / chunk_shape[i];
-  while (true) {
-    visit(cell);
-    std::size_t i = box.size();
-    for (; i > 0 && ++cell[i - 1] > box[i - 1].max / chunk_shape[i - 1]; --i) {
-      cell[i - 1] = box[i - 1].min / chunk_shape[i - 1];
-    }
-    if (i == 0) return;
-  }
-}
-
-Indices box_shape(const Box& box) {
-  Indices shape(box.size());
-  std::ranges::transform(box, shape.begin(), &arrays::Interval::size);
-  return shape;
-}
-
-Box intersection(const Box& a, const Box& b) {
-  Box both(a.size());
-  std::ranges::transform(a, b, both.begin(), &arrays::Interval::intersect);
-  return both;
-}
-
-Index offset_within(const Box& outer, const Indices& strides, const Box& inner) {
-  Index offset = 0;
-  for (std::size_t i = 0; i < outer.size(); ++i) {
-    offset += (inner[i].min - outer[i].min) * strides[i];
-  }
-  return offset;
-}
-
-bool is_one_run(const Indices& shape, const Indices& strides, std::size_t element_size) {
-  auto run = static_cast<Index>(element_size);
-  for (std::size_t i = shape.size(); i-- > 0; run *= shape[i]) {
-    if (shape[i] != 1 && strides[i] != run) return false;
-  }
-  return true;
 }
 
 }  // namespace einkorn::checkpoint

@@ -1,9 +1,7 @@
 // How an array that is spread over hosts is cut into chunks, and who writes each.
 #pragma once
 
-#include <functional>
-
-#include "einkorn/checkpoint/manifest.h"
+#include "einkorn/checkpoint/array_entry.h"
 
 namespace einkorn::checkpoint {
 
@@ -14,24 +12,19 @@ struct Shard {
   std::vector<int> hosts;
 };
 
-// Chunks of up to 8 MiB where the shards allow it, none of which crosses a shard's edge. They are
-// near to cubes, so that a restore which cuts along other dimensions reads little that it does not
-// need. Throws unless the shards cover the array exactly once.
-Indices choose_chunk_shape(const Indices& shape, std::size_t element_size,
-                           const std::vector<Shard>& shards);
+// Chunks have up to 8 MiB where the shards allow it, and none crosses a shard's edge. They are near
+// to cubes, so that a restore which cuts along other dimensions reads little that it does not need.
+// Where uneven shards would make them thin, each run of equal shards is a piece of its own. Throws
+// unless the shards cover the array exactly once.
+std::vector<Piece> choose_pieces(const Indices& shape, std::size_t element_size,
+                                 const std::vector<Shard>& shards);
+
+// Whether each host has its own copy of such an array.
+bool is_copy(const std::vector<Shard>& shards);
+// Whether all hosts know how it is cut, which they need not of one that host 0 alone holds.
+bool is_shared(const std::vector<Shard>& shards);
 
 // The holder that has had least to write so far. Adds the bytes to its load.
 int choose_writer(const Shard& shard, Index bytes, std::vector<Index>& loads);
-
-// Visits each chunk that `box` touches.
-void for_each_cell(const Box& box, const Indices& chunk_shape,
-                   const std::function<void(const Indices&)>& visit);
-
-Indices box_shape(const Box& box);
-Box intersection(const Box& a, const Box& b);
-// The bytes from the corner of `outer`, which has these strides, to that of `inner`.
-Index offset_within(const Box& outer, const Indices& strides, const Box& inner);
-// Whether a block of `shape`, within memory that has these strides, is one run of bytes in C order.
-bool is_one_run(const Indices& shape, const Indices& strides, std::size_t element_size);
 
 }  // namespace einkorn::checkpoint

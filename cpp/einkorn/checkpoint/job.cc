@@ -24,7 +24,13 @@ void Job::admit(Index step, bool overwrite) const {
   if (ceiling_ >= 0 && step > ceiling_) return;
   const StepFolders folders(directory());
   try {
-    folders.refuse_orbax(step);
+    if (const auto theirs = folders.orbax_steps(step); !theirs.empty()) {
+      throw ConflictError(
+          fmt::format("step {} is not above {}, which Orbax saved and which is never replaced or "
+                      "removed; save a higher "
+                      "step, or to another directory",
+                      step, directory().describe(theirs.rbegin()->second)));
+    }
     check_order(directory(), step, folders.highest(), overwrite);
   } catch (const Error&) {
     // Those steps may be a successor's.
@@ -85,7 +91,13 @@ void Job::retire(Index step, Steps counted) {
 void Job::rollback(Index step, int host, double timeout_seconds) {
   ceiling_ = -1;
   exchange_counted(std::nullopt);
-  if (step < std::numeric_limits<Index>::max()) StepFolders(directory()).refuse_orbax(step + 1);
+  if (const auto theirs = StepFolders(directory()).orbax_steps(step);
+      !theirs.empty() && theirs.rbegin()->first > step) {
+    throw UnsupportedError(
+        fmt::format("cannot roll back to step {}: {} was saved by Orbax, and is never removed; "
+                    "move it away first",
+                    step, directory().describe(theirs.rbegin()->second)));
+  }
   if (host == 0) {
     claim_->take();
     std::vector<Index> higher;

@@ -20,8 +20,8 @@ class Job : public std::enable_shared_from_this<Job> {
 
   const KvStore& directory() const { return claim_->directory(); }
 
-  // Throws if the step is below the highest, or is the highest and may not be overwritten. It
-  // claims nothing.
+  // Throws if the step is below the highest, or is the highest and may not be overwritten, as
+  // one of Orbax's never may. It claims nothing.
   void admit(Index step, bool overwrite) const;
   // Makes a save of `step` clear away unfinished checkpoints before it begins. Once it is whole, it
   // removes all but the `keep` highest steps.

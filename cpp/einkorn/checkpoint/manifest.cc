@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "einkorn/array/open/spec.h"
 #include "einkorn/base/entropy.h"
 #include "einkorn/codec/checksum.h"
 #include "einkorn/kvstore/metadata_edit.h"
@@ -20,24 +19,12 @@ namespace {
 
 constexpr std::string_view format_name = "einkorn.checkpoint";
 constexpr std::string_view data_prefix = "data-";
-constexpr Index most_chunks = Index{1} << 24;
 constexpr std::uint64_t prefetched_document_bytes = 32 << 20;
 
 bool is_data_folder(std::string_view name) {
   return name.size() == data_prefix.size() + 17 && name.starts_with(data_prefix) &&
          name.find_first_not_of("0123456789abcdef", data_prefix.size()) == name.size() - 1 &&
          name.ends_with('/');
-}
-
-void check_limits(const ArrayEntry& entry) {
-  arrays::check_rank(entry.shape.size());
-  if (entry.dtype.is_variable()) throw UnsupportedError("its elements have no fixed size");
-  if (entry.chunk_bytes() > static_cast<Index>(arrays::max_block_bytes) ||
-      arrays::checked_product(entry.grid()) > most_chunks) {
-    throw LimitExceededError(fmt::format(
-        "its chunks have the shape {}, and the limits are 4 GiB for one and {} for an array",
-        arrays::list_text(entry.chunk_shape), most_chunks));
-  }
 }
 
 Manifest parse_manifest(Json json) {
@@ -52,6 +39,9 @@ Manifest parse_manifest(Json json) {
   }
   for (const Json& leaf : member(json, "differing")) {
     manifest.differing.insert(as_string(leaf, "differing"));
+  }
+  for (const auto& [name, value] : member(json, "metadata").items()) {
+    manifest.metadata[name] = as_string(value, "metadata");
   }
   manifest.tree = std::move(json["tree"]);
   return manifest;
@@ -86,70 +76,6 @@ void remove_folder_if_empty(const KvStore& folder) {
 
 }  // namespace
 
-ArrayEntry ArrayEntry::from_json(const Json& json) {
-  ArrayEntry entry{as_string(member(json, "leaf"), "leaf"),
-                   as_string(member(json, "name"), "name"),
-                   arrays::DataType::named(as_string(member(json, "dtype"), "dtype")),
-                   as_integers(member(json, "shape"), "shape", 0),
-                   {}};
-  entry.chunk_shape =
-      as_integers(member(json, "chunk_shape"), "chunk_shape", 1, entry.shape.size());
-  if (entry.name.empty() || entry.name.starts_with('.') ||
-      entry.name.find('/') != std::string::npos) {
-    refuse_json("name", entry.name, "the name of a folder");
-  }
-  check_limits(entry);
-  return entry;
-}
-
-Json ArrayEntry::to_json() const {
-  return {{"leaf", leaf},
-          {"name", name},
-          {"dtype", dtype.name},
-          {"shape", shape},
-          {"chunk_shape", chunk_shape}};
-}
-
-std::string ArrayEntry::folder() const {
-  return fmt::format("{}arrays/{}/", owner == 0 ? "" : fmt::format("own-{}/", owner), name);
-}
-
-Index ArrayEntry::chunk_bytes() const {
-  return arrays::checked_product(chunk_shape, static_cast<Index>(dtype.size));
-}
-
-Indices ArrayEntry::grid() const {
-  Indices counts(shape.size());
-  for (std::size_t i = 0; i < shape.size(); ++i) {
-    counts[i] = arrays::ceil_divide(shape[i], chunk_shape[i]);
-  }
-  return counts;
-}
-
-Box ArrayEntry::chunk_box(const Indices& cell) const {
-  Box box(cell.size());
-  for (std::size_t i = 0; i < cell.size(); ++i) {
-    box[i] = {cell[i] * chunk_shape[i], std::min((cell[i] + 1) * chunk_shape[i], shape[i]) - 1};
-  }
-  return box;
-}
-
-std::string ArrayEntry::chunk_key(const Indices& cell) const {
-  return folder() + arrays::numbered_key("c", cell, '.');
-}
-
-Json ArrayEntry::zarr_metadata() const {
-  check_limits(*this);
-  Json wanted;
-  wanted["shape"] = shape;
-  wanted["chunk_grid"] = {{"name", "regular"}, {"configuration", {{"chunk_shape", chunk_shape}}}};
-  wanted["chunk_key_encoding"] = {{"name", "default"}, {"configuration", {{"separator", "."}}}};
-  wanted["codecs"] = Json::array({"bytes", "crc32c"});
-  arrays::Schema schema;
-  schema.dtype = dtype;
-  return arrays::find_format("zarr3")->create(nullptr, {{"metadata", wanted}}, schema);
-}
-
 std::optional<Manifest> Manifest::find(const KvStore& folder) {
   Json json = read_sealed(folder, manifest_key);
   if (json.is_null()) return std::nullopt;
@@ -168,24 +94,8 @@ Json Manifest::to_json() const {
           {"hosts", hosts},
           {"arrays", std::move(entries)},
           {"differing", std::vector(differing.begin(), differing.end())},
+          {"metadata", metadata},
           {"tree", tree}};
-}
-
-bool is_orbax_checkpoint(const KvStore& folder) {
-  constexpr const char* signs[] = {"_CHECKPOINT_METADATA", "commit_success.txt", "_METADATA",
-                                   "default/_METADATA"};
-  return !folder.open_value(manifest_key) &&
-         std::ranges::any_of(signs, [&](const char* key) { return !!folder.open_value(key); });
-}
-
-void refuse_missing(const KvStore& folder) {
-  if (is_orbax_checkpoint(folder)) {
-    throw UnsupportedError(
-        fmt::format("{} was saved by Orbax, which must restore it too", folder.describe("")));
-  }
-  throw NotFoundError(
-      fmt::format("there is no checkpoint at {}: it has no {}, so no save to it has finished",
-                  folder.describe(""), manifest_key));
 }
 
 void refuse_existing(const KvStore& folder) {

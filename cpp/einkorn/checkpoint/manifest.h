@@ -1,7 +1,7 @@
 // The format that einkorn saves. A checkpoint is a folder of a store, which holds:
 //
 //   checkpoint.json              The manifest. It is written last, and names the data folder.
-//   data-<random>/arrays/NAME/   A Zarr v3 array of raw chunks, each followed by its CRC-32C.
+//   data-<random>/arrays/NAME/   A Zarr v3 array, or a few in numbered folders (array_entry.h).
 //   data-<random>/digests.json   Of the leaves that each host has a copy of (differences.h).
 //   data-<random>/own-N/arrays/  Host N's copies, where they differ from host 0's.
 //   data-<random>/hosts/N.json   Host N's receipt: that its chunks are stored, and what is its own.
@@ -17,38 +17,15 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/checkpoint/reader.h"
+#include "einkorn/checkpoint/array_entry.h"
 
 namespace einkorn::checkpoint {
 
-// In version 1, nothing but the iterators' states differed between hosts.
+// In version 1, nothing but the iterators' states differed between hosts, and an array had one
+// piece and its chunks one strip.
 inline constexpr int format_version = 2;
 inline constexpr const char* manifest_key = "checkpoint.json";
 inline constexpr const char* joining_folder = "joining-hosts/";
-inline constexpr std::size_t checksum_bytes = 4;
-
-struct ArrayEntry {
-  static ArrayEntry from_json(const Json& json);
-  Json to_json() const;
-
-  Index chunk_bytes() const;
-  // The number of chunks along each dimension.
-  Indices grid() const;
-  // The chunk's part of the array.
-  Box chunk_box(const Indices& cell) const;
-  // These are relative to the data folder.
-  std::string folder() const;
-  std::string chunk_key(const Indices& cell) const;
-  // Throws if Zarr cannot hold such an array, or it is past a limit.
-  Json zarr_metadata() const;
-
-  std::string leaf;  // As messages name it.
-  std::string name;
-  arrays::DataType dtype;
-  Indices shape;
-  Indices chunk_shape;
-  int owner = 0;  // The host whose copy it is, if that differs from host 0's.
-};
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a Json's destructor may allocate.
 struct Manifest {
@@ -61,11 +38,9 @@ struct Manifest {
   std::vector<ArrayEntry> arrays;
   Json tree;  // The caller's description, which refers to the arrays by their numbers.
   std::set<std::string> differing{};  // The leaves that are not the same on every host.
+  Json metadata = Json::object();     // The caller's strings, by name.
 };
 
-bool is_orbax_checkpoint(const KvStore& folder);
-// Throws the error of a restore from a place that no format recognises.
-[[noreturn]] void refuse_missing(const KvStore& folder);
 // Throws the AlreadyExistsError of a save that may not overwrite.
 [[noreturn]] void refuse_existing(const KvStore& folder);
 

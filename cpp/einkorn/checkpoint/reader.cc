@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/checkpoint/boxes.h"
 
 namespace einkorn::checkpoint {
 namespace {
@@ -36,11 +37,16 @@ std::vector<arrays::NdArray> Reader::read_regions(const std::vector<Region>& reg
   results.reserve(regions.size());
   for (const Region& region : regions) results.push_back(allocate_region(leaves_.arrays, region));
   fill(regions, results);
+  for (const arrays::NdArray& result : results) bytes_read_ += result.count() * result.dtype.size;
   return results;
 }
 
 std::vector<Json> Reader::read_states(const std::vector<int>& hosts) const {
   return std::vector<Json>(hosts.size(), Json::object());
+}
+
+ReaderPtr Reader::describing(const std::vector<std::size_t>& /*arrays*/) const {
+  return shared_from_this();
 }
 
 ReaderPtr Reader::of_host(int /*host*/) const { return shared_from_this(); }
@@ -57,16 +63,24 @@ std::vector<std::string> format_names() {
   return names;
 }
 
-ReaderPtr find_checkpoint(const KvStore& place) {
+Found find_checkpoint(const KvStore& place) {
+  std::exception_ptr refusal;
   for (const auto& [name, open] : registered_formats()) {
-    if (ReaderPtr reader = open(place)) return reader;
+    try {
+      if (ReaderPtr reader = open(place)) return {name, std::move(reader)};
+    } catch (const PermissionDeniedError&) {
+      // A bucket refuses a missing key to a reader who may not list it.
+      if (!place.store->is_remote()) throw;
+      if (!refusal) refusal = std::current_exception();
+    }
   }
-  return nullptr;
+  if (refusal) std::rethrow_exception(refusal);
+  return {};
 }
 
 bool holds_checkpoint(const KvStore& place) {
   try {
-    return find_checkpoint(place) != nullptr;
+    return find_checkpoint(place).reader != nullptr;
   } catch (const CorruptDataError&) {
     return true;
   }

@@ -5,10 +5,11 @@
 //
 //   const RegisteredFormat my_format("mine", open_mine);
 //
-// A reader never changes once it is open, so any thread may call it. Calls block. Hosts need not
-// agree on what they read, or wait for each other.
+// What a reader lists never changes once it is open, and any thread may call it. Calls block. Hosts
+// need not agree on what they read, or wait for each other.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <set>
 #include <string>
@@ -25,6 +26,14 @@ using arrays::Index;
 using arrays::Indices;
 using arrays::KvStore;
 
+// A box of an array that is stored as an array of its own.
+struct PieceInfo {
+  Indices origin;
+  Indices shape;
+  Indices chunk_shape;
+  std::string path;
+};
+
 struct ArrayLeaf {
   std::string name;  // As messages name it.
   arrays::DataType dtype;
@@ -32,6 +41,8 @@ struct ArrayLeaf {
   Indices chunk_shape;  // The parts that are stored, and can be damaged, one by one. None is 0.
   std::string path;     // Where it is stored, for people to read.
   int owner = 0;        // The host whose copy it is, if that differs from host 0's.
+  // If there are any, the path is empty and the chunks' shape is the first one's.
+  std::vector<PieceInfo> pieces{};
 };
 
 // What a checkpoint holds. It is known without reading any array.
@@ -42,6 +53,10 @@ struct ArrayLeaf {
 //   {"type": "list", "children": [...]}
 //   {"type": "array", "number": 0}       That of `arrays`.
 //   {"type": "iterator", "number": 0}    Its state is under that number in each host's states.
+//   {"type": "foreign", "why": "..."}    It cannot be restored, though the rest can.
+//
+// A container with "loose" matches any other by the text of its keys, and a null in it matches one
+// with no leaves. The keys of a dict with "flat" match nested ones that are joined with dots.
 //
 // python/einkorn/_checkpoint/structure.py has the rarer ones, such as floats and classes.
 // NOLINTNEXTLINE(bugprone-exception-escape): a Json's destructor may allocate.
@@ -51,6 +66,7 @@ struct Leaves {
   int hosts = 1;                      // How many saved it.
   std::set<std::string> differing{};  // The leaves that are not the same on every host.
   Json own_values = Json::object();   // By leaf, the plain values that replace those of `tree`.
+  Json metadata = Json::object();     // Strings, by name.
 };
 
 struct Region {
@@ -69,6 +85,12 @@ class Reader : public std::enable_shared_from_this<Reader> {
   const Leaves& leaves() const { return leaves_; }
   // The regions' elements, in C order.
   std::vector<arrays::NdArray> read_regions(const std::vector<Region>& regions) const;
+  // The size of all the regions that have been read, for a show of progress.
+  std::uint64_t bytes_read() const { return bytes_read_; }
+
+  // A format that describes its arrays in several files may leave them, and its metadata, blank as
+  // it opens. Call this before using either. The result knows at least these arrays.
+  virtual ReaderPtr describing(const std::vector<std::size_t>& arrays) const;
 
   // A format with no iterators, and no values that differ between hosts, needs neither of these.
   // For each of these hosts, an object with the states of its iterators.
@@ -83,6 +105,7 @@ class Reader : public std::enable_shared_from_this<Reader> {
                     const std::vector<arrays::NdArray>& results) const = 0;
 
   Leaves leaves_;
+  mutable std::atomic<std::uint64_t> bytes_read_{0};
 };
 
 // Recognises a place, whose path may be a file's, or a folder's with or without its "/". Returns
@@ -98,8 +121,11 @@ struct RegisteredFormat {
 inline constexpr std::string_view default_format = "zarr";
 std::vector<std::string> format_names();
 
-// Null if no format recognises the place.
-ReaderPtr find_checkpoint(const KvStore& place);
+struct Found {
+  std::string format;
+  ReaderPtr reader;  // Null if no format recognises the place.
+};
+Found find_checkpoint(const KvStore& place);
 // Whether one does, though the checkpoint may be damaged.
 bool holds_checkpoint(const KvStore& place);
 

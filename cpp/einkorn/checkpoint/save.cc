@@ -7,6 +7,7 @@
 #include "einkorn/base/threads.h"
 #include "einkorn/base/tracked_writes.h"
 #include "einkorn/checkpoint/differences.h"
+#include "einkorn/checkpoint/failure.h"
 #include "einkorn/checkpoint/joining.h"
 #include "einkorn/checkpoint/poll_deadline.h"
 #include "einkorn/codec/digest.h"
@@ -17,44 +18,12 @@ namespace {
 constexpr const char* failure_key = "failed.json";
 constexpr const char* digests_key = "digests.json";
 constexpr int most_commit_attempts = 32;
-// Any other kind is one host's own trouble, and reaches the others as an IoError.
-constexpr ErrorKind shared_kinds[] = {ErrorKind::timeout, ErrorKind::conflict,
-                                      ErrorKind::already_exists, ErrorKind::invalid_argument};
 
 // The generation of the manifest that is to be replaced.
 Generation check_free(const KvStore& folder, bool overwrite) {
   const ObjectPtr manifest = folder.open_value(manifest_key);
   if (manifest && !overwrite) refuse_existing(folder);
   return generation_of(manifest.get());
-}
-
-// Call this in a handler.
-Json describe_failure(int host) {
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    const auto* typed = dynamic_cast<const Error*>(&error);
-    return {{"failure", error.what()},
-            {"host", host},
-            {"kind", error_name(typed != nullptr ? typed->kind() : ErrorKind::io)}};
-  }
-}
-
-void throw_if_failure(const Json& report) {
-  if (!report.contains("failure")) return;
-  const auto* kind = std::ranges::find(shared_kinds, string_member(report, "kind", ""), error_name);
-  throw_error(kind != std::end(shared_kinds) ? *kind : ErrorKind::io,
-              fmt::format("host {} reports: {}", dump_json(member(report, "host")),
-                          string_member(report, "failure", "")));
-}
-
-// For what is done after a failure, which stays the error to report.
-void try_to(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error&) {
-    return;
-  }
 }
 
 // One host's part in one attempt.
@@ -67,7 +36,14 @@ class Attempt {
         options_(std::move(options)),
         claim_(options_.claim.get()),
         description_(std::move(description)),
-        manifest_{"", snapshot_->hosts(), snapshot_->arrays(), std::move(description_.tree)} {}
+        manifest_{"",
+                  snapshot_->hosts(),
+                  snapshot_->arrays(),
+                  std::move(description_.tree),
+                  {},
+                  std::move(description_.metadata)} {}
+
+  const std::string& data_folder() const { return manifest_.data_folder; }
 
   void run() {
     try {
@@ -369,17 +345,28 @@ Future<Done> save(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
   snapshot->finish();
   auto attempt = std::make_shared<Attempt>(folder, std::move(snapshot), std::move(description),
                                            std::move(options));
+  return start_saving([attempt = std::move(attempt)] { attempt->run(); });
+}
+
+std::string save_now(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
+                     Description description, SaveOptions options) {
+  Attempt attempt(folder, std::move(snapshot), std::move(description), std::move(options));
+  attempt.run();
+  return attempt.data_folder();
+}
+
+Future<Done> start_saving(std::function<void()> work) {
   const Future<Done> saved;
   // It may wait long for other hosts, so it takes no place in the queue of futures.
-  post_elastic([attempt = std::move(attempt), state = saved.state()]() mutable {
+  post_elastic([work = std::move(work), state = saved.state()]() mutable {
     std::exception_ptr error;
     try {
       const CancellationScope cancelled([&] { return state->done(); });
-      attempt->run();
+      work();
     } catch (...) {
       error = capture_error();
     }
-    attempt.reset();
+    work = nullptr;
     error ? state->set_error(error) : state->set_value(Done());
   });
   track_write(saved.state());

@@ -33,14 +33,22 @@ struct Description {
   Json tree;    // Host 0's is stored.
   Json states;  // Each host's are stored.
   // These are needed only with several hosts.
-  Json values;   // The plain ones, by leaf.
-  Json outline;  // Whatever else must be the same on all hosts.
-  Json agreed;   // Digests, as for an Agreement.
+  Json values;                     // The plain ones, by leaf.
+  Json outline;                    // Whatever else must be the same on all hosts.
+  Json agreed;                     // Digests, as for an Agreement.
+  Json metadata = Json::object();  // Host 0's strings are stored.
 };
 
 // Finishes the snapshot and returns. The future is done when the whole checkpoint is durable. A
 // process begins no save while its last one to that folder is running.
 Future<Done> save(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
                   Description description, SaveOptions options);
+// The same for a finished snapshot, on this thread. Returns the data folder.
+std::string save_now(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
+                     Description description, SaveOptions options);
+
+// Runs a save of any format in the background, as a write that the process answers for. `work` is
+// dropped before the future is done.
+Future<Done> start_saving(std::function<void()> work);
 
 }  // namespace einkorn::checkpoint

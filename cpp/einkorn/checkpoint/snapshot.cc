@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/base/text.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/codec/checksum.h"
@@ -60,40 +58,50 @@ std::vector<std::size_t> Snapshot::add_array(const std::string& leaf, std::strin
     }
   }
   arrays_.push_back(
-      {leaf, unique_name(name), dtype, shape, choose_chunk_shape(shape, dtype.size, shards)});
+      {leaf, unique_name(name), dtype, shape, choose_pieces(shape, dtype.size, shards)});
   const ArrayEntry& entry = arrays_.back();
   // Every host must refuse what Zarr cannot hold.
-  std::cmp_equal((arrays_.size() - 1) % loads_.size(), host_) ? add_document(entry)
-                                                              : void(entry.zarr_metadata());
+  std::cmp_equal((arrays_.size() - 1) % loads_.size(), host_) ? add_documents(entry)
+                                                              : void(entry.zarr_metadata(0));
   fingerprint_ = crc32c(memory_of(shape), crc32c(leaf + dtype.name, fingerprint_));
   return divide(shards);
 }
 
-void Snapshot::add_document(const ArrayEntry& entry) {
-  documents_.emplace_back(entry.folder() + "zarr.json",
-                          Buffer::copy_of(dump_json(entry.zarr_metadata())));
+void Snapshot::add_stored(const std::string& leaf, std::string_view name, const Origin& origin,
+                          std::size_t number) {
+  const ArrayLeaf& stored = origin.reader->leaves().arrays.at(number);
+  add_array(leaf, name, stored.dtype, stored.shape, {{box_of_shape(stored.shape), {}}});
+  wanted_.clear();
+  origin_ = origin;
+  origin_numbers_.push_back(number);
+}
+
+void Snapshot::add_documents(const ArrayEntry& entry) {
+  for (std::size_t piece = 0; piece < entry.pieces.size(); ++piece) {
+    documents_.emplace_back(entry.folder(piece) + "zarr.json",
+                            Buffer::copy_of(dump_json(entry.zarr_metadata(piece))));
+  }
 }
 
 std::vector<std::size_t> Snapshot::divide(const std::vector<Shard>& shards) {
   const std::size_t array = arrays_.size() - 1;
   const ArrayEntry& entry = arrays_.back();
-  const bool is_copy =
-      std::ranges::any_of(shards, [](const Shard& shard) { return shard.hosts.empty(); });
+  const bool is_copy = checkpoint::is_copy(shards);
+  const bool is_shared = checkpoint::is_shared(shards);
   if (is_copy) copies_.insert(array);
-  // The others need not know how a host has cut an array that it alone holds.
-  const bool is_shared = !is_copy && std::ranges::any_of(shards, [](const Shard& shard) {
-    return shard.hosts.size() > 1 || shard.hosts[0] != 0;
-  });
-  const Index cost = entry.chunk_bytes() + request_bytes;
   std::vector<std::size_t> numbers;
   for (std::size_t number = 0; number < shards.size(); ++number) {
     const Shard& shard = shards[number];
     WantedShard wanted{shard.box, {}};
-    for_each_cell(shard.box, entry.chunk_shape, [&](const Indices& cell) {
-      if (!is_copy && (is_shared ? choose_writer(shard, cost, loads_) : 0) != host_) return;
-      wanted.chunks.push_back(chunks_.size());
-      chunks_.push_back({array, cell});
-    });
+    for (std::size_t piece = 0; piece < entry.pieces.size(); ++piece) {
+      const Grid& grid = entry.pieces[piece].chunks;
+      const Index cost = bytes_of(grid.cell_shape, entry.dtype.size) + request_bytes;
+      grid.for_each_cell(shard.box, [&](const Indices& cell) {
+        if (!is_copy && (is_shared ? choose_writer(shard, cost, loads_) : 0) != host_) return;
+        wanted.chunks.push_back(chunks_.size());
+        chunks_.push_back({array, piece, cell});
+      });
+    }
     if (is_shared) {
       fingerprint_ = crc32c(memory_of(shard.hosts), crc32c(memory_of(shard.box), fingerprint_));
     }
@@ -101,9 +109,7 @@ std::vector<std::size_t> Snapshot::divide(const std::vector<Shard>& shards) {
     wanted_[{array, number}] = std::move(wanted);
     numbers.push_back(number);
   }
-  if (!is_shared) {
-    loads_[0] += arrays::checked_product(entry.shape, static_cast<Index>(entry.dtype.size));
-  }
+  if (!is_shared) loads_[0] += bytes_of(entry.shape, entry.dtype.size);
   return numbers;
 }
 
@@ -117,28 +123,14 @@ void Snapshot::give_shard(std::size_t array, std::size_t shard, const arrays::Nd
   }
   for (const std::size_t number : found->second.chunks) {
     Chunk& chunk = chunks_[number];
-    const Box box = arrays_[array].chunk_box(chunk.cell);
-    chunk.elements = memory.view(offset_within(found->second.box, memory.strides, box),
-                                 box_shape(box), memory.strides);
+    chunk.elements = Block{found->second.box, memory}.view(box_of(chunk));
     chunk.may_change = may_change;
   }
   wanted_.erase(found);
 }
 
-Buffer Snapshot::block_of(const Chunk& chunk) const {
-  const ArrayEntry& entry = arrays_[chunk.array];
-  const arrays::NdArray& elements = chunk.elements;
-  const std::size_t size = entry.dtype.size;
-  const bool overhangs = elements.shape != entry.chunk_shape;
-  if (!chunk.may_change && !overhangs && is_one_run(elements.shape, elements.strides, size)) {
-    return elements.buffer.slice(0, entry.chunk_bytes());
-  }
-  Buffer block = Buffer::allocate(entry.chunk_bytes());
-  if (overhangs) std::memset(block.data(), 0, block.size());
-  arrays::StridedCopy(elements.shape, elements.strides,
-                      arrays::dense_strides(entry.chunk_shape, size), size)
-      .run(elements.data(), block.data());
-  return block;
+Box Snapshot::box_of(const Chunk& chunk) const {
+  return arrays_[chunk.array].pieces[chunk.piece].chunks.cell_box(chunk.cell);
 }
 
 void Snapshot::finish() {
@@ -148,11 +140,8 @@ void Snapshot::finish() {
   }
   parallel_for(chunks_.size(), [&](std::size_t i) {
     Chunk& chunk = chunks_[i];
-    if (!chunk.may_change) return;
-    const ArrayEntry& entry = arrays_[chunk.array];
-    chunk.elements = {entry.dtype, entry.chunk_shape,
-                      arrays::dense_strides(entry.chunk_shape, entry.dtype.size), block_of(chunk)};
-    chunk.may_change = false;
+    if (!std::exchange(chunk.may_change, false)) return;
+    chunk.elements = gather({{box_of(chunk), chunk.elements}}, box_of(chunk)).memory;
   });
 }
 
@@ -160,15 +149,16 @@ std::map<std::size_t, std::string> Snapshot::digest_copies() const {
   std::vector<std::string> of_chunks(chunks_.size());
   parallel_for(chunks_.size(), [&](std::size_t i) {
     if (!copies_.contains(chunks_[i].array)) return;
-    of_chunks[i] = content_digest(block_of(chunks_[i]).view());
+    const Box box = box_of(chunks_[i]);
+    of_chunks[i] = content_digest(bytes_in({{box, chunks_[i].elements}}, box).view());
   });
-  std::map<std::size_t, std::map<Indices, std::string>> cells;
+  std::map<std::size_t, std::map<std::pair<std::size_t, Indices>, std::string>> cells;
   for (std::size_t i = 0; i < chunks_.size(); ++i) {
-    cells[chunks_[i].array][chunks_[i].cell] = std::move(of_chunks[i]);
+    cells[chunks_[i].array][{chunks_[i].piece, chunks_[i].cell}] = std::move(of_chunks[i]);
   }
   std::map<std::size_t, std::string> digests;
   for (const std::size_t array : copies_) {
-    std::string joined = arrays::list_text(arrays_[array].chunk_shape);
+    std::string joined = arrays::list_text(arrays_[array].pieces[0].chunks.cell_shape);
     for (const auto& entry : cells[array]) joined += entry.second;
     digests[array] = content_digest(joined);
   }
@@ -182,7 +172,7 @@ std::vector<std::size_t> Snapshot::keep_copies(
     if (!differs(arrays_[array].leaf)) continue;
     kept.push_back(array);
     arrays_[array].owner = host_;
-    add_document(arrays_[array]);
+    add_documents(arrays_[array]);
   }
   std::erase_if(chunks_, [&](const Chunk& chunk) {
     return copies_.contains(chunk.array) && arrays_[chunk.array].owner == 0;
@@ -190,38 +180,43 @@ std::vector<std::size_t> Snapshot::keep_copies(
   return kept;
 }
 
+void Snapshot::write_chunks(PrivateFolder& folder, std::span<Chunk> chunks) const {
+  Index largest = 1;
+  for (const Chunk& chunk : chunks)
+    largest = std::max(largest, bytes_of(chunk.elements.shape, chunk.elements.dtype.size));
+  const Index room = origin_.reader ? origin_.memory_bytes / 2 : bytes_in_flight;
+  const Index threads = std::clamp<Index>(room / largest, 1, folder.write_concurrency());
+  awaiting_for(chunks.size(), static_cast<int>(threads), [&](std::size_t i) {
+    Chunk& chunk = chunks[i];
+    const ArrayEntry& entry = arrays_[chunk.array];
+    try {
+      const ChunkFile file(entry.pieces[chunk.piece], chunk.cell, entry.dtype);
+      const Buffer bytes = file.encode({file.box(), std::exchange(chunk.elements, {})});
+      folder.write(entry.chunk_key(chunk.piece, chunk.cell), bytes);
+    } catch (const Error& error) {
+      throw_error(error.kind(), fmt::format("cannot write {}: {}", entry.leaf, error.what()));
+    }
+  });
+}
+
 void Snapshot::write(const KvStore& data_folder) {
   // After a failure too, the memory goes at once.
   std::vector<Chunk> chunks = std::move(chunks_);
-  std::vector<std::string> keys;
-  Index largest = 1;
-  for (const Chunk& chunk : chunks) {
-    keys.push_back(data_folder.path + arrays_[chunk.array].chunk_key(chunk.cell));
-    largest = std::max(largest, arrays_[chunk.array].chunk_bytes());
+  const std::unique_ptr<PrivateFolder> folder = data_folder.store->begin_private(data_folder.path);
+  if (origin_.reader) {
+    std::vector<Region> regions;
+    for (const Chunk& chunk : chunks)
+      regions.push_back({origin_numbers_.at(chunk.array), box_of(chunk)});
+    origin_.read(regions, [&](std::size_t first, const std::vector<arrays::NdArray>& some) {
+      for (std::size_t i = 0; i < some.size(); ++i) chunks[first + i].elements = some[i];
+      write_chunks(*folder, std::span(chunks).subspan(first, some.size()));
+    });
+  } else {
+    write_chunks(*folder, chunks);
   }
-  for (const auto& document : documents_) keys.push_back(data_folder.path + document.first);
-
-  Store& store = *data_folder.store;
-  const WriteOptions options{.if_equal = std::nullopt, .sync_later = true};
-  const Index threads = std::clamp<Index>(bytes_in_flight / largest, 1, store.write_concurrency());
-  awaiting_for(keys.size(), static_cast<int>(threads), [&](std::size_t i) {
-    if (i >= chunks.size()) {
-      store.write(keys[i], {&documents_[i - chunks.size()].second, 1}, options);
-      return;
-    }
-    const Chunk chunk = std::move(chunks[i]);
-    try {
-      const Buffer block = block_of(chunk);
-      const std::uint32_t sum = crc32c(block.view());
-      const Buffer parts[] = {
-          block, Buffer::copy_of({reinterpret_cast<const char*>(&sum), checksum_bytes})};
-      store.write(keys[i], parts, options);
-    } catch (const Error& error) {
-      throw_error(error.kind(),
-                  fmt::format("cannot write {}: {}", arrays_[chunk.array].leaf, error.what()));
-    }
-  });
-  store.sync(keys);
+  awaiting_for(documents_.size(), folder->write_concurrency(),
+               [&](std::size_t i) { folder->write(documents_[i].first, documents_[i].second); });
+  folder->sync();
 }
 
 }  // namespace einkorn::checkpoint

@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "einkorn/array/data/nd_array.h"
 #include "einkorn/checkpoint/division.h"
+#include "einkorn/checkpoint/origin.h"
 
 namespace einkorn::checkpoint {
 
@@ -23,6 +23,9 @@ class Snapshot {
   // If the memory `may_change`, finish() copies it. Otherwise it is read in place, later.
   void give_shard(std::size_t array, std::size_t shard, const arrays::NdArray& memory,
                   bool may_change);
+  // For a lone host, and in place of both calls above. All of its arrays must come from one origin.
+  void add_stored(const std::string& leaf, std::string_view name, const Origin& origin,
+                  std::size_t number);
   void finish();
 
   // The digest of each array that this host has its own copy of, by number. It blocks.
@@ -43,6 +46,7 @@ class Snapshot {
  private:
   struct Chunk {
     std::size_t array;
+    std::size_t piece;
     Indices cell;
     arrays::NdArray elements{};  // Those inside the array.
     bool may_change = false;
@@ -54,9 +58,9 @@ class Snapshot {
 
   std::string unique_name(std::string_view wish);
   std::vector<std::size_t> divide(const std::vector<Shard>& shards);
-  void add_document(const ArrayEntry& entry);
-  // The chunk's elements in C order, with zeros where it overhangs the array.
-  Buffer block_of(const Chunk& chunk) const;
+  void add_documents(const ArrayEntry& entry);
+  Box box_of(const Chunk& chunk) const;
+  void write_chunks(PrivateFolder& folder, std::span<Chunk> chunks) const;
 
   int host_;
   std::vector<Index> loads_;
@@ -66,6 +70,8 @@ class Snapshot {
   std::vector<Chunk> chunks_;
   std::map<std::pair<std::size_t, std::size_t>, WantedShard> wanted_;
   std::vector<std::pair<std::string, Buffer>> documents_;
+  Origin origin_;
+  std::vector<std::size_t> origin_numbers_;
   std::uint32_t fingerprint_ = 0;
 };
 

@@ -6,6 +6,9 @@
 #include <charconv>
 
 #include "einkorn/checkpoint/claim.h"
+#include "einkorn/checkpoint/orbax/marks.h"
+#include "einkorn/checkpoint/orbax/orbax_reader.h"
+#include "einkorn/checkpoint/safetensors/folder.h"
 #include "einkorn/checkpoint/zarr_reader.h"
 #include "einkorn/store/posix/file_lock.h"
 #include "einkorn/store/waiting.h"
@@ -30,6 +33,23 @@ bool counts(const KvStore& directory, Index step, const std::set<std::string>& a
     // Whoever restores it must hear that it is damaged.
     return true;
   }
+}
+
+[[noreturn]] void refuse_missing(const KvStore& place) {
+  const KvStore folder = place.subfolder("");
+  std::string why = fmt::format("it has no {}, so no save to it has finished", manifest_key);
+  if (safetensors::names_file(place.path)) {
+    throw NotFoundError(
+        fmt::format("there is no checkpoint at {}: no such file exists", place.describe("")));
+  }
+  if (orbax::find_state(folder) == orbax::State::unfinished) {
+    why = "Orbax has begun a save there, and has not finished it";
+  } else if (const auto names = safetensors::list_weights(folder); !names.empty()) {
+    why = fmt::format("it has {}{}, and no {}; to read one file, name it", quote(names[0], 200),
+                      names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "",
+                      safetensors::index_name);
+  }
+  throw NotFoundError(fmt::format("there is no checkpoint at {}: {}", folder.describe(""), why));
 }
 
 }  // namespace
@@ -66,26 +86,31 @@ Index StepFolders::highest() const {
   return found == steps_.rend() ? -1 : *found;
 }
 
-void StepFolders::refuse_orbax(Index least) const {
-  const std::vector<std::pair<Index, std::string>> high(numbered_.begin(),
-                                                        numbered_.upper_bound(least));
-  awaiting_for(high.size(), looks_at_once(directory_), [&](std::size_t i) {
-    if (!is_orbax_checkpoint(directory_.subfolder(high[i].second))) return;
-    throw UnsupportedError(fmt::format(
-        "{} is step {} of a run that Orbax saved, which a Manager neither reads nor removes; "
-        "restore it with Orbax, and save to another directory or a higher step",
-        directory_.describe(high[i].second), high[i].first));
+void StepFolders::pass_over(const std::set<Index>& steps) {
+  for (const Index step : steps) numbered_.erase(step);
+}
+
+std::multimap<Index, std::string> StepFolders::orbax_steps(Index least, Index most) const {
+  std::vector<std::pair<Index, std::string>> found(numbered_.lower_bound(least),
+                                                   numbered_.upper_bound(most));
+  awaiting_for(found.size(), looks_at_once(directory_), [&](std::size_t i) {
+    const KvStore folder = directory_.subfolder(found[i].second);
+    if (folder.open_value(manifest_key) || orbax::find_state(folder) != orbax::State::finished)
+      found[i].first = -1;
   });
+  std::erase_if(found, [](const auto& step) { return step.first < 0; });
+  return {found.begin(), found.end()};
 }
 
 std::vector<Index> list_steps(const KvStore& directory) {
-  const StepFolders folders(directory);
-  std::vector<Index> steps;
+  StepFolders folders(directory);
+  std::set<Index> steps;
   for (const auto& [step, is_counted] : folders.survey()) {
-    if (is_counted) steps.push_back(step);
+    if (is_counted) steps.insert(step);
   }
-  folders.refuse_orbax(steps.empty() ? 0 : steps.back());
-  return steps;
+  folders.pass_over(steps);
+  for (const auto& entry : folders.orbax_steps(0)) steps.insert(entry.first);
+  return {steps.begin(), steps.end()};
 }
 
 bool step_counts(const KvStore& directory, Index step) {
@@ -93,16 +118,36 @@ bool step_counts(const KvStore& directory, Index step) {
          counts(directory, step, read_abandoned(directory));
 }
 
-ReaderPtr open_step(const KvStore& directory, Index step) {
+KvStore locate_step(const KvStore& directory, Index step) {
+  if (step_counts(directory, step)) return step_folder(directory, step);
+  const auto theirs = StepFolders(directory).orbax_steps(step, step);
+  if (theirs.size() > 1) {
+    throw InvalidArgumentError(
+        fmt::format("{} and {} are both step {}; restore the one that is meant by its path",
+                    directory.describe(theirs.begin()->second), theirs.rbegin()->second, step));
+  }
+  return theirs.empty() ? step_folder(directory, step)
+                        : directory.subfolder(theirs.begin()->second);
+}
+
+Found open_step(const KvStore& directory, Index step) {
   const KvStore folder = step_folder(directory, step);
   std::optional<Manifest> manifest = Manifest::find(folder);
-  if (!manifest) refuse_missing(folder);
-  if (read_abandoned(directory).contains(step_name(step) + manifest->data_folder)) {
-    throw NotFoundError(fmt::format(
-        "there is no checkpoint at {}: a rollback or a later save has abandoned the one there",
-        folder.describe("")));
+  if (manifest && !read_abandoned(directory).contains(step_name(step) + manifest->data_folder)) {
+    return {std::string(default_format), make_zarr_reader(folder, std::move(*manifest))};
   }
-  return make_zarr_reader(folder, std::move(*manifest));
+  if (ReaderPtr theirs = orbax::open_orbax(locate_step(directory, step)))
+    return {orbax::format_name, std::move(theirs)};
+  if (!manifest) refuse_missing(folder);
+  throw NotFoundError(fmt::format(
+      "there is no checkpoint at {}: a rollback or a later save has abandoned the one there",
+      folder.describe("")));
+}
+
+Found open_checkpoint(const KvStore& place) {
+  Found found = find_checkpoint(place);
+  if (!found.reader) refuse_missing(place);
+  return found;
 }
 
 }  // namespace einkorn::checkpoint

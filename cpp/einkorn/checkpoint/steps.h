@@ -24,8 +24,10 @@ class StepFolders {
   std::map<Index, bool> survey() const;
   // The highest step that counts, or -1.
   Index highest() const;
-  // Throws an UnsupportedError if Orbax has saved a step of at least `least` here.
-  void refuse_orbax(Index least) const;
+  // The steps within these bounds that Orbax has finished, with their folders.
+  std::multimap<Index, std::string> orbax_steps(Index least, Index most = INT64_MAX) const;
+  // Spares that call a look at these.
+  void pass_over(const std::set<Index>& steps);
   // The empty objects on which processes are trying an S3 server's conditions, or were when they
   // were killed.
   const std::vector<std::string>& trials() const { return trials_; }
@@ -35,13 +37,16 @@ class StepFolders {
   std::vector<std::string> trials_;
   std::vector<Index> steps_;
   // Every folder whose name ends in a number.
-  std::multimap<Index, std::string, std::greater<>> numbered_;
+  std::multimap<Index, std::string> numbered_;
 };
 
-// The steps that count, in rising order. Throws if Orbax has saved a higher one.
+// The steps that count and those that Orbax has finished, in rising order.
 std::vector<Index> list_steps(const KvStore& directory);
 bool step_counts(const KvStore& directory, Index step);
-// Throws a NotFoundError unless the step counts.
-ReaderPtr open_step(const KvStore& directory, Index step);
+// The folder that has the step, or would have.
+KvStore locate_step(const KvStore& directory, Index step);
+// These throw a NotFoundError that says what is there instead.
+Found open_step(const KvStore& directory, Index step);
+Found open_checkpoint(const KvStore& place);
 
 }  // namespace einkorn::checkpoint

@@ -3,66 +3,49 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
-#include "einkorn/array/data/strided_copy.h"
 #include "einkorn/base/threads.h"
 #include "einkorn/checkpoint/differences.h"
-#include "einkorn/checkpoint/division.h"
-#include "einkorn/codec/checksum.h"
 #include "einkorn/store/request_window.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::checkpoint {
 namespace {
 
-// A piece is summed while it is still in the core's cache.
-constexpr std::size_t piece_bytes = std::size_t{256} << 10;
-
-void read_checked(const Object* object, std::span<std::uint8_t> out) {
-  if (object == nullptr) throw NotFoundError("it is missing");
-  if (object->size() != out.size() + checksum_bytes) {
-    throw CorruptDataError(fmt::format("it has {} bytes, not the {} expected", object->size(),
-                                       out.size() + checksum_bytes));
-  }
-  std::uint32_t sum = 0;
-  for (std::size_t at = 0; at < out.size(); at += piece_bytes) {
-    const auto piece = out.subspan(at, std::min(piece_bytes, out.size() - at));
-    object->read_into(at, piece);
-    sum = crc32c({reinterpret_cast<const char*>(piece.data()), piece.size()}, sum);
-  }
-  std::uint32_t stored = 0;
-  object->read_into(out.size(), {reinterpret_cast<std::uint8_t*>(&stored), checksum_bytes});
-  if (sum != stored) throw CorruptDataError("it fails its checksum");
-}
-
 class RegionReader {
  public:
   RegionReader(const KvStore& folder, const Manifest& manifest, const std::vector<Region>& regions,
                const std::vector<arrays::NdArray>& results)
-      : data_(folder.subfolder(manifest.data_folder)), regions_(regions), results_(results) {
-    std::map<std::pair<std::size_t, Indices>, std::size_t> numbers;
-    for (std::size_t i = 0; i < regions.size(); ++i) {
-      const ArrayEntry& entry = manifest.arrays[regions[i].array];
-      for_each_cell(regions[i].box, entry.chunk_shape, [&](const Indices& cell) {
-        const auto [at, is_new] = numbers.try_emplace({regions[i].array, cell}, chunks_.size());
-        if (is_new) chunks_.push_back({&entry, cell, {}});
-        chunks_[at->second].regions.push_back(i);
-      });
-    }
+      : data_(folder.subfolder(manifest.data_folder)),
+        entries_(manifest.arrays),
+        regions_(regions),
+        results_(results) {
+    chunks_ = cells_touched(regions, [&](std::size_t array) {
+      std::vector<Grid> grids;
+      for (const Piece& piece : entries_[array].pieces) grids.push_back(piece.chunks);
+      return grids;
+    });
   }
 
   void read() const { data_.store->is_remote() ? read_remote() : read_local(); }
 
  private:
-  struct Chunk {
-    const ArrayEntry* entry;
-    Indices cell;
-    std::vector<std::size_t> regions;
-  };
+  std::string key_of(const TouchedCell& chunk) const {
+    return data_.path + entries_[chunk.array].chunk_key(chunk.grid, chunk.cell);
+  }
 
-  std::string key_of(const Chunk& chunk) const {
-    return data_.path + chunk.entry->chunk_key(chunk.cell);
+  ChunkFile file_of(const TouchedCell& chunk) const {
+    const ArrayEntry& entry = entries_[chunk.array];
+    return {entry.pieces[chunk.grid], chunk.cell, entry.dtype};
+  }
+
+  ChunkFile::Span span_of(const TouchedCell& chunk, const ChunkFile& file) const {
+    ChunkFile::Span span{most_strips, 0};
+    for (const std::size_t number : chunk.regions) {
+      const ChunkFile::Span own = file.strips_in(regions_[number].box);
+      span = {std::min(span.first, own.first), std::max(span.last, own.last)};
+    }
+    return span;
   }
 
   void read_local() const {
@@ -75,63 +58,57 @@ class RegionReader {
   void read_remote() const {
     RequestWindow window;
     window.run(chunks_.size(), core_count(), nullptr, [&](std::size_t i) {
-      const Chunk* chunk = &chunks_[i];
-      const std::uint64_t size = chunk->entry->chunk_bytes() + checksum_bytes;
+      const TouchedCell* chunk = &chunks_[i];
+      const ChunkFile file = file_of(*chunk);
+      const ReadHint hint = file.hint(span_of(*chunk, file));
       window.ask(
-          size,
-          [this, chunk, size] {
-            return data_.store->start_open(key_of(*chunk), {ReadHint::Part::whole, size, 0, size});
-          },
+          hint.size, [this, chunk, hint] { return data_.store->start_open(key_of(*chunk), hint); },
           [this, chunk](const Future<ObjectPtr>& opened) {
             deliver(*chunk, [&] { return opened.get(); });
           });
     });
   }
 
-  void deliver(const Chunk& chunk, const std::function<ObjectPtr()>& open) const {
+  void deliver(const TouchedCell& chunk, const std::function<ObjectPtr()>& open) const {
+    std::vector<Block> targets;
+    for (const std::size_t number : chunk.regions)
+      targets.push_back({regions_[number].box, results_[number]});
+    const ChunkFile file = file_of(chunk);
     try {
-      copy_out(chunk, open().get());
+      const ObjectPtr object = open();
+      if (!object) throw NotFoundError("it is missing");
+      file.decode(*object, span_of(chunk, file), targets);
     } catch (const Error& error) {
       throw_error(error.kind(),
-                  fmt::format("cannot restore {} from the chunk {}: {}", chunk.entry->leaf,
+                  fmt::format("cannot restore {} from the chunk {}: {}", entries_[chunk.array].leaf,
                               data_.store->describe(key_of(chunk)), error.what()));
     }
   }
 
-  void copy_out(const Chunk& chunk, const Object* object) const {
-    const ArrayEntry& entry = *chunk.entry;
-    const std::size_t size = entry.dtype.size;
-    const Box box = entry.chunk_box(chunk.cell);
-    const Indices strides = arrays::dense_strides(entry.chunk_shape, size);
-    Buffer block;
-    for (const std::size_t number : chunk.regions) {
-      const arrays::NdArray& result = results_[number];
-      const Box part = intersection(box, regions_[number].box);
-      const Indices shape = box_shape(part);
-      const Index offset = offset_within(regions_[number].box, result.strides, part);
-      if (block.empty()) {
-        const bool in_place = shape == entry.chunk_shape && is_one_run(shape, result.strides, size);
-        block = in_place ? result.buffer.slice(offset, entry.chunk_bytes())
-                         : Buffer::allocate(entry.chunk_bytes());
-        read_checked(object, {block.data(), block.size()});
-        if (in_place) continue;
-      }
-      arrays::StridedCopy(shape, strides, result.strides, size)
-          .run(block.data() + offset_within(box, strides, part), result.data() + offset);
-    }
-  }
-
   KvStore data_;
+  const std::vector<ArrayEntry>& entries_;
   const std::vector<Region>& regions_;
   const std::vector<arrays::NdArray>& results_;
-  std::vector<Chunk> chunks_;
+  std::vector<TouchedCell> chunks_;
 };
 
 Leaves leaves_of(const KvStore& folder, const Manifest& manifest, Json own_values) {
-  Leaves leaves{manifest.tree, {}, manifest.hosts, manifest.differing, std::move(own_values)};
+  Leaves leaves{manifest.tree,    {}, manifest.hosts, manifest.differing, std::move(own_values),
+                manifest.metadata};
   for (const ArrayEntry& entry : manifest.arrays) {
-    leaves.arrays.push_back({entry.leaf, entry.dtype, entry.shape, entry.chunk_shape,
-                             folder.describe(manifest.data_folder + entry.folder()), entry.owner});
+    ArrayLeaf leaf{entry.leaf, entry.dtype, entry.shape, entry.pieces[0].chunks.cell_shape,
+                   "",         entry.owner};
+    for (std::size_t i = 0; i < entry.pieces.size(); ++i) {
+      const Grid& chunks = entry.pieces[i].chunks;
+      PieceInfo piece{{},
+                      box_shape(chunks.whole),
+                      chunks.cell_shape,
+                      folder.describe(manifest.data_folder + entry.folder(i))};
+      for (const arrays::Interval side : chunks.whole) piece.origin.push_back(side.min);
+      entry.pieces.size() == 1 ? void(leaf.path = piece.path)
+                               : leaf.pieces.push_back(std::move(piece));
+    }
+    leaves.arrays.push_back(std::move(leaf));
   }
   return leaves;
 }

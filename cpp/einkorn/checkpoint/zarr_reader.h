@@ -1,5 +1,5 @@
-// Reads the format that einkorn saves, which manifest.h describes. Each chunk that the regions
-// touch is read once, and no other, and none is used before its checksum has been checked.
+// Reads the format that einkorn saves, which manifest.h describes. Of each chunk that the regions
+// touch it reads one range of strips, and it checks the checksum of each.
 #pragma once
 
 #include "einkorn/checkpoint/manifest.h"

@@ -8,6 +8,7 @@
 #include "einkorn/kvstore/metadata_edit.h"
 #include "einkorn/store/posix/file_lock.h"
 #include "einkorn/store/posix/folder.h"
+#include "einkorn/store/transaction/commit.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -30,6 +31,29 @@ void check_file_key(const std::string& path, const std::string& full, const char
 
 Destination destination_in(const KvStore& kvstore, std::string full_key) {
   return {{kvstore.store, std::move(full_key)}, folder_of(kvstore.path), holds_array};
+}
+
+// In one commit, and from one version.
+void copy_references(const KvStore& source, const KvStore& target,
+                     const std::vector<std::string>& keys) {
+  const StorePtr view = committed_view({source.store, source.path});
+  std::vector<ObjectPtr> values;
+  for (const std::string& key : keys) {
+    const Location location{source.store, source.full_key(key)};
+    values.push_back(source.transaction
+                         ? source.transaction->changes().open(location, *view, Content::data)
+                         : view->open(location.key));
+  }
+  const TransactionPtr transaction =
+      target.transaction ? target.transaction : std::make_shared<Transaction>();
+  transaction->change([&](HeldChanges& changes) {
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (values[i])
+        changes.put_object(destination_in(target, target.full_key(keys[i])), values[i], {});
+    }
+  });
+  if (!target.transaction) transaction->commit().get();
+  target.forget_cached("");
 }
 
 }  // namespace
@@ -169,6 +193,9 @@ void KvStore::copy_range(const KvStore& target, const std::string& begin,
           fmt::format("cannot copy the range: {} is both read and written", target.describe(key)));
     }
   }
+  const auto* atomic = dynamic_cast<const AtomicStore*>(target.store.get());
+  if (atomic != nullptr && atomic->can_refer_to(*store))
+    return copy_references(*this, target, keys);
   blocking_for(keys.size(), std::min(8, target.store->write_concurrency()), [&](std::size_t i) {
     if (const ObjectPtr value = open_value(keys[i], Content::data)) {
       target.write_value(keys[i], value->read(0, value->size()), std::nullopt);
@@ -201,6 +228,22 @@ std::optional<std::size_t> KvStore::find_first(const std::vector<std::string_vie
   }
   if (refusal) std::rethrow_exception(refusal);
   return std::nullopt;
+}
+
+void KvStore::edit_value(std::string_view key, const std::shared_ptr<Edit>& edit) const {
+  const std::string full = full_key(key);
+  if (transaction) {
+    transaction->change(
+        [&](HeldChanges& changes) { changes.edit(destination_in(*this, full), edit); });
+  } else {
+    store->require_conditions(full, true);
+    CommitPlan plan;
+    plan.changes.push_back({{store, full}, folder_of(full), false, [&](const OldValue& old) {
+                              return edit->apply(old);
+                            }});
+    commit_plan(std::move(plan));
+  }
+  forget_cached(key);
 }
 
 Json KvStore::read_json(std::string_view key) const {

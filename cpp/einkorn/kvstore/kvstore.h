@@ -56,6 +56,9 @@ struct KvStore {
   void forget_cached(std::string_view prefix) const;
   std::string cache_url(std::string_view key) const;
 
+  // Makes a change to part of a value, again if another writer comes first. A transaction holds it.
+  void edit_value(std::string_view key, const std::shared_ptr<Edit>& edit) const;
+
   // Null if the key has no value. Throws a CorruptDataError if it is no JSON object.
   Json read_json(std::string_view key) const;
   // Calls `change` on the document, which may be null, and stores the result unless it is the same.

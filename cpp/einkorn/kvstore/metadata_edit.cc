@@ -86,20 +86,26 @@ class MetadataEdit final : public Edit {
 
 }  // namespace
 
-Json parse_document(const Object* object, const std::string& name) {
-  if (object == nullptr) return nullptr;
-  if (object->size() > max_metadata_bytes) {
+Buffer read_document(const Object& object, const std::string& name) {
+  if (object.size() > max_metadata_bytes) {
     throw LimitExceededError(fmt::format("{} has {} bytes, and the limit for metadata is {}", name,
-                                         object->size(), max_metadata_bytes));
+                                         object.size(), max_metadata_bytes));
   }
-  const Buffer text = object->read(0, object->size());
+  return object.read(0, object.size());
+}
+
+Json parse_stored_json(const Buffer& text, const std::string& name, bool must_be_object) {
   try {
     Json document = parse_json(text.view());
-    require_object(document, "it");
+    if (must_be_object) require_object(document, "it");
     return document;
   } catch (const InvalidArgumentError& error) {
     throw CorruptDataError(fmt::format("cannot read {}: {}", name, error.what()));
   }
+}
+
+Json parse_document(const Object* object, const std::string& name) {
+  return object != nullptr ? parse_stored_json(read_document(*object, name), name, true) : Json();
 }
 
 std::shared_ptr<Edit> make_metadata_edit(std::string name, const Json& before, const Json& after) {

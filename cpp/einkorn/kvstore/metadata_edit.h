@@ -8,6 +8,9 @@ namespace einkorn::arrays {
 
 // Null for no object. Throws a CorruptDataError if it is no JSON object. `name` is for messages.
 Json parse_document(const Object* object, const std::string& name);
+// Its two steps.
+Buffer read_document(const Object& object, const std::string& name);
+Json parse_stored_json(const Buffer& text, const std::string& name, bool must_be_object = false);
 
 // From `before` to `after`. If another writer has changed the document by the commit, the members
 // that each changed are kept; the commit fails if both changed one, or if both created an array.

@@ -75,6 +75,12 @@ std::vector<std::shared_ptr<void>> hold_all(std::span<const ScopePtr> scopes) {
 
 }  // namespace
 
+CommitGroup commit_group_of(const Location& location) {
+  const Store& store = *location.store;
+  const auto* atomic = dynamic_cast<const AtomicStore*>(&store);
+  return {typeid(store), atomic != nullptr ? atomic->commit_identity() : ""};
+}
+
 ScopePtr scope_of(const StorePtr& store, const std::string& folder) {
   auto* atomic = dynamic_cast<AtomicStore*>(store.get());
   return atomic != nullptr ? atomic->scope(folder) : nullptr;

@@ -44,6 +44,8 @@ struct Change {
   std::function<NewValue(const OldValue&)> make;
   // If the key's generation is another, the commit fails.
   std::optional<Generation> required = std::nullopt;
+  // What `make` reads, if it gives just that, whatever the old value.
+  ObjectPtr whole = nullptr;
 };
 
 // Something about a key that is only read, or about those under a prefix, that must still be true.
@@ -61,6 +63,8 @@ class Scope {
   // Waits for a commit that is under way, or finishes one that was cut short. Returns the store to
   // read keys from, or null if that is the store itself.
   virtual StorePtr committed_view() const = 0;
+  // Whether each view stays as it is, so that a reader of one need not look for commits.
+  virtual bool views_never_change() const { return false; }
   // If a stamp from before committed_view() equals one from after a read, no commit came between.
   virtual std::string stamp() const = 0;
   // Keeps new commits out, as far as it can, while the result lives.
@@ -79,15 +83,19 @@ class AtomicStore : public Store {
   virtual StorePtr committed_view(const std::string& key) = 0;
   virtual std::vector<std::string> list_committed(const std::string& prefix, Listing listing) = 0;
 
-  // Makes all of the changes, or none. They and the conditions are in stores of this class. Throws
-  // a StaleReadError if a condition fails, and an UnknownOutcomeError if the changes may land.
+  // Makes all of the changes, or none. They and the conditions have this store's CommitGroup.
+  // Throws a StaleReadError if a condition fails, and an UnknownOutcomeError if the changes may
+  // land.
   virtual void commit(std::span<const Change> changes, std::span<const Condition> conditions) = 0;
+  // Tells apart those stores of one class that cannot share a commit.
+  virtual std::string_view commit_identity() const { return {}; }
+  // Whether a commit takes a value of `source`, as a change's `whole`, without copying its bytes.
+  virtual bool can_refer_to(const Store& /*source*/) const { return false; }
 };
 
-inline std::type_index class_of(const Location& location) {
-  const Store& store = *location.store;
-  return typeid(store);
-}
+// Equal for atomic stores that can share a commit. It lives as long as the store.
+using CommitGroup = std::pair<std::type_index, std::string_view>;
+CommitGroup commit_group_of(const Location& location);
 
 // These take any store. One that is not atomic has no scopes, and is its own committed view.
 ScopePtr scope_of(const StorePtr& store, const std::string& folder);

@@ -26,6 +26,20 @@ class BufferedUpload final : public Upload {
   std::vector<Buffer> parts_;
 };
 
+class PlainPrivateFolder final : public PrivateFolder {
+ public:
+  explicit PlainPrivateFolder(Location folder) : folder_(std::move(folder)) {}
+
+  int write_concurrency() const override { return folder_.store->write_concurrency(); }
+  void write(const std::string& key, const Buffer& value) override {
+    folder_.store->write(folder_.key + key, {&value, 1}, {});
+  }
+  void sync() override {}
+
+ private:
+  Location folder_;
+};
+
 }  // namespace
 
 void Object::read_into(std::uint64_t offset, std::span<std::uint8_t> out) const {
@@ -69,6 +83,11 @@ void Store::remove_prefix(const std::string& prefix) {
 std::unique_ptr<Upload> Store::begin_upload(const std::string& key) {
   if (is_read_only()) refuse_change(key);
   return std::make_unique<BufferedUpload>(shared_from_this(), key);
+}
+
+std::unique_ptr<PrivateFolder> Store::begin_private(const std::string& folder) {
+  if (is_read_only()) refuse_change(folder);
+  return std::make_unique<PlainPrivateFolder>(Location{shared_from_this(), folder});
 }
 
 void Store::refuse_change(const std::string& key) const {

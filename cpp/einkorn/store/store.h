@@ -69,9 +69,26 @@ struct ReadHint {
 class Upload {
  public:
   virtual ~Upload() = default;
+  // Says that exactly so many bytes will come, which lets a disk take them faster. Call it first.
+  virtual void expect(std::uint64_t /*size*/) {}
   virtual void append(std::string_view bytes) = 0;
+  // Does most of the work of commit(), and lets go of most memory. Append nothing afterwards.
+  virtual void stage() {}
   // Returns once the value is durable.
   virtual void commit() = 0;
+};
+
+// New values under a folder that only its maker's hosts write to, each key once, and that nobody
+// reads before sync() has returned. So a value may be left in part by a kill. Any thread may write.
+class PrivateFolder {
+ public:
+  virtual ~PrivateFolder() = default;
+  // How many writes at once keep the store busy.
+  virtual int write_concurrency() const = 0;
+  // The key is relative to the folder.
+  virtual void write(const std::string& key, const Buffer& value) = 0;
+  // Returns once all are durable.
+  virtual void sync() = 0;
 };
 
 struct WriteOptions {
@@ -134,6 +151,8 @@ class Store : public std::enable_shared_from_this<Store> {
   virtual void remove_prefix(const std::string& prefix);
   // Unless a store does better, the pieces are kept in memory and written together.
   virtual std::unique_ptr<Upload> begin_upload(const std::string& key);
+  // `folder` ends in "/". Unless a store does better, these are plain writes.
+  virtual std::unique_ptr<PrivateFolder> begin_private(const std::string& folder);
 
  protected:
   [[noreturn]] void refuse_change(const std::string& key) const;

@@ -327,3 +327,22 @@ def _weakly_typed(array: Any) -> Any:
     """A weak type decides the dtypes of later results. JAX has no public way to set it."""
     shards = [shard.data for shard in array.addressable_shards]
     return type(array)(array.aval.update(weak_type=True), array.sharding, shards, array.committed)
+
+
+def holds_in_pairs(like: Any, dtype: str, shape: tuple[int, ...]) -> bool:
+    """Whether it is PyTorch's tensor for such an array, with two elements to a byte."""
+    if dtype != "float4_e2m1fn" or dtype_name(like.dtype) != dtype + "_x2" or not like.shape:
+        return False
+    return (*like.shape[:-1], 2 * like.shape[-1]) == shape
+
+
+def paired_target(like: Any) -> Target:
+    pairs = find_target({}, dtype_name(like.dtype), tuple(like.shape), like)
+
+    def pack(part: np.ndarray) -> np.ndarray:
+        halves = part.view(np.uint8)
+        packed: np.ndarray = halves[..., ::2] & 15 | halves[..., 1::2] << 4
+        return packed
+
+    boxes = [(*box[:-1], (2 * box[-1][0], 2 * box[-1][1])) for box in pairs.boxes]
+    return Target(boxes, lambda parts: pairs.build([pack(part) for part in parts]))

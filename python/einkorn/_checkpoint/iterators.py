@@ -60,6 +60,9 @@ def plan_move(
         host = owner
     (own,) = read([host % saved_hosts])
     state = state_in(own)
+    # Orbax's file does not say whether it is a dataset's state or a DataLoader's.
+    if own.get("may_be_bytes") and isinstance(iterator.get_state(), bytes):
+        state = own["json"].encode()
     if not is_elastic or iterator._fits_any_host(state) or own.get("shard") == _shard_of(iterator):
         return lambda: iterator.set_state(state)
     if "inputs" not in own:

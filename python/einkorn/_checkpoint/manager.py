@@ -21,7 +21,8 @@ class Manager:
     Each call first waits for the save before it, and raises that one's error if it failed. Only
     `save` and `rollback` change anything. The first of those takes the directory from any older
     job, whose saves are then a `ConflictError`. `hosts` and `timeout` are those of
-    `einkorn.checkpoint.save`.
+    `einkorn.checkpoint.save`. Steps that Orbax has saved there are listed and restored too, and
+    never removed.
 
     >>> import einkorn as ek
     >>> with ek.checkpoint.Manager("steps", keep=2) as manager:
@@ -108,7 +109,7 @@ class Manager:
 
     def path(self, step: int) -> str:
         """Where that step's checkpoint is, or would be."""
-        return _core.checkpoint_place(self._directory, check_step(step))
+        return _core.locate_checkpoint_step(self._directory, check_step(step))
 
     def wait(self) -> None:
         """Returns once the last save is durable, or raises its error."""

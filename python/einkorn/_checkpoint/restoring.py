@@ -2,8 +2,7 @@
 
 import contextlib
 import copy
-import dataclasses
-import math
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,96 +13,14 @@ from einkorn import _core
 from einkorn._checkpoint import frameworks, iterators, structure
 from einkorn._checkpoint.places import Place, find_host, open_place
 from einkorn._checkpoint.saving import naming
+from einkorn._checkpoint.stored import ArrayInfo, IteratorInfo, Stored, container_in_words
 from einkorn._checkpoint.structure import Path
 from einkorn.arrays._dtype import numpy_dtype
-from einkorn.errors import CorruptDataError, Error, InvalidArgumentError
+from einkorn.errors import Error, InvalidArgumentError, UnsupportedError
 from einkorn.sharding import ShardOptions
 
 # Makes one part of the result, once the arrays have been read.
 Builder = Callable[[], Any]
-
-
-@dataclasses.dataclass(frozen=True)
-class ArrayInfo:
-    """A stored array. `path` is its Zarr v3 folder, which for PRNG keys holds their words."""
-
-    shape: tuple[int, ...]
-    dtype: str
-    chunk_shape: tuple[int, ...]
-    nbytes: int
-    path: str
-
-
-@dataclasses.dataclass(frozen=True)
-class IteratorInfo:
-    """A data iterator, whose state each of `hosts` hosts has saved."""
-
-    hosts: int
-
-
-class Stored:
-    """The leaves that a reader of any format lists, in the terms of the tree."""
-
-    def __init__(self, place: _core.KvStore, step: int | None) -> None:
-        self.reader = _core.CheckpointReader.open(place, step)
-        self.tree, self.arrays = self.reader.tree(), self.reader.arrays()
-        self.hosts, self.differing = self.reader.hosts(), self.reader.differing()
-        self.own_values: dict[str, Any] = {}
-        try:
-            self.description = self._describe(self.tree)
-        except (LookupError, TypeError, ValueError) as error:
-            name = _core.checkpoint_place(place, step)
-            raise CorruptDataError(
-                f"the tree of the checkpoint {name} is malformed: {error!r}"
-            ) from None
-
-    def of_host(self, host: int) -> "Stored":
-        """With that host's arrays and `own_values`, where they differ from host 0's."""
-        if host == 0 or not self.differing:
-            return self
-        view = copy.copy(self)
-        view.reader = self.reader.of_host(host)
-        view.arrays, view.own_values = view.reader.arrays(), view.reader.own_values()
-        return view
-
-    def array_info(self, node: dict[str, Any]) -> ArrayInfo:
-        entry = self.arrays[node["number"]]
-        shape, dtype = tuple(entry.shape), entry.dtype
-        size = numpy_dtype(dtype).itemsize * math.prod(shape)
-        dtype = node.get("dtype", dtype)
-        if key := node.get("key"):
-            shape, dtype = shape[: key["rank"]], key["dtype"]
-        return ArrayInfo(shape, dtype, tuple(entry.chunk_shape)[: len(shape)], size, entry.path)
-
-    def _describe(self, node: Any) -> Any:
-        kind = structure.kind_of(node)
-        if kind == "plain":
-            return structure.decode_plain(node)
-        if kind == "array":
-            return self.array_info(node)
-        if kind == "iterator":
-            return IteratorInfo(self.hosts)
-        children = structure.children_of(node).items()
-        return structure.build_container(
-            node, {key: self._describe(part) for key, part in children}
-        )
-
-    def in_words(self, node: Any) -> str:
-        kind = structure.kind_of(node)
-        if kind == "plain":
-            return f"{structure.decode_plain(node)!r:.80}"
-        if kind == "array":
-            info = self.array_info(node)
-            return f"an array of {info.dtype} and shape {info.shape}"
-        if kind == "iterator":
-            return "a data iterator"
-        return _container_in_words(node.get("name", kind), kind, list(structure.children_of(node)))
-
-
-def _container_in_words(name: str, kind: str, keys: list[Any]) -> str:
-    if kind in ("list", "tuple"):
-        return f"a {name} of length {len(keys)}"
-    return f"a {name} with the keys {keys!r:.300}"
 
 
 def _like_in_words(like: Any) -> str:
@@ -112,7 +29,7 @@ def _like_in_words(like: Any) -> str:
     if structure.is_plain(like):
         return f"{like!r:.80}"
     if (container := structure.open_container(like)) is not None:
-        return _container_in_words(type(like).__name__, container.kind, container.keys)
+        return container_in_words(type(like).__name__, container.kind, container.keys)
     return f"a {type(like).__name__}"
 
 
@@ -146,9 +63,11 @@ class _Plan:
 
     def _match(self, node: Any, like: Any, path: Path) -> Builder:
         kind = structure.kind_of(node)
-        if kind not in ("plain", "array", "iterator"):
+        if kind not in structure.LEAF_KINDS:
             return self._match_container(node, like, path)
         with naming("restore", path):
+            if kind == "foreign":
+                raise UnsupportedError(f"{node['why']}; leave it out of `like` to restore the rest")
             leaf = structure.leaf_name(path) if self._stored.differing else None
             if leaf in self._stored.differing and self._owner is None:
                 raise InvalidArgumentError(
@@ -175,6 +94,9 @@ class _Plan:
             parts = {key: self._match(part, ..., (*path, key)) for key, part in children.items()}
             return lambda: structure.build_container(node, {k: get() for k, get in parts.items()})
         container = structure.open_container(like)
+        if container is not None and node.get("loose"):
+            by_text = {str(key): key for key in container.keys}
+            children = {by_text.get(str(key), key): part for key, part in children.items()}
         with naming("restore", path):
             if container is None or not _has_same_form(node, container, children):
                 raise self._mismatch(node, like)
@@ -186,9 +108,13 @@ class _Plan:
                     f"{_like_in_words(child)}, and the checkpoint has nothing; its "
                     f"{structure.leaf_name(path)} is {self._stored.in_words(node)}"
                 )
-            builders.append(self._match(children[key], child, (*path, key)))
+            if node.get("loose") and _is_hollow(children[key]) and structure.has_no_leaves(child):
+                builders.append(functools.partial(copy.copy, child))
+            else:
+                builders.append(self._match(children[key], child, (*path, key)))
         if not self._partial and len(builders) < len(children):
-            _check_left_out(children, set(container.keys), path)
+            wanted = set(container.keys)
+            structure.check_left_out({k: v for k, v in children.items() if k not in wanted}, path)
         return lambda: container.rebuild([build() for build in builders])
 
     def _match_plain(self, node: Any, like: Any) -> Builder:
@@ -206,17 +132,19 @@ class _Plan:
 
     def _match_array(self, node: Any, like: Any) -> Builder:
         info, number = self._stored.array_info(node), node["number"]
-        if like is ... or (_is_number(like) and info.shape == () and "key" not in node):
-            like = None
-        elif not (
-            frameworks.is_array_like(like)
-            and (tuple(like.shape), frameworks.dtype_name(like.dtype)) == (info.shape, info.dtype)
-        ):
-            raise self._mismatch(node, like)
         entry = self._stored.arrays[number]
-        like = None if isinstance(like, ArrayInfo) else like
         name = node.get("dtype", entry.dtype)
-        target = frameworks.find_target(node, name, tuple(entry.shape), like)
+        if like is ... or (_is_number(like) and info.shape == () and "key" not in node):
+            target = frameworks.find_target(node, name, tuple(entry.shape), None)
+        elif not frameworks.is_array_like(like):
+            raise self._mismatch(node, like)
+        elif (tuple(like.shape), frameworks.dtype_name(like.dtype)) == (info.shape, info.dtype):
+            like = None if isinstance(like, ArrayInfo) else like
+            target = frameworks.find_target(node, name, tuple(entry.shape), like)
+        elif frameworks.holds_in_pairs(like, info.dtype, info.shape):
+            target = frameworks.paired_target(like)
+        else:
+            raise self._mismatch(node, like)
         first, dtype = len(self._regions), frameworks.memory_dtype(name)
         self._regions += [(number, box) for box in target.boxes]
 
@@ -270,26 +198,15 @@ def _is_number(value: Any) -> bool:
 
 def _has_same_form(node: Any, like: structure.Container, children: dict[Any, Any]) -> bool:
     """A dict may name only some keys, of a dict or a class. Anything else must have them all."""
+    if node.get("loose") and (like.kind != "dict" or "keys" not in node):
+        return set(like.keys) == set(children)
     if like.kind in ("list", "tuple"):
         return like.kind == node["type"] and len(like.keys) == len(children)
     return "keys" in node and (like.kind == "dict" or set(like.keys) == set(children))
 
 
-def _check_left_out(children: dict[Any, Any], wanted: set[Any], path: Path) -> None:
-    """A whole item may be left out, but not a piece of one, as a layer is of a model."""
-    pieces = [
-        key
-        for key, node in children.items()
-        if key not in wanted
-        and (path or (isinstance(key, str) and "." in key and structure.kind_of(node) == "array"))
-    ]
-    if pieces:
-        more = f" and {len(pieces) - 1} more" if pieces[1:] else ""
-        raise InvalidArgumentError(
-            f"cannot restore {structure.leaf_name(path)}: the checkpoint has "
-            f"{structure.leaf_name((*path, pieces[0]))}{more}, which `like` lacks; to restore only "
-            "a part, pass partial=True"
-        )
+def _is_hollow(node: Any) -> bool:
+    return node is None or (isinstance(node, dict) and node.get("children") == [])
 
 
 def restore_from(
@@ -300,8 +217,8 @@ def restore_from(
     from_host: int | None,
     partial: bool,
 ) -> Any:
-    plan = _Plan(Stored(place, step), hosts, from_host, partial)
-    return plan.run(... if like is None else like)
+    like = ... if like is None else like
+    return _Plan(Stored(place, step, like, partial), hosts, from_host, partial).run(like)
 
 
 def restore(
@@ -313,6 +230,8 @@ def restore(
     partial: bool = False,
 ) -> Any:
     """Reads a checkpoint, or the part of it that `like` names.
+
+    It may be einkorn's or Orbax's, a safetensors file, or a Hugging Face folder of those.
 
     `like` gives the classes, and each array's framework, device and sharding. Its arrays may be
     `jax.ShapeDtypeStruct`s, and its iterators are moved in place. `...` stands for whatever is
@@ -332,7 +251,7 @@ def restore(
 def describe(path: Place) -> Any:
     """Returns a checkpoint's tree with an `ArrayInfo` or `IteratorInfo` for each of those.
 
-    It reads one small file, and imports no framework.
+    It reads no array, and imports no framework.
 
     >>> import numpy as np, einkorn as ek
     >>> ek.checkpoint.save("described", {"weights": np.ones((2, 3)), "step": 7}).result()
@@ -341,3 +260,18 @@ def describe(path: Place) -> Any:
     (7, (2, 3), 'float64')
     """
     return Stored(open_place(path), None).description
+
+
+def read_metadata(path: Place) -> dict[str, str]:
+    """Returns the strings that `save` was given as `metadata`.
+
+    For safetensors these are the files' `__metadata__`, and for Orbax its `custom_metadata`.
+
+    >>> import einkorn as ek
+    >>> ek.checkpoint.save("noted", {"step": 7}, metadata={"run": "baseline"}).result()
+    >>> ek.checkpoint.read_metadata("noted")
+    {'run': 'baseline'}
+    """
+    reader = _core.CheckpointReader.open(open_place(path), None)
+    metadata: dict[str, str] = reader.describing(None).metadata()
+    return metadata

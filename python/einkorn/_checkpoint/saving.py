@@ -1,22 +1,26 @@
 """Takes a tree's snapshot, and starts to write it."""
 
 import contextlib
+import math
+import numbers
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from einkorn import _core
-from einkorn._checkpoint import frameworks, iterators, structure
+from einkorn._checkpoint import flat, frameworks, iterators, structure
 from einkorn._checkpoint.places import Place, find_host, open_place
 from einkorn._checkpoint.structure import Path
 from einkorn.arrays import Future
 from einkorn.arrays._future import WriteFuture
 from einkorn.errors import Error, InvalidArgumentError, LimitExceededError, WrongTypeError
 from einkorn.sharding import ShardOptions
+
+DEFAULT_SHARD_BYTES = 5_000_000_000
 
 # The last save of each host to each folder, while it may be running.
 _running: dict[tuple[str, int], _core.Future] = {}
@@ -41,8 +45,8 @@ def naming(operation: str, path: Path) -> Iterator[None]:
 
 
 class _Collector:
-    def __init__(self, host: int, hosts: int) -> None:
-        self.snapshot = _core.Snapshot(host, hosts)
+    def __init__(self, snapshot: Any, host: int, hosts: int) -> None:
+        self.snapshot = snapshot
         self._states: dict[str, iterators.Saved] = {}
         # These are for comparing the hosts' trees. `Description` in save.h says what they are.
         self._values: dict[str, Any] = {}
@@ -52,9 +56,13 @@ class _Collector:
         self._arrays = 0
         self._fetches: list[tuple[int, int, frameworks.Source, Callable[[], np.ndarray]]] = []
 
-    def describe(self, tree: Any) -> dict[str, Any]:
+    def take(self, tree: Any, metadata: dict[str, str]) -> dict[str, Any]:
+        """Gives the snapshot the tree's arrays, and returns the description of the rest."""
+        node = self._add(tree, ())
+        self._fetch_shards()
         return {
-            "tree": self._add(tree, ()),
+            "tree": node,
+            "metadata": metadata,
             "states": self._states,
             "values": self._values,
             "outline": self._outline,
@@ -90,12 +98,15 @@ class _Collector:
 
     def _add_array(self, source: frameworks.Source, path: Path) -> Any:
         number, self._arrays = self._arrays, self._arrays + 1
-        name = ".".join(map(str, path)).encode("ascii", "replace").decode()
         leaf = structure.leaf_name(path)
         self._agreed |= {f"the part {box} of {leaf}": text for box, text in source.agreed.items()}
-        for shard in self.snapshot.add_array(leaf, name, source.dtype, source.shape, source.shards):
+        for shard in self._plan_array(source, leaf, path):
             self._fetches.append((number, shard, source, source.begin_fetch(shard)))
         return {"type": "array", "number": number, **source.notes}
+
+    def _plan_array(self, source: frameworks.Source, leaf: str, path: Path) -> Any:
+        name = folder_name(path)
+        return self.snapshot.add_array(leaf, name, source.dtype, source.shape, source.shards)
 
     def _add_iterator(self, iterator: Any, path: Path) -> Any:
         number = self._outline[structure.leaf_name(path)] = len(self._states)
@@ -105,13 +116,77 @@ class _Collector:
             raise WrongTypeError(str(error)) from error
         return {"type": "iterator", "number": number}
 
-    def fetch_shards(self) -> None:
+    def _fetch_shards(self) -> None:
         for number, shard, source, fetch in self._fetches:
             array = fetch()
             memory = _core.Memory.view(
                 array, array.ctypes.data, source.dtype, array.shape, array.strides
             )
             self.snapshot.give_shard(number, shard, memory, source.may_change)
+
+
+class _TensorCollector(_Collector):
+    """For safetensors, which holds only arrays."""
+
+    def _plan_array(self, source: frameworks.Source, leaf: str, path: Path) -> Any:
+        if "key" in source.notes:
+            raise WrongTypeError("safetensors has no dtype for a PRNG key; save its key_data")
+        dtype, may_span = source.notes.get("dtype", source.dtype), source.notes["origin"] == "jax"
+        name = tensor_name(path)
+        return self.snapshot.add_array(leaf, name, dtype, source.shape, source.shards, may_span)
+
+    def _add_plain(self, value: Any, path: Path) -> Any:
+        raise WrongTypeError(f"it is {value!r:.80}, and safetensors holds only arrays")
+
+    def _add_iterator(self, iterator: Any, path: Path) -> Any:
+        raise WrongTypeError("it is a data iterator, and safetensors holds only arrays")
+
+
+def folder_name(path: Path) -> str:
+    return flat.joined(path).encode("ascii", "replace").decode()
+
+
+def tensor_name(path: Path) -> str:
+    if not path:
+        raise InvalidArgumentError("safetensors needs a name for it; put it in a dict")
+    return _check_text(flat.joined(path), "its name")
+
+
+def _check_text(text: Any, what: str) -> str:
+    if not isinstance(text, str):
+        raise WrongTypeError(f"{what} must be a string, and is {text!r:.80}")
+    try:
+        return text.encode().decode()
+    except UnicodeEncodeError:
+        raise InvalidArgumentError(f"{what}, {text!r:.80}, is not valid Unicode") from None
+
+
+def _check_metadata(metadata: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(metadata, Mapping | None):
+        raise WrongTypeError(f"`metadata` must be a dict of strings, and is {metadata!r:.80}")
+    return {
+        _check_text(name, "a name in `metadata`"): _check_text(text, f"metadata[{name!r}]")
+        for name, text in (metadata or {}).items()
+    }
+
+
+def default_format(place: _core.KvStore) -> str:
+    return "safetensors" if _core.names_safetensors_file(place) else "zarr"
+
+
+def tensor_snapshot(
+    place: _core.KvStore, host: int, hosts: int, max_shard_bytes: int
+) -> _core.SafetensorsSnapshot:
+    most = 2**63 if _core.names_safetensors_file(place) else min(max_shard_bytes, 2**63)
+    return _core.SafetensorsSnapshot(host, hosts, most)
+
+
+def _check_shard_bytes(count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, numbers.Real):
+        raise WrongTypeError(f"`max_shard_bytes` must be a number, and is {count!r:.80}")
+    if not 1 <= float(count) < math.inf:
+        raise InvalidArgumentError(f"`max_shard_bytes` must be at least 1, and is {count}")
+    return int(float(count))
 
 
 def _open_for_saving(value: Any) -> structure.Container:
@@ -152,20 +227,24 @@ def start_save(
     overwrite: bool,
     hosts: ShardOptions | None,
     timeout: float,
+    metadata: dict[str, str] | None = None,
     step: int | None = None,
     job: _core.CheckpointJob | None = None,
 ) -> _core.Future:
     """With a job and a step, `folder` is that job's directory."""
-    collector = _Collector(*find_host(hosts))
-    description = collector.describe(tree)
-    collector.fetch_shards()
-    return collector.snapshot.save(folder, description, bool(overwrite), timeout, step, job)
+    host, count = find_host(hosts)
+    snapshot = _core.Snapshot(host, count)
+    description = _Collector(snapshot, host, count).take(tree, metadata or {})
+    return snapshot.save(folder, description, bool(overwrite), timeout, step, job)
 
 
 def save(
     path: Place,
     tree: Any,
     *,
+    format: str | None = None,
+    metadata: Mapping[str, str] | None = None,
+    max_shard_bytes: int = DEFAULT_SHARD_BYTES,
     overwrite: bool = False,
     hosts: ShardOptions | None = None,
     timeout: float = 600,
@@ -174,6 +253,11 @@ def save(
 
     It returns once it has its snapshot, so the arrays may be changed or donated. The future is done
     when the checkpoint is durable.
+
+    `format` is "zarr" or, by default for a name that ends in ".safetensors", "safetensors". That
+    holds only arrays, under their keys joined with dots. With any other name it makes a Hugging
+    Face folder, whose files have up to `max_shard_bytes` of tensors each. `metadata` is a dict of
+    strings, for `read_metadata`.
 
     Every host calls it. The hosts are JAX's processes, unless `hosts` says which of how many this
     is. One that has nothing left to do gives up on the others after `timeout` seconds.
@@ -184,14 +268,28 @@ def save(
     {'weights': array([0, 1, 2]), 'step': 7}
     """
     folder, timeout = open_place(path), check_timeout(timeout)
-    place = _core.checkpoint_place(folder, None), find_host(hosts)[0]
+    format = default_format(folder) if format is None else format
+    if format not in ("zarr", "safetensors"):
+        raise InvalidArgumentError(
+            f"`format` must be 'zarr' or 'safetensors', and is {format!r:.80}"
+        )
+    texts, most = _check_metadata(metadata), _check_shard_bytes(max_shard_bytes)
+    host, count = find_host(hosts)
+    place = _core.checkpoint_place(folder, None), host
     with _running_lock:
         for ended in [key for key, future in _running.items() if future.done()]:
             del _running[ended]
         earlier = _running.get(place)
     if earlier is not None:
         earlier.wait(None)
-    future = start_save(folder, tree, overwrite=overwrite, hosts=hosts, timeout=timeout)
+    if format == "zarr":
+        future = start_save(
+            folder, tree, overwrite=overwrite, hosts=hosts, timeout=timeout, metadata=texts
+        )
+    else:
+        tensors = tensor_snapshot(folder, host, count, most)
+        description = _TensorCollector(tensors, host, count).take(tree, texts)
+        future = tensors.save(folder, description, bool(overwrite), timeout)
     with _running_lock:
         _running[place] = future
     return WriteFuture._of(future)

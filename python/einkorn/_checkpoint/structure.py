@@ -10,7 +10,10 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from einkorn.errors import InvalidArgumentError
+
 DEEPEST = 60
+LEAF_KINDS = ("plain", "array", "iterator", "foreign")
 
 Path = tuple[Any, ...]
 
@@ -113,7 +116,7 @@ def decode_plain(node: Any) -> Any:
 
 
 def kind_of(node: Any) -> str:
-    """A container's kind, "array", "iterator" or "plain"."""
+    """A container's kind, or one of LEAF_KINDS."""
     return node["type"] if isinstance(node, dict) and node["type"] not in _DECODERS else "plain"
 
 
@@ -138,3 +141,26 @@ def build_container(node: dict[str, Any], values: dict[Any, Any]) -> Any:
     if node["type"] in ("list", "tuple"):
         return (list if node["type"] == "list" else tuple)(values.values())
     return values
+
+
+def has_no_leaves(tree: Any) -> bool:
+    """As in JAX, None is no leaf."""
+    if (container := open_container(tree)) is None:
+        return tree is None
+    return all(map(has_no_leaves, container.children))
+
+
+def check_left_out(left_out: dict[Any, Any], path: Path) -> None:
+    """A whole item may be left out, but not a piece of one, as a layer is of a model."""
+    pieces = [
+        key
+        for key, node in left_out.items()
+        if path or (isinstance(key, str) and "." in key and kind_of(node) == "array")
+    ]
+    if pieces:
+        more = f" and {len(pieces) - 1} more" if pieces[1:] else ""
+        raise InvalidArgumentError(
+            f"cannot restore {leaf_name(path)}: the checkpoint has "
+            f"{leaf_name((*path, pieces[0]))}{more}, which `like` lacks; to restore only "
+            "a part, pass partial=True"
+        )

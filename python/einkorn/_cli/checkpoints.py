@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from einkorn import _core, errors
-from einkorn._checkpoint.restoring import ArrayInfo, IteratorInfo, Stored
+from einkorn._checkpoint.stored import ArrayInfo, ForeignInfo, IteratorInfo, Stored
 from einkorn._cli import boxes
+from einkorn.arrays import KvStore
 from einkorn.arrays._facts import size_text
 
 
@@ -21,6 +23,12 @@ class Checkpoints:
     @classmethod
     def find(cls, place: Any) -> Checkpoints | None:
         return cls(place._native, []) if _core.holds_checkpoint(place._native) else None
+
+    @classmethod
+    def find_named(cls, url: str) -> Checkpoints | None:
+        """A file of tensors is known by its name, since its first bytes may be any."""
+        is_named = re.search(r"\.safetensors(\.index[.\w]*\.json)?(\?.*)?$", url, re.IGNORECASE)
+        return cls.find(KvStore.open(url).result()) if is_named else None
 
     @classmethod
     def find_steps(cls, folder: Any) -> Checkpoints | None:
@@ -40,7 +48,9 @@ class Checkpoints:
         )
         steps = {"steps": self.steps} if self.steps else {}
         tree = {name: _leaf_facts(leaf) for name, leaf in _leaves(stored.description)}
-        return {"kind": "checkpoint", **steps, "hosts": stored.hosts, "bytes": size, "tree": tree}
+        facts = {"kind": "checkpoint", "format": stored.reader.format, **steps}
+        metadata = {"attributes": texts} if (texts := stored.reader.metadata()) else {}
+        return facts | {"hosts": stored.hosts, "bytes": size} | metadata | {"tree": tree}
 
 
 def _leaves(node: Any, name: str = "tree") -> Iterator[tuple[str, Any]]:
@@ -58,14 +68,16 @@ def _leaf_facts(leaf: Any) -> dict[str, Any]:
             "shape": list(leaf.shape),
             "bytes": leaf.nbytes,
             "path": leaf.path,
-        }
+        } | ({"pieces": leaf.pieces} if leaf.pieces else {})
+    if isinstance(leaf, ForeignInfo):
+        return {"unreadable": leaf.why}
     return {"iterator": True} if isinstance(leaf, IteratorInfo) else {"value": repr(leaf)}
 
 
 def leaf_text(facts: dict[str, Any]) -> str:
     if "dtype" in facts:
         return f"{facts['dtype']}{facts['shape']}, {size_text(facts['bytes'])}"
-    return f"{facts.get('value', 'a data iterator'):.200}"
+    return f"{facts.get('value', facts.get('unreadable', 'a data iterator')):.200}"
 
 
 def chunks_of(stored: Stored) -> Iterator[tuple[Stored, tuple[int, list[tuple[int, int]]]]]:
@@ -73,7 +85,11 @@ def chunks_of(stored: Stored) -> Iterator[tuple[Stored, tuple[int, list[tuple[in
     for host in range(stored.hosts if stored.differing else 1):
         view = stored.of_host(host)
         for number, entry in enumerate(view.arrays):
-            if entry.owner == host:
-                whole = tuple(slice(0, size) for size in entry.shape)
-                for box in boxes.cut(whole, entry.chunk_shape):
-                    yield view, (number, [(side.start, side.stop) for side in box])
+            if entry.owner != host:
+                continue
+            pieces = [(it.origin, it.shape, it.chunk_shape) for it in entry.pieces]
+            whole = [0] * len(entry.shape), entry.shape, entry.chunk_shape
+            for origin, shape, chunk_shape in pieces or [whole]:
+                for box in boxes.cut(tuple(slice(0, size) for size in shape), chunk_shape):
+                    sides = zip(origin, box, strict=True)
+                    yield view, (number, [(at + it.start, at + it.stop) for at, it in sides])

@@ -31,6 +31,7 @@ from einkorn.arrays._group import Group, open_group
 from einkorn.arrays._index import Indexable, IndexDomain, IndexTransform
 from einkorn.arrays._kvstore import KvStore
 from einkorn.arrays._layout import ChunkLayout
+from einkorn.arrays._metrics import experimental_collect_matching_metrics
 from einkorn.arrays._output_map import OutputIndexMap, OutputIndexMaps, OutputIndexMethod
 from einkorn.arrays._schema import CodecSpec, Schema, Unit
 from einkorn.arrays._spec import OpenMode, Spec
@@ -132,6 +133,7 @@ __all__ = [
     "d",
     "downsample",
     "dtype",
+    "experimental_collect_matching_metrics",
     "float4_e2m1fn",
     "float8_e3m4",
     "float8_e4m3b11fnuz",

@@ -21,6 +21,7 @@ using Targets = std::map<std::string, Target>;
 
 Targets all_targets();
 Targets array_targets();
+Targets checkpoint_targets();
 Targets image_targets();
 Targets pipeline_targets();
 Targets record_targets();

@@ -37,10 +37,10 @@ def test_no_name_is_missing():
     "expression",
     [
         "ts.ocdbt",
-        "ts.experimental_collect_matching_metrics()",
+        "ts.experimental_push_metrics_to_prometheus",
         "ts.open({'driver': 'png', 'kvstore': 'memory://'}).result()",
         "ts.open('memory://a.zip|zip:|zarr3:').result()",
-        "ts.KvStore.open({'driver': 'ocdbt', 'base': 'memory://'}).result()",
+        "ts.KvStore.open({'driver': 'kvstack', 'base': 'memory://'}).result()",
     ],
 )
 def test_what_is_left_out_says_so(expression):

@@ -134,6 +134,35 @@ def test_a_killed_job_leaves_whole_checkpoints_and_the_next_clears_the_rest(plac
     assert "://" in place or sorted(os.listdir(place)) == left
 
 
+@pytest.mark.parametrize("name", ["zarr", "model.safetensors", "safetensors"])
+def test_a_kill_during_direct_writes_leaves_one_whole_model(tmp_path, name):
+    place, format = str(tmp_path / name), name.rpartition(".")[2]
+    script = f"""
+        options = dict(format={format!r}, max_shard_bytes=1, overwrite=True)
+        for step in range(1, 250):
+            tree = dict.fromkeys("ab", np.full((1100, 5000), step, np.uint8))
+            ek.checkpoint.save({place!r}, tree, **options).result()
+            print(step, flush=True)
+        """
+    for delay in (0.005, 0.03):
+        with subprocess.Popen(scripts.command(script), stdout=subprocess.PIPE, text=True) as job:
+            first = job.stdout.readline()
+            time.sleep(delay)
+            job.kill()
+            acknowledged = int([first, *job.stdout][-1])
+        if (
+            name == "safetensors"
+            and not (tmp_path / name / "model.safetensors.index.json").exists()
+        ):
+            with pytest.raises(errors.NotFoundError, match="there is no checkpoint"):
+                restore(place)
+            continue
+        values = {
+            int(bound(array)) for array in restore(place).values() for bound in (np.min, np.max)
+        }
+        assert values in ({acknowledged}, {acknowledged + 1})
+
+
 def test_whenever_the_hosts_stop_there_is_a_whole_checkpoint(gcs_url, gcs_server, proxy):
     managers = [Manager(gcs_url, keep=1, hosts=ShardOptions(host, 2)) for host in range(2)]
     bucket, moments = gcs_server.buckets["test"], []

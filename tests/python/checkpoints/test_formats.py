@@ -6,7 +6,9 @@ import pathlib
 
 import ml_dtypes
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
+import safetensors.numpy
 from support.comparing import plain
 
 import einkorn as ek
@@ -20,7 +22,7 @@ TREE = {
     "half": np.arange(3).astype(ml_dtypes.bfloat16),
     "flags": np.array([True, False]),
     "scalar": np.array(-7, np.int64),
-    "empty": np.zeros((0, 2), np.uint8),
+    "large": np.random.default_rng(0).random(500),
 }
 
 
@@ -29,8 +31,18 @@ def write_zarr(folder):
     return folder / "saved"
 
 
+def write_safetensors(folder):
+    safetensors.numpy.save_file(TREE, folder / "saved.safetensors")
+    return folder / "saved.safetensors"
+
+
+def write_orbax(folder):
+    ocp.PyTreeCheckpointer().save(folder / "saved", TREE)
+    return folder / "saved"
+
+
 # Each stores TREE in an empty folder, and returns its place.
-WRITERS = {"zarr": write_zarr}
+WRITERS = {"zarr": write_zarr, "safetensors": write_safetensors, "orbax": write_orbax}
 
 
 @pytest.fixture(params=_core.checkpoint_formats())
@@ -87,6 +99,26 @@ def test_a_file_that_is_cut_is_an_error_or_is_not_needed(place, tmp_path):
             refused += 1
         file.write_bytes(whole)
     assert refused > 0
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_the_command_converts_it_to_each_format(place, format, tmp_path):
+    assert main(["convert", str(place), str(tmp_path / "other"), "--format", format]) == 0
+    assert plain(ek.checkpoint.restore(tmp_path / "other")) == plain(TREE)
+    assert _core.CheckpointReader.open(open_place(tmp_path / "other"), None).format == format
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_an_empty_array_goes_through_each_format(format, tmp_path):
+    """Orbax saves none itself."""
+    tree = {"empty": np.zeros((0, 2), np.uint8)}
+    ek.checkpoint.save(tmp_path / "own", tree).result()
+    assert (
+        main(["convert", str(tmp_path / "own"), str(tmp_path / "other"), "--format", format]) == 0
+    )
+    assert plain(ek.checkpoint.restore(tmp_path / "other")) == plain(tree)
+    assert ek.checkpoint.describe(tmp_path / "other")["empty"].nbytes == 0
+    assert main(["verify", str(tmp_path / "other")]) == 0
 
 
 def test_no_format_takes_an_empty_folder_or_another_file(tmp_path):

@@ -6,6 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from support import scripts
 from support.servers.programs import free_port
 
@@ -83,6 +84,22 @@ def job(tmp_path_factory):
         keys = manager.restore(like={"keys": tree["keys"]})["keys"]
         for shard in jax.random.key_data(keys).addressable_shards:
             np.testing.assert_array_equal(shard.data, words[2 * host : 2 * host + 2])
+
+        weights = {name: tree[name] for name in ("rows", "copies", "pairs")}
+        on_host_0 = NamedSharding(Mesh(mesh.devices[0], "device"), P())
+        weights["first"] = jax.make_array_from_callback(
+            data.shape, on_host_0, data.__getitem__, data.dtype
+        )
+        weights = {"plain": data} | weights
+        published = folder + "-published"
+        report["published"] = -moved("wchar")
+        ek.checkpoint.save(published, weights, format="safetensors", max_shard_bytes=1).result()
+        report["published"] += moved("wchar")
+        report["loaded"] = -moved("rchar")
+        got = ek.checkpoint.restore(published, {"rows": tree["rows"]}, partial=True)["rows"]
+        report["loaded"] += moved("rchar")
+        for shard in got.addressable_shards:
+            np.testing.assert_array_equal(shard.data, data[shard.index])
         print(json.dumps(report), flush=True)
 
         if host == 0:
@@ -105,6 +122,18 @@ def test_each_host_moves_only_its_half(job):
     for report in job[1]:
         assert report["written"] == pytest.approx(4 * 2**20 / 2, rel=0.02)
         assert report["read"] == pytest.approx(2**20 / 2, rel=0.05)
+
+
+def test_hosts_publish_a_model_together_and_each_loads_its_half(job):
+    folder = job[0].with_name(job[0].name + "-published")
+    data = np.arange(512 * 512, dtype=np.float32).reshape(512, 512)
+    files = [safetensors.numpy.load_file(file) for file in sorted(folder.glob("*.safetensors"))]
+    names = ["plain", "rows", "copies.0", "copies.1", "pairs", "first"]
+    np.testing.assert_equal(files, [{name: data} for name in names])
+    assert len(list(folder.iterdir())) == 7
+    # Each writes three files, and half of "rows" on its way. Host 0 also passes "first" on.
+    assert [round(report["published"] / 2**20, 1) for report in job[1]] == [4.5, 3.5]
+    assert [round(report["loaded"] / 2**20, 1) for report in job[1]] == [0.5, 0.5]
 
 
 def test_each_host_gets_its_own_position(job):

@@ -271,22 +271,28 @@ def test_a_save_makes_as_many_requests_however_many_steps_are_kept(gcs_url, gcs_
 
 
 @pytest.mark.parametrize("options", [{}, {"step_prefix": "step"}, {"step_format_fixed_length": 6}])
-def test_a_run_of_orbaxs_is_not_taken_for_an_empty_directory(tmp_path, options):
+def test_a_run_of_orbaxs_goes_on_and_its_steps_stay(tmp_path, options):
     import orbax.checkpoint as ocp
 
     with ocp.CheckpointManager(tmp_path, options=ocp.CheckpointManagerOptions(**options)) as theirs:
         theirs.save(100, args=ocp.args.StandardSave({"w": np.ones(2)}))
-    before, manager = files_in(tmp_path), Manager(tmp_path, keep=1)
     [folder] = tmp_path.glob("*100")
-    calls = [manager.latest_step, manager.restore, lambda: manager.rollback(99)]
-    calls += [lambda: manager.save(1, 0), lambda: manager.save(100, 0), lambda: restore(folder)]
-    for call in calls:
-        with pytest.raises(errors.UnsupportedError, match="Orbax"):
-            call()
+    shutil.copytree(folder, tmp_path / "200.orbax-checkpoint-tmp-0")
+    before, manager = files_in(tmp_path), Manager(tmp_path, keep=1)
+    assert (manager.steps(), manager.path(100)) == ([100], f"{folder}/")
+    assert manager.restore()["w"].tolist() == [1, 1]
+    with pytest.raises(errors.UnsupportedError, match="Orbax"):
+        manager.rollback(99)
+    for step in (1, 100):
+        with pytest.raises(errors.ConflictError, match="Orbax"):
+            manager.save(step, 0, overwrite=True)
     assert files_in(tmp_path) == before
     for step in (101, 102):
         manager.save(step, tree_of("moved", step))
-    assert contents(manager) == {102: "moved"}
+    assert manager.steps() == [100, 102]
+    assert repr(manager.restore()) == repr(tree_of("moved", 102))
+    manager.rollback(100)
+    assert manager.steps() == [100]
     assert before.items() <= files_in(tmp_path).items()
 
 

@@ -42,7 +42,9 @@ void Chunks::read(std::span<const DriverRead> reads, const FutureState* task) co
     view ? store_->through(view).read(reads, task) : store_->read(reads, task);
   };
   // A value is replaced in one step, so a read of just one cannot mix two commits.
-  if (!scope_ || (reads.size() == 1 && is_in_one_value(*reads[0].transform))) return read_once();
+  if (!scope_ || scope_->views_never_change() ||
+      (reads.size() == 1 && is_in_one_value(*reads[0].transform)))
+    return read_once();
   read_isolated({&scope_, 1}, read_once);
 }
 

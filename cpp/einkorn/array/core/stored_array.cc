@@ -53,6 +53,11 @@ bool BlockLayout::is_fill(const Buffer& block) const {
          std::memcmp(block.data(), block.data() + fill.size(), bytes - fill.size()) == 0;
 }
 
+void ChunkCodec::decode_into(const Buffer& stored, std::span<const Index> extent,
+                             std::span<std::uint8_t> block) const {
+  std::copy_n(decode(stored, extent).data(), block.size(), block.data());
+}
+
 Box StoredArray::chunk_box(std::span<const Index> cell) const {
   Box box(cell.size());
   for (std::size_t i = 0; i < cell.size(); ++i) {

@@ -49,6 +49,9 @@ class ChunkCodec {
   // each may return it. A block of strings keeps their text alive.
   virtual Buffer decode(const Buffer& stored, std::span<const Index> extent) const = 0;
   virtual Buffer encode(const Buffer& block, std::span<const Index> extent) const = 0;
+  // For elements of a fixed size. `block` has the size of one.
+  virtual void decode_into(const Buffer& stored, std::span<const Index> extent,
+                           std::span<std::uint8_t> block) const;
   // As Codec::encoder_bytes, for a block of `size` bytes.
   virtual std::size_t encoder_bytes(std::size_t /*size*/) const { return 0; }
   // Whether a stored chunk that has the size of the block is the block, byte for byte.

@@ -21,6 +21,13 @@ class FixedSizeCodec final : public ChunkCodec {
     return block;
   }
 
+  void decode_into(const Buffer& stored, std::span<const Index> extent,
+                   std::span<std::uint8_t> block) const override {
+    if (chain_.codecs.size() != 1) return ChunkCodec::decode_into(stored, extent, block);
+    chain_.codecs[0]->decode_into(stored.view(), block);
+    field_.swap(block.data(), bytes_);
+  }
+
   std::size_t encoder_bytes(std::size_t size) const override { return chain_.encoder_bytes(size); }
 
   Buffer encode(const Buffer& block, std::span<const Index> /*extent*/) const override {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "einkorn/array/formats/json_value.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/json/transforms.h"
 
@@ -62,7 +63,13 @@ Array open_view(const Json& spec, const Schema& schema, const OpenOptions& optio
     for (const Json& layer : member(spec, "layers")) layers.push_back(open(layer, options));
     return overlay(std::move(layers), schema);
   }
-  if (spec["driver"] == "downsample") {
+  if (spec["driver"] == "json") {
+    if (!spec.contains("kvstore")) throw InvalidArgumentError("the spec has no kvstore");
+    const KvStore document = KvStore::open(spec["kvstore"], options.context);
+    array = Array::of(open_json_value(document.with_transaction(options.transaction),
+                                      string_member(spec, "json_pointer", "")),
+                      true, true);
+  } else if (spec["driver"] == "downsample") {
     Json base = member(spec, "base");
     if (schema.dtype) base = update_spec(base, {{"schema", {{"dtype", schema.dtype->name}}}});
     array = downsample(open(base, options),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "einkorn/array/views/views.h"
+#include "einkorn/json/pointer.h"
 #include "einkorn/json/transforms.h"
 #include "einkorn/store/open/context.h"
 #include "einkorn/store/open/spec.h"
@@ -42,12 +43,13 @@ Json spec_from_url(const std::string& text) {
   const std::size_t colon = adapter.find(':');
   const std::string driver = adapter.substr(0, colon);
   if (adapter.find('|') != std::string::npos ||
-      (driver != "auto" && find_format(driver) == nullptr)) {
+      (driver != "auto" && driver != "json" && find_format(driver) == nullptr)) {
     throw UnsupportedError(fmt::format("the URL's part {} is not supported", quote(adapter)));
   }
   spec["driver"] = driver;
   if (colon != std::string::npos)
-    spec["path"] = parse_url("memory://" + adapter.substr(colon + 1)).path;
+    spec[driver == "json" ? "json_pointer" : "path"] =
+        parse_url("memory://" + adapter.substr(colon + 1)).path;
   return spec;
 }
 
@@ -57,14 +59,16 @@ std::vector<std::string_view> own_members(const std::string& driver) {
   if (driver == "downsample") return {"base", "downsample_factors", "downsample_method"};
   if (driver == "stack") return {"layers"};
   const ArrayFormat* format = find_format(driver);
-  if (format == nullptr && driver != "auto") {
+  if (format == nullptr && driver != "auto" && driver != "json") {
     std::string stored;
     for (const ArrayFormat* known : stored_formats()) stored += fmt::format("{}, ", known->name());
-    throw UnsupportedError(fmt::format(
-        "the driver {} is not supported; the drivers are {}auto, array, cast, downsample and stack",
-        quote(driver), stored));
+    throw UnsupportedError(
+        fmt::format("the driver {} is not supported; the drivers are {}auto, json, array, cast, "
+                    "downsample and stack",
+                    quote(driver), stored));
   }
   std::vector<std::string_view> members(std::begin(stored_members), std::end(stored_members));
+  if (driver == "json") members.emplace_back("json_pointer");
   if (format != nullptr) std::ranges::copy(format->spec_members(), std::back_inserter(members));
   return members;
 }
@@ -190,11 +194,18 @@ Json normalize_spec(const Json& given) {
     Json& kvstore = spec["kvstore"] = normalize_kvstore_spec(spec["kvstore"]);
     std::string path =
         join_path(string_member(kvstore, "path", ""), string_member(spec, "path", ""));
-    if (!path.empty() && !path.ends_with('/') && driver != "auto") path += '/';
+    if (!path.empty() && !path.ends_with('/') && driver != "auto" && driver != "json") path += '/';
     if (!path.empty()) kvstore["path"] = path;
     spec.erase("path");
   }
   if (spec.contains("base")) spec["base"] = normalize_spec(spec["base"]);
+  if (driver == "json") {
+    if (JsonPointer(string_member(spec, "json_pointer", "")).text().empty())
+      spec.erase("json_pointer");
+    Schema schema = driver_schema(spec);
+    schema.merge(Schema::from_json({{"dtype", "json"}, {"rank", 0}}));
+    put_driver_schema(spec, schema);
+  }
   if (spec.contains("transform"))
     spec["transform"] = transform_to_json(transform_from_json(spec["transform"]));
   put_driver_schema(spec, driver_schema(spec));
@@ -271,12 +282,17 @@ Json spec_with_defaults(const Json& given) {
   }
   if (!spec.contains("base")) spec.emplace("data_copy_concurrency", "data_copy_concurrency");
   const ArrayFormat* format = find_format(spec["driver"].text());
+  if (spec.contains("kvstore")) spec["kvstore"] = kvstore_spec_with_defaults(spec["kvstore"]);
+  if (spec["driver"] == "json") {
+    spec.emplace("json_pointer", "");
+    spec.emplace("cache_pool", "cache_pool");
+    spec.emplace("recheck_cached_data", spec.value("recheck_cached", Json("open")));
+  }
   if (format == nullptr) return spec;
   if (const auto array = complete_array_of(*format, spec, schema)) {
     spec.update(*array->spec_with_defaults);
   }
   if (format->spec_members()[0] == "metadata") spec.emplace("metadata", Json::object());
-  if (spec.contains("kvstore")) spec["kvstore"] = kvstore_spec_with_defaults(spec["kvstore"]);
   spec.emplace("cache_pool", "cache_pool");
   spec.emplace("recheck_cached_data", spec.value("recheck_cached", Json(true)));
   spec.emplace("recheck_cached_metadata", spec.value("recheck_cached", Json("open")));
@@ -300,8 +316,9 @@ std::string spec_url(const Json& spec) {
   }
   const std::string& driver = spec["driver"].text();
   const ArrayFormat* format = find_format(driver);
-  return fmt::format("{}|{}:", kvstore_url(spec["kvstore"]),
-                     format != nullptr ? format->url_name() : driver);
+  return fmt::format("{}|{}:{}", kvstore_url(spec["kvstore"]),
+                     format != nullptr ? format->url_name() : driver,
+                     escape_path(string_member(spec, "json_pointer", "")));
 }
 
 }  // namespace einkorn::arrays

@@ -14,6 +14,7 @@
 #include "einkorn/store/posix/file_object.h"
 #include "einkorn/store/posix/file_upload.h"
 #include "einkorn/store/posix/folder.h"
+#include "einkorn/store/posix/private_files.h"
 
 namespace einkorn {
 namespace {
@@ -181,6 +182,11 @@ class FileStore final : public AtomicStore {
   std::unique_ptr<Upload> begin_upload(const std::string& key) override {
     check_file_name(key);
     return begin_file_upload(key, options_.durable);
+  }
+
+  std::unique_ptr<PrivateFolder> begin_private(const std::string& folder) override {
+    check_path(folder);
+    return begin_private_files(folder, options_.durable, learn_filesystem(folder));
   }
 
   ScopePtr scope(const std::string& folder) override {

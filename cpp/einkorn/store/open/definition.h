@@ -20,7 +20,8 @@ enum class UrlForm : std::uint8_t {
 struct StoreArguments {
   const Json& spec;  // Normalized.
   const Context& context;
-  Location base;  // Only an adapter has one.
+  Location base;         // Only an adapter has one.
+  Location second_base;  // Its store is null unless the spec names one.
 };
 
 struct StoreDefinition {
@@ -34,6 +35,10 @@ struct StoreDefinition {
   // What a spec shows when it is asked for its defaults. These members are accepted too.
   Json defaults{};
   std::vector<ResourceDefinition> resources{};
+  // The member, if there is one, that may name another store as an adapter's "base" does.
+  std::string second_base{};
+  // Whether an adapter's path in a URL may begin with "@v3/" or "@<time>/", for its "version".
+  bool has_versions = false;
   // Checks the members, and gives each one spelling. It must not reach the store.
   void (*normalize)(Json& spec) = nullptr;
   StorePtr (*open)(const StoreArguments& given) = nullptr;

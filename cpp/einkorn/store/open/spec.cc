@@ -34,6 +34,30 @@ bool is_context_member(const std::string& name) {
   return name == "context" || Context::is_resource_name(name);
 }
 
+bool names_store(const StoreDefinition& store, const std::string& member) {
+  return store.url_form == UrlForm::adapter &&
+         (member == "base" || (!member.empty() && member == store.second_base));
+}
+
+// Takes it from the front of the path.
+Json take_version(std::string_view& path) {
+  const std::size_t end = std::min(path.find('/'), path.size());
+  const std::string_view text = path.substr(1, end - 1);
+  path.remove_prefix(std::min(end + 1, path.size()));
+  const Json number = text.starts_with('v') ? parse_strict_json(text.substr(1)) : Json();
+  return number.is_number() ? number : Json(text);
+}
+
+std::string adapter_path(const StoreDefinition& store, const Json& spec) {
+  std::string path = escape_path(string_member(spec, "path", ""));
+  if (!store.has_versions) return path;
+  if (path.starts_with('@')) path.replace(0, 1, "%40");
+  const Json& version = member(spec, "version");
+  if (version.is_null()) return path;
+  return fmt::format("@{}/{}", version.is_string() ? version.text() : "v" + dump_json(version),
+                     path);
+}
+
 Location locate_in(StorePtr store, const Json& spec) {
   const std::string path = string_member(spec, "path", "");
   const bool is_local = store->is_local();
@@ -55,9 +79,11 @@ Json kvstore_spec_of_url(std::string_view text) {
     const std::string_view step = text.substr(bar + 1);
     if (const StoreDefinition* adapter = adapter_of_step(step)) {
       const std::size_t colon = step.find(':');
-      return {{"driver", adapter->driver},
-              {"base", kvstore_spec_of_url(text.substr(0, bar))},
-              {"path", colon == step.npos ? "" : network::percent_decode(step.substr(colon + 1))}};
+      std::string_view path = colon == step.npos ? "" : step.substr(colon + 1);
+      Json spec = {{"driver", adapter->driver}, {"base", kvstore_spec_of_url(text.substr(0, bar))}};
+      if (adapter->has_versions && path.starts_with('@')) spec["version"] = take_version(path);
+      spec["path"] = network::percent_decode(path);
+      return spec;
     }
   }
   const Url url = parse_url(text);
@@ -78,14 +104,17 @@ Json normalize_kvstore_spec(const Json& given) {
   require_object(spec, "a kvstore");
   const StoreDefinition& store = definition_for(spec);
   for (const auto& [name, value] : spec.items()) {
-    const bool is_base = name == "base" && store.url_form == UrlForm::adapter;
-    if (name != "driver" && name != "path" && !is_base && !is_context_member(name) &&
-        std::ranges::count(store.members, name) == 0 && !store.defaults.contains(name)) {
+    if (name != "driver" && name != "path" && !names_store(store, name) &&
+        !is_context_member(name) && std::ranges::count(store.members, name) == 0 &&
+        !store.defaults.contains(name)) {
       throw InvalidArgumentError(
           fmt::format("a {} kvstore has no member {}", store.driver, quote(name)));
     }
   }
   if (store.url_form == UrlForm::adapter) spec["base"] = normalize_kvstore_spec(spec["base"]);
+  if (names_store(store, store.second_base) && spec.contains(store.second_base)) {
+    spec[store.second_base] = normalize_kvstore_spec(spec[store.second_base]);
+  }
   if (store.normalize != nullptr) store.normalize(spec);
   if (string_member(spec, "path", "").empty()) spec.erase("path");
   return spec;
@@ -95,7 +124,8 @@ Json kvstore_spec_without_context(const Json& normalized) {
   Json spec = Json::object();
   for (const auto& [name, value] : normalized.items()) {
     if (is_context_member(name)) continue;
-    spec[name] = name == "base" ? kvstore_spec_without_context(value) : value;
+    spec[name] =
+        names_store(definition_for(normalized), name) ? kvstore_spec_without_context(value) : value;
   }
   return spec;
 }
@@ -108,7 +138,9 @@ Json kvstore_spec_with_defaults(Json spec) {
   for (const ResourceDefinition& resource : store.resources) {
     if (resource.is_shown) spec.emplace(resource.name, resource.name);
   }
-  if (spec.contains("base")) spec["base"] = kvstore_spec_with_defaults(spec["base"]);
+  for (auto& [name, value] : spec.members()) {
+    if (names_store(store, name)) value = kvstore_spec_with_defaults(value);
+  }
   return spec;
 }
 
@@ -117,7 +149,7 @@ std::string kvstore_url(const Json& normalized) {
   const std::string path = string_member(normalized, "path", "");
   if (store.url_form == UrlForm::adapter) {
     return fmt::format("{}|{}:{}", kvstore_url(normalized["base"]), store.schemes[0],
-                       escape_path(path));
+                       adapter_path(store, normalized));
   }
   const char* name = place_member(store);
   return format_url(
@@ -131,18 +163,25 @@ OpenedStore open_store(const Json& normalized, ContextPtr context) {
   for (const std::string& name : store.members) {
     if (normalized.contains(name)) place[name] = normalized[name];
   }
+  const auto open_inner = [&](const std::string& name) {
+    OpenedStore opened = open_store(normalized[name], context);
+    place[name] = std::move(opened.place);
+    if (!opened.location.key.empty()) place[name]["path"] = opened.location.key;
+    return opened;
+  };
   Location base;
+  Location second_base;
   if (store.url_form == UrlForm::adapter) {
-    OpenedStore opened = open_store(normalized["base"], context);
+    if (normalized.contains(store.second_base))
+      second_base = open_inner(store.second_base).location;
+    const OpenedStore opened = open_inner("base");
     base = opened.location;
     context = opened.context;
-    place["base"] = std::move(opened.place);
-    if (!base.key.empty()) place["base"]["path"] = base.key;
   }
   if (store.url_form == UrlForm::server) {
     context = Context::with_concealed(dump_json(place), context);
   }
-  return {locate_in(store.open({normalized, *context, base}), normalized), context,
+  return {locate_in(store.open({normalized, *context, base, second_base}), normalized), context,
           std::move(place)};
 }
 

@@ -33,6 +33,26 @@ ssize_t FileCalls::write(int file, std::string_view bytes) {
   return ::write(file, bytes.data(), bytes.size());
 }
 
+ssize_t FileCalls::write_at(int file, std::string_view bytes, std::uint64_t offset) {
+  return ::pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+}
+
+#ifdef __linux__
+int FileCalls::set_direct(int file, bool is_direct) {
+  return ::fcntl(file, F_SETFL, is_direct ? O_DIRECT : 0);
+}
+int FileCalls::reserve(int file, std::uint64_t size) {
+  return ::fallocate(file, 0, 0, static_cast<off_t>(size));
+}
+int FileCalls::drop_cached(int file) { return ::posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED); }
+#else
+int FileCalls::set_direct(int file, bool is_direct) {
+  return ::fcntl(file, F_NOCACHE, is_direct ? 1 : 0);
+}
+int FileCalls::reserve(int /*file*/, std::uint64_t /*size*/) { return 0; }
+int FileCalls::drop_cached(int /*file*/) { return 0; }
+#endif
+
 int FileCalls::sync(int file) {
 #ifdef F_FULLFSYNC
   if (::fcntl(file, F_FULLFSYNC) == 0) return 0;

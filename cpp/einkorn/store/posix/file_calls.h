@@ -19,6 +19,13 @@ class FileCalls {
 
   virtual int open(const std::string& path, int flags);
   virtual ssize_t write(int file, std::string_view bytes);
+  virtual ssize_t write_at(int file, std::string_view bytes, std::uint64_t offset);
+  // Makes writes pass the page cache by, or use it again. They must then be aligned.
+  virtual int set_direct(int file, bool is_direct);
+  // Gives an empty file that size, and room on the disk.
+  virtual int reserve(int file, std::uint64_t size);
+  // Frees the file's clean pages.
+  virtual int drop_cached(int file);
   virtual int sync(int file);
   virtual int set_modified(int file, std::int64_t nanoseconds);
   // Locks the whole file for this open description of it, without waiting.

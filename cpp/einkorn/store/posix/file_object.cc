@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/file_writer.h"
 #include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
@@ -74,7 +75,7 @@ Generation stage_file(const std::string& staged, std::span<const Buffer> parts,
                       const FileObject* old, bool durable, const std::string& key) {
   const Descriptor file(staged, O_WRONLY | O_CREAT | O_TRUNC);
   if (!file) throw_file_error("create", key);
-  for (const Buffer& part : parts) file.write(part.view(), key);
+  write_whole_file(file, parts, key, durable);
   if (old != nullptr) make_newer(file, old->modified(), key);
   if (durable) file.sync(key);
   return generation_from(file.status(key));

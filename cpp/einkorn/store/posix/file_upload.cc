@@ -9,6 +9,7 @@
 #include "einkorn/base/entropy.h"
 #include "einkorn/store/posix/file_calls.h"
 #include "einkorn/store/posix/file_lock.h"
+#include "einkorn/store/posix/file_writer.h"
 #include "einkorn/store/posix/folder.h"
 
 namespace einkorn {
@@ -16,7 +17,8 @@ namespace {
 
 class FileUpload final : public Upload {
  public:
-  FileUpload(std::string path, bool durable) : path_(std::move(path)), durable_(durable) {
+  FileUpload(std::string path, bool durable)
+      : path_(std::move(path)), durable_(durable), writer_(file_, path_, durable) {
     struct stat status{};
     if (file_calls().status(path_, status, true) == 0 && !S_ISREG(status.st_mode)) {
       throw InvalidArgumentError(fmt::format("cannot write {}: it is not a regular file", path_));
@@ -32,10 +34,18 @@ class FileUpload final : public Upload {
     staged_.emplace(name);
   }
 
-  void append(std::string_view bytes) override { file_.write(bytes, path_); }
+  void expect(std::uint64_t size) override { writer_.expect(size); }
+  void append(std::string_view bytes) override { writer_.append(bytes); }
+
+  void stage() override {
+    if (is_staged_) return;
+    writer_.finish();
+    if (durable_) file_.sync(path_);
+    is_staged_ = true;
+  }
 
   void commit() override {
-    if (durable_) file_.sync(path_);
+    stage();
     if (staged_) {
       staged_->rename_to(path_);
     } else if (!link_to(path_)) {
@@ -63,6 +73,8 @@ class FileUpload final : public Upload {
   bool durable_;
   Descriptor file_;
   std::optional<StagedName> staged_;
+  FileWriter writer_;
+  bool is_staged_ = false;
 };
 
 }  // namespace

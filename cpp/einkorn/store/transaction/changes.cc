@@ -104,12 +104,13 @@ void HeldChanges::touch_data(Held& held) {
   const Location& location = held.destination.location;
   if (held.is_data || !options_.atomic) return;
   if (!first_data_) first_data_ = location;
-  const bool together = is_atomic_store(location) ? class_of(location) == class_of(*first_data_)
-                                                  : held_name(location) == held_name(*first_data_);
+  const bool together = is_atomic_store(location)
+                            ? commit_group_of(location) == commit_group_of(*first_data_)
+                            : held_name(location) == held_name(*first_data_);
   if (!together) {
     throw UnsupportedError(fmt::format(
         "{} and {} cannot be in one atomic transaction. One can hold any number of files, or of "
-        "values in memory, and otherwise just one chunk, shard or object",
+        "values in memory or in one OCDBT store, and otherwise just one chunk, shard or object",
         first_data_->describe(), location.describe()));
   }
   held.is_data = true;
@@ -200,8 +201,13 @@ bool HeldChanges::passes_through(const Location& prefix) const {
 
 Generation HeldChanges::put(const Destination& destination, const std::optional<Buffer>& value,
                             const std::optional<Generation>& if_equal) {
-  auto whole =
-      std::make_shared<Replacement>(value ? spill_.keep(*value, destination.location) : nullptr);
+  return put_object(destination, value ? spill_.keep(*value, destination.location) : nullptr,
+                    if_equal);
+}
+
+Generation HeldChanges::put_object(const Destination& destination, const ObjectPtr& value,
+                                   const std::optional<Generation>& if_equal) {
+  auto whole = std::make_shared<Replacement>(value);
   const std::lock_guard lock(mutex_);
   Held& held = hold_to_write(destination);
   if (if_equal) {
@@ -259,6 +265,9 @@ CommitPlan HeldChanges::plan() {
     change.location = held.destination.location;
     change.required = held.required;
     change.make = [edits = held.edits](const OldValue& old) { return apply_edits(edits, old); };
+    if (const auto* whole = dynamic_cast<const Replacement*>(held.edits.back().get())) {
+      change.whole = whole->value();
+    }
     scopes.add(held.destination, change);
   }
   scopes.finish();

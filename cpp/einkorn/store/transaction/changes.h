@@ -67,6 +67,9 @@ class HeldChanges {
   // fails, at the commit.
   Generation put(const Destination& destination, const std::optional<Buffer>& value,
                  const std::optional<Generation>& if_equal);
+  // The same for a value that stays readable where it is. Null removes the key.
+  Generation put_object(const Destination& destination, const ObjectPtr& value,
+                        const std::optional<Generation>& if_equal);
   void edit(const Destination& destination, std::shared_ptr<Edit> edit);
   // Also those that others add before the commit.
   void remove_prefix(const Destination& prefix);

@@ -62,17 +62,19 @@ void check_conditions(std::span<const Condition> conditions) {
 }
 
 void commit_plan(CommitPlan plan) {
-  std::map<std::type_index, CommitPlan> by_class;
+  std::map<CommitGroup, CommitPlan> by_group;
   for (Change& change : plan.changes) {
-    by_class[class_of(change.location)].changes.push_back(std::move(change));
+    by_group[commit_group_of(change.location)].changes.push_back(std::move(change));
   }
   for (Condition& condition : plan.conditions) {
-    by_class[class_of(condition.location)].conditions.push_back(std::move(condition));
+    by_group[commit_group_of(condition.location)].conditions.push_back(std::move(condition));
   }
-  for (const auto& [store_class, part] : by_class) {
+  for (const auto& [group, part] : by_group) {
     if (part.changes.empty()) continue;
     auto* atomic = dynamic_cast<AtomicStore*>(part.changes[0].location.store.get());
-    if (atomic == nullptr || (part.changes.size() == 1 && part.conditions.empty())) {
+    // A store that can refer to values must see each one that it is given.
+    const bool is_lone = part.changes.size() == 1 && part.conditions.empty();
+    if (atomic == nullptr || (is_lone && !atomic->can_refer_to(*atomic))) {
       commit_each(part.changes);
     } else {
       atomic->commit(part.changes, part.conditions);

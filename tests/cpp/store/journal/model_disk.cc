@@ -47,8 +47,9 @@ std::map<std::string, std::string> ModelDisk::files() const {
   std::map<std::string, std::string> found;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_)) {
     if (!entry.is_regular_file()) continue;
-    std::ifstream file(entry.path());
-    found[entry.path().string().substr(root_.size())] = {std::istreambuf_iterator(file), {}};
+    std::string& bytes = found[entry.path().string().substr(root_.size())];
+    bytes.resize(entry.file_size());
+    std::ifstream(entry.path()).read(bytes.data(), std::ssize(bytes));
   }
   return found;
 }
@@ -109,6 +110,10 @@ int ModelDisk::open(const std::string& path, int flags) {
   const std::string tidy = tidy_path(path);
   const bool creates = (flags & O_CREAT) != 0;
   if (refuses(creates)) return -1;
+#ifdef O_TMPFILE
+  // As on NFS, every file has a name.
+  if ((flags & O_TMPFILE) == O_TMPFILE) return fail_with(EOPNOTSUPP);
+#endif
   if (is_cached_absent(creates ? above(tidy) : tidy)) return fail_with(ENOENT);
   const int file = FileCalls::open(path, flags);
   if (file < 0) {
@@ -133,18 +138,56 @@ int ModelDisk::open(const std::string& path, int flags) {
 
 ssize_t ModelDisk::write(int file, std::string_view bytes) {
   const std::lock_guard lock(mutex_);
+  std::size_t& offset = open_files_.at(file).offset;
+  const ssize_t written = store_bytes(file, bytes, offset);
+  if (written > 0) offset += written;
+  return written;
+}
+
+ssize_t ModelDisk::write_at(int file, std::string_view bytes, std::uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  if (open_files_.at(file).is_direct) {
+    const std::size_t all = reinterpret_cast<std::uintptr_t>(bytes.data()) | bytes.size() | offset;
+    if (direct == Direct::writes_refused || all % 4096 != 0) return fail_with(EINVAL);
+    direct_bytes += bytes.size();
+  }
+  return store_bytes(file, bytes, offset);
+}
+
+// A direct write is no more durable than another, since a disk has a cache too.
+ssize_t ModelDisk::store_bytes(int file, std::string_view bytes, std::size_t offset) {
   if (changes_left_ == 0 && !is_dead_) {
     is_dead_ = true;
     bytes = bytes.substr(0, bytes.size() / 2);
   } else if (refuses(true)) {
     return -1;
   }
-  auto& [node, offset] = open_files_.at(file);
-  nodes_[node].now.bytes.replace(offset, bytes.size(), bytes);
-  offset += bytes.size();
-  const ssize_t written = FileCalls::write(file, bytes);
+  std::string& contents = nodes_[open_files_.at(file).node].now.bytes;
+  contents.resize(std::max(contents.size(), offset));
+  contents.replace(offset, bytes.size(), bytes);
+  const ssize_t written = FileCalls::write_at(file, bytes, offset);
   note_time(file);
   return written;
+}
+
+int ModelDisk::set_direct(int file, bool is_direct) {
+  const std::lock_guard lock(mutex_);
+  if (is_direct && direct == Direct::flag_refused) return fail_with(EINVAL);
+  open_files_.at(file).is_direct = is_direct;
+  return 0;
+}
+
+int ModelDisk::reserve(int file, std::uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  if (refuses(true)) return -1;
+  nodes_[open_files_.at(file).node].now.bytes.resize(size);
+  return ::ftruncate(file, static_cast<off_t>(size));
+}
+
+int ModelDisk::drop_cached(int /*file*/) {
+  const std::lock_guard lock(mutex_);
+  ++cache_drops;
+  return 0;
 }
 
 int ModelDisk::sync(int file) {

@@ -38,6 +38,11 @@ class ModelDisk final : public FileCalls {
 
   bool read_only = false;
   bool has_locks = true;
+  // Whether it takes direct writes, or refuses the flag, or takes the flag and refuses each write.
+  enum class Direct : std::uint8_t { taken, flag_refused, writes_refused };
+  Direct direct = Direct::taken;
+  std::size_t direct_bytes = 0;
+  int cache_drops = 0;
   // Machines other than 0 cache attributes, and remember that a name is absent until they open its
   // folder again.
   int machine = 0;
@@ -45,6 +50,10 @@ class ModelDisk final : public FileCalls {
 
   int open(const std::string& path, int flags) override;
   ssize_t write(int file, std::string_view bytes) override;
+  ssize_t write_at(int file, std::string_view bytes, std::uint64_t offset) override;
+  int set_direct(int file, bool is_direct) override;
+  int reserve(int file, std::uint64_t size) override;
+  int drop_cached(int file) override;
   int sync(int file) override;
   int set_modified(int file, std::int64_t nanoseconds) override;
   int lock(int file, LockKind kind) override;
@@ -78,6 +87,7 @@ class ModelDisk final : public FileCalls {
   struct OpenFile {
     int node = none;
     std::size_t offset = 0;
+    bool is_direct = false;
   };
   struct Caches {
     std::set<std::string> absent;
@@ -85,6 +95,7 @@ class ModelDisk final : public FileCalls {
   };
 
   bool refuses(bool changes);
+  ssize_t store_bytes(int file, std::string_view bytes, std::size_t offset);
   bool is_cached_absent(const std::string& path);
   void remember_absent(const std::string& path);
   Name name_of(const std::string& path) const;

@@ -65,7 +65,7 @@ TEST_CASE("each store's URL and spec name each other, and an unknown member is r
   for (const StoreDefinition& store : store_definitions()) {
     const std::string& scheme = store.schemes[0];
     const std::string url = store.url_form == UrlForm::adapter
-                                ? "memory://base|" + scheme + ":a%20b"
+                                ? "memory://base/|" + scheme + ":a%20b"
                                 : scheme + "://place/a%20b";
     CAPTURE(url);
     Json spec = normalize_kvstore_spec(url);
