@@ -12,7 +12,6 @@
 namespace einkorn::checkpoint {
 namespace {
 
-constexpr Index most_chunks = Index{1} << 24;
 constexpr std::size_t checksum_bytes = 4;
 // So much is summed at a time, while it is still in the core's cache.
 constexpr std::size_t summed_bytes = std::size_t{256} << 10;
@@ -23,11 +22,8 @@ void check_limits(const ArrayEntry& entry, const Piece& piece) {
   arrays::check_rank(entry.shape.size());
   if (entry.dtype.is_variable()) throw UnsupportedError("its elements have no fixed size");
   const Indices& chunk = piece.chunks.cell_shape;
-  Indices counts = box_shape(piece.chunks.whole);
-  for (std::size_t i = 0; i < counts.size(); ++i)
-    counts[i] = arrays::ceil_divide(counts[i], chunk[i]);
   if (bytes_of(chunk, entry.dtype.size) > static_cast<Index>(arrays::max_block_bytes) ||
-      arrays::checked_product(counts) > most_chunks) {
+      arrays::checked_product(piece.chunks.counts()) > most_chunks) {
     throw LimitExceededError(fmt::format(
         "its chunks have the shape {}, and the limits are 4 GiB for one and {} for an array",
         arrays::list_text(chunk), most_chunks));

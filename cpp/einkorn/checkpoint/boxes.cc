@@ -48,6 +48,12 @@ void Grid::for_each_cell(const Box& box, const std::function<void(const Indices&
   }
 }
 
+Indices Grid::counts() const {
+  Indices counts = box_shape(whole);
+  std::ranges::transform(counts, cell_shape, counts.begin(), arrays::ceil_divide);
+  return counts;
+}
+
 Box Grid::cell_box(const Indices& cell) const {
   Box box(cell.size());
   for (std::size_t i = 0; i < cell.size(); ++i) {

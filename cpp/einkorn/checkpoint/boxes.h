@@ -13,10 +13,15 @@ Box intersection(const Box& a, const Box& b);
 bool is_empty(const Box& box);
 Index bytes_of(const Indices& shape, std::size_t element_size);
 
+// Of one stored array.
+inline constexpr Index most_chunks = Index{1} << 24;
+
 // A grid's cells begin at the corner of `whole`.
 struct Grid {
   // Visits each cell that `box` touches, in C order.
   void for_each_cell(const Box& box, const std::function<void(const Indices&)>& visit) const;
+  // The number of cells along each dimension.
+  Indices counts() const;
   // Its part of `whole`.
   Box cell_box(const Indices& cell) const;
 

@@ -62,11 +62,9 @@ std::vector<Stretch> cut_dimension(Index size, const std::set<Index>& inner_edge
 }
 
 void check_cover(const Grid& tiles, const std::vector<Shard>& shards) {
-  Indices counts = box_shape(tiles.whole);
-  for (std::size_t i = 0; i < counts.size(); ++i)
-    counts[i] = arrays::ceil_divide(counts[i], tiles.cell_shape[i]);
+  const Indices counts = tiles.counts();
   const Index count = arrays::checked_product(counts);
-  if (count > Index{1} << 24) {
+  if (count > most_chunks) {
     throw LimitExceededError(
         fmt::format("its shards are so uneven that they would need {} chunks", count));
   }

@@ -100,7 +100,7 @@ class _Plan:
         with naming("restore", path):
             if container is None or not _has_same_form(node, container, children):
                 raise self._mismatch(node, like)
-        builders = []
+        builders: list[Builder] = []
         for key, child in zip(container.keys, container.children, strict=True):
             if key not in children:
                 raise InvalidArgumentError(

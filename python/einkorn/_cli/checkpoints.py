@@ -85,7 +85,7 @@ def chunks_of(stored: Stored) -> Iterator[tuple[Stored, tuple[int, list[tuple[in
     for host in range(stored.hosts if stored.differing else 1):
         view = stored.of_host(host)
         for number, entry in enumerate(view.arrays):
-            if entry.owner != host:
+            if entry.owner != host or 0 in entry.shape:
                 continue
             pieces = [(it.origin, it.shape, it.chunk_shape) for it in entry.pieces]
             whole = [0] * len(entry.shape), entry.shape, entry.chunk_shape

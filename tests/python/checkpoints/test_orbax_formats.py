@@ -126,6 +126,13 @@ def test_a_missing_chunk_is_zeros_only_if_orbax_leaves_such_out(samples, tmp_pat
     assert restore(folder, like, partial=True)["a.b"].tolist() == [0, 0, 0]
 
 
+def test_an_array_of_too_many_chunks_is_refused(samples, tmp_path):
+    file = copy_of(samples["plain"], tmp_path) / "noise/.zarray"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"shape": [2**30], "chunks": [1]}))
+    with pytest.raises(errors.LimitExceededError, match=r"noise/\.zarray.*16777216"):
+        restore(tmp_path / "copy")
+
+
 def test_a_missing_data_file_is_named(samples, tmp_path):
     folder = copy_of(samples["default"], tmp_path)
     shutil.rmtree(folder / "ocdbt.process_0/d")

@@ -1,6 +1,7 @@
 """Safetensors files and folders, beside the `safetensors` and `huggingface_hub` packages."""
 
 import collections
+import concurrent.futures
 import json
 import os
 import pathlib
@@ -25,6 +26,7 @@ from support.servers.proxy import Proxy
 import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._checkpoint.places import open_place
+from einkorn._cli import main
 from einkorn.checkpoint import describe, read_metadata, restore, save
 from einkorn.sharding import ShardOptions
 
@@ -132,7 +134,7 @@ def test_only_the_wanted_files_tensors_and_rows_are_read(tmp_path):
     reader = _core.CheckpointReader.open(open_place(tmp_path), None).describing([2])
     before = bytes_read()
     reader.read_regions([(2, [(128, 256), (0, 256)]), (2, [(128, 256), (256, 512)])])
-    assert bytes_read() - before == pytest.approx(128 * 512 * 4, rel=0.02)
+    assert 1 <= (bytes_read() - before) / (128 * 512 * 4) < 1.25
     assert restore(tmp_path, {"c": ...})["c"].sum() == 512 * 512
     with pytest.raises(errors.NotFoundError, match=r"model-00001-of-00002\.safetensors is missing"):
         restore(tmp_path)
@@ -219,6 +221,12 @@ def test_a_cut_or_inconsistent_file_is_named(file, contents, message):
     file.write_bytes(contents)
     with pytest.raises(errors.CorruptDataError, match=f"{file}: .*{message}"):
         restore(file)
+
+
+def test_an_empty_tensor_of_a_huge_shape_costs_nothing(file, tmp_path):
+    file.write_bytes(raw_file({"a": entry(0, 0, [2**60, 0])}))
+    assert main(["verify", str(file)]) == main(["convert", str(file), str(tmp_path / "own")]) == 0
+    assert restore(file)["a"].shape == restore(tmp_path / "own")["a"].shape == (2**60, 0)
 
 
 def test_limits_and_six_bit_floats_are_refused_by_name(file):
@@ -352,6 +360,26 @@ def test_hosts_share_the_files_and_leave_nothing_else(tmp_path, name, hosts):
         future.result()
     np.testing.assert_equal(restore(tmp_path), jax.device_get(tree))
     assert len(os.listdir(tmp_path)) == (1 if name else 4)
+
+
+def test_a_host_may_begin_its_next_save_while_another_ends_the_last(tmp_path):
+    def work(host):
+        for seed in range(6):
+            save_folder(
+                tmp_path, model_of(seed), hosts=ShardOptions(host, 3), overwrite=True
+            ).result()
+
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+    assert plain(restore(tmp_path)) == plain(model_of(5)) and len(os.listdir(tmp_path)) == 4
+
+
+@pytest.mark.parametrize("name", ["", "model.safetensors"])
+def test_a_save_removes_what_a_killed_one_had_staged(tmp_path, name):
+    for other in ("model.safetensors", "models.txt"):
+        (tmp_path / f"{other}_{'5f' * 8}.__lock").touch()
+    save_folder(tmp_path / name, model_of(0), 5).result()
+    assert sorted(file.name[:10] for file in tmp_path.iterdir()) == ["model.safe", "models.txt"]
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,9 @@ ZarrLeaf ZarrLeaf::open(const KvStore& folder, std::string leaf, bool is_zarr3,
       throw UnsupportedError("its elements are no numbers");
     ArrayLeaf description{leaf, block.dtype, arrays::shape_of(array.domain), block.shape,
                           folder.describe("")};
+    if (arrays::checked_product(grid_of(description).counts()) > most_chunks) {
+      throw LimitExceededError(fmt::format("it has more than {} chunks", most_chunks));
+    }
     return {std::move(description),
             std::make_shared<arrays::ChunkStore>(
                 std::move(array), folder, arrays::ChunkOptions{.fills_missing = may_lack_chunks})};

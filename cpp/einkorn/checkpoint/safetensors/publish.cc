@@ -8,6 +8,7 @@
 #include "einkorn/checkpoint/orbax/marks.h"
 #include "einkorn/checkpoint/safetensors/meeting.h"
 #include "einkorn/checkpoint/zarr_reader.h"
+#include "einkorn/store/posix/file_upload.h"
 #include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
@@ -65,6 +66,10 @@ class Publication {
     return is_sharded() ? file_name(file, tensors_->file_count()) : name_of_lone();
   }
 
+  std::string relay_name() const {
+    return is_file() ? "." + name_of_lone() + ".saving/" : ".saving/";
+  }
+
   void note_old_files() {
     const ObjectPtr index = is_file() ? nullptr : folder_.open_value(index_name);
     if (!index) return;
@@ -84,8 +89,7 @@ class Publication {
   }
 
   void run_with_others() {
-    const std::string name = is_file() ? "." + name_of_lone() + ".saving/" : ".saving/";
-    const KvStore relay = folder_.subfolder(name);
+    const KvStore relay = folder_.subfolder(relay_name());
     const Description relayed{
         nullptr,
         Json::object(),
@@ -97,7 +101,8 @@ class Publication {
     Meeting meeting(relay.subfolder(data), tensors_->host(), tensors_->hosts(),
                     options_.timeout_seconds);
     const auto leave = [&] {
-      if (meeting.leave()) return remove_subfolder(folder_, name);
+      // The others may be asking there for their next save already.
+      if (meeting.leave()) return Remains::find(relay).remove_from(relay);
       if (tensors_->host() == 0) remove_subfolder(relay, data + "arrays/");
     };
     try {
@@ -160,8 +165,24 @@ class Publication {
                  [&](std::size_t i) { std::exchange(staged_[i], nullptr)->commit(); });
   }
 
-  void conclude() {
-    if (is_file()) return;
+  void conclude() const {
+    if (!is_file()) complete_folder();
+    // The model is whole, whatever becomes of these.
+    try_to([&] { remove_remains(); });
+  }
+
+  void remove_remains() const {
+    if (tensors_->hosts() == 1) remove_subfolder(folder_, relay_name());
+    if (!folder_.store->is_local()) return;
+    // Where every file has a name, a killed save leaves those that it had staged.
+    for (const FolderEntry& entry :
+         read_folder(folder_.path + (is_file() ? name_of_lone() : "model"))) {
+      const std::optional<std::string> path = path_staged_as(entry.path);
+      if (path && (is_file() ? path == place_.path : names_file(*path))) remove_file(entry.path);
+    }
+  }
+
+  void complete_folder() const {
     if (is_sharded()) {
       // Other readers prefer it to an index.
       folder_.write_value(lone_name, std::nullopt, std::nullopt);
@@ -175,7 +196,6 @@ class Publication {
     std::erase_if(unused, [](const std::string& name) { return !names_file(name); });
     for (std::size_t file = 0; file < tensors_->file_count(); ++file) unused.erase(name_of(file));
     if (!unused.empty()) folder_.remove(std::vector(unused.begin(), unused.end()));
-    if (tensors_->hosts() == 1) remove_subfolder(folder_, ".saving/");
   }
 
   KvStore place_;

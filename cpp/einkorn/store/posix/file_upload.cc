@@ -83,6 +83,13 @@ std::string unique_staging_name(const std::string& path) {
   return fmt::format("{}_{}{}", path, random_name(), lock_suffix);
 }
 
+std::optional<std::string> path_staged_as(std::string_view name) {
+  const std::size_t added = unique_staging_name("").size();
+  if (name.size() <= added || !name.ends_with(lock_suffix) || name[name.size() - added] != '_')
+    return std::nullopt;
+  return std::string(name.substr(0, name.size() - added));
+}
+
 StagedName::~StagedName() {
   if (!name_.empty() && process_ == fork_generation()) file_calls().unlink(name_);
 }

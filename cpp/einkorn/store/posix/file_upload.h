@@ -8,6 +8,8 @@ namespace einkorn {
 
 // A name beside `path` that nobody else uses, and that listings hide.
 std::string unique_staging_name(const std::string& path);
+// The path for which it gave that name, if it did.
+std::optional<std::string> path_staged_as(std::string_view name);
 
 // A name that is removed again, unless it has been renamed.
 class StagedName {
