@@ -64,6 +64,8 @@ def _find_one(url: str) -> Any:
         return ts.open(url, read=True).result()
     if url.endswith("/") or os.path.isdir(url):
         return _find_in_folder(url)
+    if checkpoint := Checkpoints.find_named(url):
+        return checkpoint
     try:
         return _find_files(url)
     except errors.Error:

@@ -1,8 +1,9 @@
-"""Convert arrays to another format, chunking, codec or store, or records to ArrayRecord.
+"""Convert arrays or checkpoints to another format or store, or records to ArrayRecord.
 
 The records may be TFRecord, ArrayRecord, Parquet, JSON Lines, or a folder of images with a folder
 for each class. With --tokenizer, the texts of JSON Lines or Parquet become Megatron's token files.
-After a kill, run the same command again and it goes on from where it was.
+After a kill, run the same command again and it goes on from where it was. A checkpoint goes between
+einkorn's format, safetensors and Orbax's, and begins again after a kill.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli.convert.formats import FORMATS, PRECOMPUTED
+from einkorn._cli.convert.formats import CHECKPOINT_FORMATS, FORMATS, PRECOMPUTED
 from einkorn._cli.terminal import (
     UsageError,
     add_json_option,
@@ -25,6 +26,7 @@ EXAMPLES = """\
 examples:
   einkorn convert volume.n5 gs://bucket/volume.zarr --chunks 64,64,64 --shards 512,512,512
   einkorn convert volume.zarr small.zarr --codec blosc-lz4:5 --memory 100M
+  einkorn convert orbax_run/ model/ --item params --format safetensors
   einkorn convert 'train-*.parquet' train.array_record@16
   einkorn convert photos/ train.array_record --shards 16
   einkorn convert 'crawl/*.jsonl.zst' web.bin --tokenizer tokenizer.json --eos '<|endoftext|>'
@@ -56,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arrays = parser.add_argument_group("for arrays, and those of a group")
     arrays.add_argument(
         "--format",
-        choices=FORMATS,
+        choices=[*FORMATS, *CHECKPOINT_FORMATS],
         help="default: by the target's URL or extension, or else the source's",
     )
     arrays.add_argument(
@@ -68,6 +70,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=byte_count,
         metavar="SIZE",
         help="the most to hold (default: 128M, or more if the chunks and codec need it)",
+    )
+    checkpoints = parser.add_argument_group(
+        "for checkpoints, which also take --format, --allow-loss and --memory"
+    )
+    checkpoints.add_argument("--item", metavar="KEYS", help="only this part, such as state.params")
+    checkpoints.add_argument(
+        "--max-shard-bytes",
+        type=byte_count,
+        metavar="SIZE",
+        help="the most in one file of a safetensors folder (default: 5000000000)",
     )
     records = parser.add_argument_group("for records")
     records.add_argument(
@@ -117,12 +129,18 @@ def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any
 
 def run(arguments: argparse.Namespace) -> int:
     from einkorn._cli import finding, records
-    from einkorn._cli.convert import convert_records, convert_text
+    from einkorn._cli.checkpoints import Checkpoints
+    from einkorn._cli.convert import convert_checkpoint, convert_records, convert_text
 
     given = {name for name, value in vars(arguments).items() if value is not None}
     if arguments.tokenizer is None and given & {"column", "bos", "eos", "engine"}:
         raise UsageError("--column, --bos, --eos and --engine need --tokenizer")
     found = finding.find(arguments.inputs)
+    is_checkpoint = isinstance(found, Checkpoints)
+    if not is_checkpoint and (
+        given & {"item", "max_shard_bytes"} or arguments.format in CHECKPOINT_FORMATS
+    ):
+        raise UsageError("--item, --max-shard-bytes and that --format are for checkpoints")
     if arguments.tokenizer is not None:
         if not isinstance(found, records.Records) or given & {
             "format",
@@ -150,8 +168,13 @@ def run(arguments: argparse.Namespace) -> int:
             summary += (
                 f", and left out {report['other_files']:,} files that are not images of a class"
             )
+    elif is_checkpoint:
+        report = convert_checkpoint.convert(found, arguments)
+        summary = convert_checkpoint.summarize(report)
     else:
-        raise errors.WrongTypeError(f"{arguments.inputs[0]} is no array, group or records")
+        raise errors.WrongTypeError(
+            f"{arguments.inputs[0]} is no array, group, checkpoint or records"
+        )
     if arguments.json:
         say_json(report)
     else:

@@ -10,3 +10,4 @@ OWN_FILES = {
     "n5": ("attributes.json",),
     PRECOMPUTED: ("info",),
 }
+CHECKPOINT_FORMATS = ("zarr", "safetensors", "orbax")
