@@ -33,6 +33,19 @@ def cached(name: str, make: Callable[[str], None]) -> str:
     return str(path)
 
 
+def folder(name: str, files: Callable[[], Iterable[tuple[str, bytes]]]) -> str:
+    def make(path: str) -> None:
+        for relative, data in files():
+            (file := pathlib.Path(path, relative)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(data)
+
+    return cached(name, make)
+
+
+def listing(root: str) -> list[str]:
+    return sorted(str(path) for path in pathlib.Path(root).rglob("*") if path.is_file())
+
+
 def array_record(name: str, records: Callable[[], Iterable[bytes]], options: str) -> str:
     def make(path: str) -> None:
         from array_record.python.array_record_module import ArrayRecordWriter
@@ -75,13 +88,18 @@ def fashion_mnist_examples() -> Iterator[bytes]:
         yield example.SerializeToString()
 
 
-def jpegs(count: int = 2048) -> Iterator[bytes]:
-    """ImageNet-sized JPEGs (500 x 375, quality 90), each a mosaic of four crops of photographs."""
-    from PIL import Image
+def photographs() -> list[np.ndarray]:
     from skimage import data
 
     photos = [data.astronaut(), data.coffee(), data.chelsea(), data.rocket()]
-    photos += [data.immunohistochemistry(), data.stereo_motorcycle()[0]]
+    return [*photos, data.immunohistochemistry(), data.stereo_motorcycle()[0]]
+
+
+def jpegs(count: int = 2048) -> Iterator[bytes]:
+    """ImageNet-sized JPEGs (500 x 375, quality 90), each a mosaic of four crops of photographs."""
+    from PIL import Image
+
+    photos = photographs()
     rng = np.random.default_rng(0)
 
     def tile() -> np.ndarray:

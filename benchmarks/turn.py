@@ -27,6 +27,7 @@ ENVIRONMENT = {
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "JAX_PLATFORMS": "cpu",
+    "OPENBLAS_NUM_THREADS": "1",  # The parallelism is between elements.
 }
 
 

@@ -35,4 +35,5 @@ add_custom_target(modules)
 
 # ./dev installs the packages that these lines name.
 einkorn_module(libavif-dev avif avif/avif.h avif)
+einkorn_module(libavformat-dev ffmpeg libavformat/avformat.h avformat avcodec avutil)
 einkorn_module(libtiff-dev tiff tiffio.h tiff)

@@ -75,7 +75,10 @@ def main(module_file: str, package: pathlib.Path) -> None:
     generator.put(core)
     (package / "_core.pyi").write_text(generator.get())
     ops = {
-        op.name + "Base" * (not op.is_native): (OP_BASES[op.role.name], op)
+        op.name + "Base" * (op.is_extended_in_python or not op.is_native): (
+            OP_BASES[op.role.name],
+            op,
+        )
         for op in core.op_definitions()
         if op.doc
     }

@@ -1,13 +1,14 @@
-"""Decodes audio and video with PyAV, on threads, on processes or on Ray, with the same results.
+"""Decodes audio and video natively, on threads, on processes or on Ray, with the same results.
 
-It encodes some clips first. Each audio example is the spectrogram of a random second of a FLAC
-file, and each video example is a random run of frames, cropped at random, from an MPEG-4 file.
+It encodes some clips first, with PyAV. Each audio example is the log-mel spectrogram of a random
+second of a FLAC file, and each video example is a random run of frames, cropped at random, from an
+MPEG-4 file.
 
     python examples/audio_and_video.py clips
     python examples/audio_and_video.py clips --workers 2
     python examples/audio_and_video.py /shared/clips --workers 16 --ray-address auto
 
-With Ray, every node must see the folder under the same path, and have einkorn and PyAV.
+With Ray, every node must see the folder under the same path, and have einkorn and FFmpeg.
 """
 
 import argparse
@@ -19,10 +20,10 @@ import av
 import numpy as np
 
 import einkorn as ek
+from einkorn import ops
 
 CLIPS = 8
 SAMPLE_RATE, FRAME_RATE = 16_000, 24
-WINDOW, HOP = 512, 256
 FRAMES, CROP = 8, 48
 
 
@@ -63,51 +64,30 @@ def encode_video(label: int) -> bytes:
 
 
 def write_clips(folder: pathlib.Path) -> None:
-    for kind, encode in (("audio", encode_audio), ("video", encode_video)):
-        with ek.records.ArrayRecordWriter(folder / f"{kind}.array_record", "group_size:1") as out:
-            for label in range(CLIPS):
-                out.write(ek.records.encode_example({"clip": encode(label), "label": label}))
+    for label in range(CLIPS):
+        (own := folder / f"class-{label}").mkdir(parents=True, exist_ok=True)
+        (own / "clip.flac").write_bytes(encode_audio(label))
+        (own / "clip.mp4").write_bytes(encode_video(label))
 
 
-# The pipelines. All their randomness comes from `rng`, which depends on the seed and the position.
+# The pipelines. Their randomness depends only on the seed and the position.
 
-
-def random_spectrogram(example: dict, rng: np.random.Generator) -> dict:
-    with av.open(io.BytesIO(example["clip"])) as container:
-        samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
-    start = rng.integers(len(samples) - SAMPLE_RATE + 1)
-    second = samples[start : start + SAMPLE_RATE] / 2**15
-    windows = np.lib.stride_tricks.sliding_window_view(second, WINDOW)[::HOP]
-    power = np.abs(np.fft.rfft(windows * np.hanning(WINDOW))) ** 2
-    return {"spectrogram": np.log(power + 1e-6).astype(np.float32), "label": example["label"]}
-
-
-def random_frames(example: dict, rng: np.random.Generator) -> dict:
-    with av.open(io.BytesIO(example["clip"])) as container:
-        stream = container.streams.video[0]
-        stream.thread_count = 1  # The pipeline runs many clips at once.
-        first = int(rng.integers(stream.frames - FRAMES + 1))
-        start = int(first / stream.average_rate / stream.time_base)
-        # This goes to the key frame before, so most of a long clip is never decoded.
-        container.seek(start, stream=stream)
-        wanted = (frame for frame in container.decode(stream) if frame.pts >= start)
-        frames = np.stack([next(wanted).to_ndarray(format="rgb24") for _ in range(FRAMES)])
-    top, left = rng.integers(np.subtract(frames.shape[1:3], CROP - 1))
-    crop = frames[:, top : top + CROP, left : left + CROP]
-    return {"frames": crop, "first": first, "label": example["label"]}
+STEPS = {
+    "audio": [
+        ops.DecodeAudio(SAMPLE_RATE, key="audio"),
+        ops.RandomSlice(SAMPLE_RATE, key="audio"),
+        ops.LogMel.whisper(80, key="audio"),
+    ],
+    "video": [ops.RandomClip(FRAMES, key="video"), ops.RandomCrop(CROP, key="video")],
+}
 
 
 def make_batches(folder: pathlib.Path, kind: str, seed: int = 0) -> ek.IterDataset:
-    return (
-        ek.MapDataset.source(ek.sources.ArrayRecordDataSource(folder / f"{kind}.array_record"))
-        .seed(seed)
-        .shuffle()
-        .repeat(2)
-        .map(ek.ops.ParseExample({"clip": bytes, "label": ("int32", ())}))
-        .random_map(random_spectrogram if kind == "audio" else random_frames)
-        .to_iter_dataset()
-        .batch(4)
+    source = ek.sources.FolderDataSource(
+        folder, kind, extensions="flac" if kind == "audio" else "mp4"
     )
+    examples = ek.MapDataset.source(source).seed(seed).shuffle().repeat(2).apply(STEPS[kind])
+    return examples.batch(4).to_iter_dataset()
 
 
 def main() -> None:
@@ -122,15 +102,15 @@ def main() -> None:
         import ray
 
         ray.init(arguments.ray_address, ignore_reinit_error=True)
-    for kind, key in (("audio", "spectrogram"), ("video", "frames")):
+    for kind in STEPS:
         batches = make_batches(folder, kind)
         if arguments.ray_address:
             batches = batches.ray_prefetch(arguments.workers or 1)
         else:
             batches = batches.mp_prefetch(ek.MultiprocessingOptions(arguments.workers))
-        values = np.stack([batch[key] for batch in batches])
+        values = np.stack([batch[kind] for batch in batches])
         digest = hashlib.sha256(values).hexdigest()[:16]
-        print(f"{kind}: {len(values)} batches of {key} {values.shape[1:]}, digest {digest}")
+        print(f"{kind}: {len(values)} batches of {values.shape[1:]}, digest {digest}")
 
 
 if __name__ == "__main__":

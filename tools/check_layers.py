@@ -14,14 +14,14 @@ LIBRARY = ROOT / "cpp" / "einkorn"
 # As in docs/architecture.md. The headers beside the folders belong to the last.
 # A subfolder that is not listed belongs to its parent.
 LAYERS = """
-    base definition codec codec/image index json
+    base definition codec codec/image codec/media index json
     store store/posix store/journal store/transaction store/network store/remote store/open
     store/drivers store/gcs store/s3
     record record/array_record record/tfrecord record/json_lines record/tar record/tokens
     kvstore array/data array/core array/chunks array/formats array/views array/open
     pipeline/order pipeline/state pipeline/core pipeline/execution pipeline/graph
     pipeline/map pipeline/stream pipeline/packing
-    ops/kernels ops ops/values ops/structure ops/image ops/augment ops/text
+    ops/kernels ops ops/values ops/structure ops/image ops/augment ops/sound ops/text
     sources sources/files sources/patches sources/text sources/tfds checkpoint saving api
 """.split()  # noqa: SIM905
 # These two say what a plug-in and the library must agree on, and include nothing of a later layer.

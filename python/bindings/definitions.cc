@@ -146,6 +146,7 @@ const Bindings definition_bindings(Layer::sources, [](nb::module_& module) {
       .def("check", check);
   nb::class_<OpDefinition, Definition>(module, "OpDefinition")
       .def_ro("role", &OpDefinition::role)
+      .def_ro("is_extended_in_python", &OpDefinition::is_extended_in_python)
       .def_prop_ro("is_native", [](const OpDefinition& self) { return self.make != nullptr; });
   nb::class_<SourceDefinition, Definition>(module, "SourceDefinition")
       .def_ro("is_extended_in_python", &SourceDefinition::is_extended_in_python)

@@ -39,6 +39,20 @@ DataSource tfrecord(const std::vector<std::string>& paths) {
   return described("TFRecordDataSource", {{"paths", paths}});
 }
 
+DataSource files(const std::vector<std::string>& paths) {
+  return described("FileDataSource", {{"paths", paths}});
+}
+
+DataSource folder(const std::string& root, const std::string& key,
+                  const std::optional<std::vector<std::string>>& classes) {
+  return described("FolderDataSource", {{"root", root}, {"key", key}, {"classes", classes}});
+}
+
+DataSource web_dataset(const std::vector<std::string>& paths,
+                       const std::optional<std::vector<std::string>>& fields) {
+  return described("WebDatasetDataSource", {{"paths", paths}, {"fields", fields}});
+}
+
 DataSource tfds(const std::string& directory, const std::string& split, bool decode_images) {
   return described("TFDSDataSource",
                    {{"directory", directory}, {"split", split}, {"decode_images", decode_images}});

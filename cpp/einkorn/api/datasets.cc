@@ -297,6 +297,12 @@ IterDataset IterDataset::json_lines(const std::vector<std::string>& paths,
                                 make_dict({{"paths", paths}, {"columns", columns}}));
 }
 
+IterDataset IterDataset::web_dataset(const std::vector<std::string>& paths,
+                                     std::optional<std::uint32_t> shuffle_seed) {
+  return add_stage<IterDataset>(nullptr, "webdataset",
+                                make_dict({{"paths", paths}, {"shuffle_seed", shuffle_seed}}));
+}
+
 IterDataset IterDataset::mix(const std::vector<IterDataset>& datasets,
                              const std::vector<double>& weights) {
   return join("mix", datasets, make_dict({{"weights", weights}}));
@@ -313,6 +319,13 @@ IterDataset IterDataset::interleave(const std::vector<IterDataset>& datasets,
 
 IterDataset IterDataset::flat_map(std::function<std::vector<Element>(Element)> function) const {
   return flat_map(flat_map_transform(std::move(function)));
+}
+
+IterDataset IterDataset::bucket_by_length(const std::string& key,
+                                          const std::vector<std::int64_t>& boundaries,
+                                          const std::vector<std::int64_t>& batch_sizes) const {
+  return then("bucket_by_length",
+              make_dict({{"key", key}, {"boundaries", boundaries}, {"batch_sizes", batch_sizes}}));
 }
 
 IterDataset IterDataset::unbatch() const { return then("unbatch"); }

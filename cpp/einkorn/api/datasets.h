@@ -48,6 +48,11 @@ class DataSource {
 namespace sources {
 DataSource array_record(const std::vector<std::string>& paths);
 DataSource tfrecord(const std::vector<std::string>& paths);
+DataSource files(const std::vector<std::string>& paths);
+DataSource folder(const std::string& root, const std::string& key = "image",
+                  const std::optional<std::vector<std::string>>& classes = {});
+DataSource web_dataset(const std::vector<std::string>& paths,
+                       const std::optional<std::vector<std::string>>& fields = {});
 DataSource tfds(const std::string& directory, const std::string& split = "train",
                 bool decode_images = true);
 // Without `columns`, an element has all the fields of its line.
@@ -216,6 +221,8 @@ class IterDataset : public DatasetStages<IterDataset> {
   static IterDataset tfrecord(const std::vector<std::string>& paths);
   static IterDataset json_lines(const std::vector<std::string>& paths,
                                 const std::optional<std::vector<std::string>>& columns = {});
+  static IterDataset web_dataset(const std::vector<std::string>& paths,
+                                 std::optional<std::uint32_t> shuffle_seed = {});
   static IterDataset mix(const std::vector<IterDataset>& datasets,
                          const std::vector<double>& weights = {});
   static IterDataset zip(const std::vector<IterDataset>& datasets, bool strict = true);
@@ -225,6 +232,8 @@ class IterDataset : public DatasetStages<IterDataset> {
   using DatasetStages::flat_map;
   IterDataset flat_map(std::function<std::vector<Element>(Element)> function) const;
   IterDataset unbatch() const;
+  IterDataset bucket_by_length(const std::string& key, const std::vector<std::int64_t>& boundaries,
+                               const std::vector<std::int64_t>& batch_sizes) const;
   IterDataset shuffle(std::int64_t window_size, std::optional<std::uint32_t> seed = {}) const;
   IterDataset limit(std::int64_t count) const;
   IterDataset cache() const;

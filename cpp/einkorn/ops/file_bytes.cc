@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "einkorn/base/error.h"
+#include "einkorn/pipeline/core/lent_file.h"
 
 namespace einkorn::ops {
 namespace {
@@ -37,6 +38,12 @@ const Buffer& file_in(Element& given) {
   const auto* array = value.get<Tensor>();
   const bool is_file = array != nullptr && array->dtype == DType::uint8 && array->shape.rank() == 1;
   return is_file ? array->buffer : value.as_bytes();
+}
+
+MediaFile media_in(Element& given) {
+  const auto* opaque = given.get<OpaquePtr>();
+  const auto* lent = opaque != nullptr ? dynamic_cast<const LentFile*>(opaque->get()) : nullptr;
+  return lent != nullptr ? lent->open_file() : MediaFile(file_in(given));
 }
 
 }  // namespace einkorn::ops

@@ -64,6 +64,12 @@ OpDefinition OpDefinition::random() const {
   return copy;
 }
 
+OpDefinition OpDefinition::extended_in_python() const {
+  OpDefinition copy = *this;
+  copy.is_extended_in_python = true;
+  return copy;
+}
+
 OpDefinition OpDefinition::with_first_in_cpp(std::vector<std::string> names) const {
   OpDefinition copy = *this;
   copy.first_in_cpp = std::move(names);

@@ -14,12 +14,15 @@ namespace einkorn {
 struct OpDefinition : Definition {
   // These return a changed copy.
   OpDefinition random() const;
+  // Its Python class has more methods, in a subclass of the one that the build writes.
+  OpDefinition extended_in_python() const;
   // The parameters that its C++ factory takes first, if those are not Python's first.
   OpDefinition with_first_in_cpp(std::vector<std::string> names) const;
 
   OpPtr (*make)(Parameters& checked) = nullptr;  // Null if only Python can make it.
   Role role = Role::map;
   std::vector<std::string> first_in_cpp = {};
+  bool is_extended_in_python = false;
 };
 
 // The base of the built-in ops. It keeps its checked arguments, which are its saved form.

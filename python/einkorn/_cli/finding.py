@@ -18,6 +18,7 @@ from einkorn._cli import records
 from einkorn._cli.checkpoints import Checkpoints
 from einkorn._cli.image_folder import ImageFolder
 from einkorn._cli.json_lines import JsonLines
+from einkorn._cli.media import MEDIA_NAME, MediaFiles, is_media
 from einkorn._cli.unfinished import MARKER
 
 
@@ -121,6 +122,8 @@ def _find_by_contents(url: str) -> Any:
     )
     is_tokens = head.startswith(b"\x93NUMPY") or (stem and _is_megatrons(stem + ".idx"))
     format = _TOKENS if is_tokens else _format_by_content(head) or by_name
+    if format is None and (is_media(head) or MEDIA_NAME.search(os.fsdecode(first.name()))):
+        return MediaFiles(pin_paths([url], ""))
     if format is None:
         with contextlib.suppress(errors.Error):
             if checkpoint := Checkpoints.find(ts.KvStore.open(url).result()):
@@ -200,6 +203,10 @@ def _walk(root: str, inner: str = "", above: tuple[str, ...] = ()) -> list[str]:
     return sorted(keys)
 
 
+def _paths_in(folder: ts.KvStore, url: str, keys: list[str]) -> list[str]:
+    return [(folder + key).url if "://" in url else os.path.join(url, key) for key in keys]
+
+
 def _find_in_folder(url: str) -> Any:
     folder = open_folder(url)
     if (node := open_node(folder)) is not None:
@@ -228,6 +235,8 @@ def _find_in_folder(url: str) -> Any:
             key.removesuffix(".idx") + ".bin" for key in keys if key.endswith(".idx")
         }
         kinds = dict.fromkeys(sorted(pairs), _TOKENS)
+    if not kinds and (clips := list(filter(MEDIA_NAME.search, keys))):
+        return MediaFiles(_paths_in(folder, url, clips))
     if len({format.name for format in kinds.values()}) != 1:
         what = (
             "record files of several formats"
@@ -237,7 +246,7 @@ def _find_in_folder(url: str) -> Any:
         raise (errors.InvalidArgumentError if kinds else errors.NotFoundError)(
             f"{url} holds {what}"
         )
-    paths = [(folder + key).url if "://" in url else os.path.join(url, key) for key in kinds]
+    paths = _paths_in(folder, url, list(kinds))
     check_shards(paths)
     found = _open_records(next(iter(kinds.values())), paths, [url.rstrip("/") + "/"])
     found.has_splits = any(key.endswith("dataset_info.json") for key in keys)

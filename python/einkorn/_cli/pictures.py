@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from einkorn import _core, ops
+from einkorn._cli.media import draw_media, frame_strip, is_media, spectrogram
 from einkorn._cli.records import is_image
 
 _SMALLEST_TILE, _LARGEST_TILE, _GAP = 64, 256, 4
 _NARROWEST_STRIP, _WIDEST_STRIP, _STRIP_HEIGHT = 1024, 4096, 16
+# Shorter arrays of floats are more likely to be embeddings.
+_SHORTEST_SOUND, _MEDIA_HEIGHT = 8000, 128
 # Okabe and Ito's, which the colour-blind can tell apart.
 _DOCUMENT_COLOURS = np.array(
     [(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0)],
@@ -42,6 +45,33 @@ def find_picture(value: Any) -> np.ndarray | None:
     if value.ndim == 3 and value.shape[2] not in (1, 3, 4) and len(value):
         value = np.moveaxis(value, 0, 2) if len(value) in (1, 3) else value[len(value) // 2]
     return to_pixels(value)[..., :3] if min(value.shape[:2]) > 4 else None
+
+
+def find_strip(value: Any) -> tuple[np.ndarray, str] | None:
+    """A wide picture of a sound or a video, or of such an array, and some words for it."""
+    if is_media(value) and not is_image(value):
+        values, words = draw_media(value)
+    elif not isinstance(value, np.ndarray) or not is_numbers(value) or not value.size:
+        return None
+    elif value.ndim == 4 and 3 in (value.shape[1], value.shape[3]):
+        frames = value if value.shape[3] == 3 else np.moveaxis(value, 1, 3)
+        values, words = frame_strip(frames), f"<{len(value)} frames>"
+    elif value.ndim == 1 and value.dtype.kind == "f" and len(value) >= _SHORTEST_SOUND:
+        values, words = spectrogram(np.nan_to_num(value)), f"<{len(value):,} samples>"
+    else:
+        return None
+    return to_pixels(values), words
+
+
+def strip_sheet(strips: list[np.ndarray]) -> np.ndarray:
+    """One under another."""
+    rows = []
+    for strip in strips:
+        width = min(max(strip.shape[1] * _MEDIA_HEIGHT // len(strip), 1), _NARROWEST_STRIP)
+        row = np.full((_MEDIA_HEIGHT + _GAP, _NARROWEST_STRIP, 3), 64, np.uint8)
+        row[:_MEDIA_HEIGHT, :width] = ops.Resize((_MEDIA_HEIGHT, width)).map(strip)
+        rows.append(row)
+    return np.vstack(rows)[:-_GAP]
 
 
 def _is_mask_of(value: Any, picture: np.ndarray) -> bool:

@@ -1,9 +1,9 @@
 """Draw an array's slice, or the first records or outputs of a pipeline, as a PNG.
 
-Text and numbers are printed. Masks, boxes and points are drawn on their picture. A packed row is a
-strip with a colour for each document, pale where no loss counts, and black for padding. Without
---slice, it takes the middle of the array: up to 1,024 a side of the dimensions y and x, or of the
-last two.
+Text and numbers are printed. Masks, boxes and points are drawn on their picture. A sound becomes
+a spectrogram, and a video a strip of frames. A packed row is a strip with a colour for each
+document, pale where no loss counts, and black for padding. Without --slice, it takes the middle of
+the array: up to 1,024 a side of the dimensions y and x, or of the last two.
 """
 
 import argparse
@@ -153,7 +153,7 @@ def _examples_of(dataset: Any) -> Iterator[Any]:
 
     def depth(node: Any) -> int:
         above = depth(node._parents[0]) if node._parents else 0
-        return above + {"batch": 1, "unbatch": -1}.get(stage_name(node), 0)
+        return above + {"batch": 1, "bucket_by_length": 1, "unbatch": -1}.get(stage_name(node), 0)
 
     for _ in range(depth(dataset)):
         dataset = IterStage("unbatch", dataset)
@@ -181,36 +181,34 @@ def _short_text(value: Any) -> str:
 
 
 def _show_elements(elements: Iterator[Any], count: int) -> np.ndarray | None:
-    from einkorn._cli.pictures import (
-        annotate,
-        contact_sheet,
-        find_packed_row,
-        find_picture,
-        packed_sheet,
-    )
+    from einkorn._cli import pictures as drawing
 
     pictures: list[np.ndarray] = []
+    strips: list[np.ndarray] = []
     rows: list[tuple[np.ndarray, np.ndarray]] = []
     for number, element in enumerate(itertools.islice(elements, count)):
         words = []
-        if (row := find_packed_row(element)) is not None and len(rows) < _MOST_TILES:
+        if (row := drawing.find_packed_row(element)) is not None and len(rows) < _MOST_TILES:
             rows.append(row)
             documents, padding = len(np.unique(row[0][row[0] != 0])), np.sum(row[0] == 0)
             words.append(f"<{documents:,} documents, and {padding:,} of padding>")
         leaves, own = dict(_leaves(element)), {}
         for name, value in leaves.items():
             try:
-                picture = find_picture(value)
+                if (picture := drawing.find_picture(value)) is not None:
+                    own[name], text = picture, f"<picture {picture.shape[1]} x {picture.shape[0]}>"
+                elif row is None and (strip := drawing.find_strip(value)) is not None:
+                    strips += [strip[0]][: _MOST_TILES - len(strips)]
+                    text = strip[1]
+                else:
+                    text = _short_text(value)
             except errors.Error as error:
-                picture, value = None, f"<{error}>"
-            text = (
-                _short_text(value)
-                if picture is None
-                else f"<picture {picture.shape[1]} x {picture.shape[0]}>"
-            )
+                text = _short_text(f"<{error}>")
             words.append(f"{name}={text}" if name else text)
-            if picture is not None:
-                own[name] = picture
-        pictures += list(annotate(own, leaves).values())[: _MOST_TILES - len(pictures)]
+        pictures += list(drawing.annotate(own, leaves).values())[: _MOST_TILES - len(pictures)]
         say(f"{number}: {' '.join(words)}")
-    return contact_sheet(pictures) if pictures else packed_sheet(rows) if rows else None
+    if strips:
+        return drawing.strip_sheet(strips + pictures)
+    if pictures:
+        return drawing.contact_sheet(pictures)
+    return drawing.packed_sheet(rows) if rows else None

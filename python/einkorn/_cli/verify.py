@@ -1,7 +1,7 @@
 """Decode every chunk or record, and list what is damaged.
 
-Records are parsed if the file's first is a tf.train.Example, and images in them are decoded. It
-exits with 1 if anything is damaged.
+Records are parsed if the file's first is a tf.train.Example, and the images, sounds and videos
+in them are decoded. It exits with 1 if anything is damaged.
 """
 
 import argparse
@@ -168,6 +168,7 @@ def _byte_strings(value: Any) -> Iterator[bytes]:
 def _check_records(records: Any, findings: _Findings, advance: Callable[[int], Any]) -> None:
     from einkorn import ops
     from einkorn._cli.json_lines import JsonLines
+    from einkorn._cli.media import MediaFiles, check_media, is_media
     from einkorn._cli.records import PARSE, StreamedRecords, is_image
 
     decode, are_examples = ops.DecodeImage(None, strict=True), None
@@ -193,10 +194,11 @@ def _check_records(records: Any, findings: _Findings, advance: Callable[[int], A
         if are_examples is None:
             are_examples = records.decoded(record) is not record
         try:
-            for image in filter(
-                is_image, _byte_strings(PARSE.map(record) if are_examples else record)
-            ):
-                decode.map(image)
+            for data in _byte_strings(PARSE.map(record) if are_examples else record):
+                if is_image(data):
+                    decode.map(data)
+                elif is_media(data) or isinstance(records, MediaFiles):
+                    check_media(data)
             findings.passed()
         except errors.Error as error:
             findings.add(f"{records.locate(number)}: {error}")

@@ -115,10 +115,56 @@ class IterDataset(Dataset, Iterable[T], metaclass=_IterDatasetMeta):
         *,
         drop_remainder: bool = False,
         batch_fn: Callable[[Sequence[T]], Any] | None = None,
+        pad: bool | str | Sequence[str] | Mapping[str, int] = False,
+        pad_value: float | Mapping[str, float] = 0,
     ) -> IterDataset[Any]:
-        """Stacks consecutive elements, leaf by leaf, or passes their list to `batch_fn`."""
+        """Stacks consecutive elements, leaf by leaf, or passes their list to `batch_fn`.
+
+        With `pad`, arrays are padded to the batch's longest, and their lengths are in `KEY_length`.
+        It is True for the first axis of every array, or some keys, or a dict of an axis for each.
+        """
         return IterStage(
-            "batch", self, batch_size=batch_size, drop_remainder=drop_remainder, batch_fn=batch_fn
+            "batch",
+            self,
+            batch_size=batch_size,
+            drop_remainder=drop_remainder,
+            batch_fn=batch_fn,
+            pad=pad,
+            pad_value=pad_value,
+        )
+
+    def bucket_by_length(
+        self,
+        key: str | None,
+        boundaries: Sequence[int],
+        batch_sizes: int | Sequence[int],
+        *,
+        axis: int = 0,
+        drop_remainder: bool = False,
+        pad: bool | str | Sequence[str] | Mapping[str, int] = True,
+        pad_value: float | Mapping[str, float] = 0,
+    ) -> IterDataset[Any]:
+        """Batches elements whose `key` has about one length along `axis`.
+
+        An element joins the first bucket whose boundary it does not pass, and `key` is padded to
+        that boundary. A longer element is an error. `pad` is for the other arrays, as in `batch`.
+        At the end, each bucket gives what it has.
+
+        >>> import einkorn as ek
+        >>> rows = ek.MapDataset.source([{"ids": [7] * n} for n in (1, 4, 2)]).to_iter_dataset()
+        >>> [batch["ids_length"].tolist() for batch in rows.bucket_by_length("ids", [2, 4], 2)]
+        [[1, 2], [4]]
+        """
+        return IterStage(
+            "bucket_by_length",
+            self,
+            key=key,
+            boundaries=boundaries,
+            batch_sizes=batch_sizes,
+            axis=axis,
+            drop_remainder=drop_remainder,
+            pad=pad,
+            pad_value=pad_value,
         )
 
     def unbatch(self) -> IterDataset[Any]:

@@ -157,10 +157,22 @@ class MapDataset(Dataset, Generic[T], metaclass=_MapDatasetMeta):
         *,
         drop_remainder: bool = False,
         batch_fn: Callable[[Sequence[T]], Any] | None = None,
+        pad: bool | str | Sequence[str] | Mapping[str, int] = False,
+        pad_value: float | Mapping[str, float] = 0,
     ) -> MapDataset[Any]:
-        """Stacks consecutive elements, leaf by leaf, or passes their list to `batch_fn`."""
+        """Stacks consecutive elements, leaf by leaf, or passes their list to `batch_fn`.
+
+        With `pad`, arrays are padded to the batch's longest, and their lengths are in `KEY_length`.
+        It is True for the first axis of every array, or some keys, or a dict of an axis for each.
+        """
         return MapStage(
-            "batch", self, batch_size=batch_size, drop_remainder=drop_remainder, batch_fn=batch_fn
+            "batch",
+            self,
+            batch_size=batch_size,
+            drop_remainder=drop_remainder,
+            batch_fn=batch_fn,
+            pad=pad,
+            pad_value=pad_value,
         )
 
     def seed(self, seed: int) -> MapDataset[T]:

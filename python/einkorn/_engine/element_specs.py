@@ -25,7 +25,11 @@ def _step(stage: Any, transform: Any, **_: Any) -> Any:
     return spec if transform.kind == "filter" else transform.output_spec(spec)
 
 
-def _batch(stage: Any, batch_size: int, drop_remainder: bool, batch_fn: Any) -> Any:
+def _batch(
+    stage: Any, batch_size: int, drop_remainder: bool, batch_fn: Any, pad: Any, **_: Any
+) -> Any:
+    if pad:
+        return None
     if batch_fn is not None:
         raise NotImplementedError(
             "Element spec inference is not supported with custom batching functions"

@@ -14,6 +14,7 @@ from einkorn.ops._classes import *  # noqa: F403
 from einkorn.ops._holders import Compose as Compose
 from einkorn.ops._holders import RandomApply as RandomApply
 from einkorn.ops._holders import Views as Views
+from einkorn.ops._log_mel import LogMel as LogMel
 from einkorn.ops._tokenize import Tokenize as Tokenize
 
-__all__ = sorted([*_classes.__all__, "Compose", "RandomApply", "Tokenize", "Views"])
+__all__ = sorted([*_classes.__all__, "Compose", "LogMel", "RandomApply", "Tokenize", "Views"])

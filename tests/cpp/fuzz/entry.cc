@@ -16,8 +16,8 @@ Target chosen_target;
 
 Targets all_targets() {
   Targets all;
-  for (Targets some : {array_targets(), checkpoint_targets(), image_targets(), pipeline_targets(),
-                       record_targets(), store_targets(), text_targets()}) {
+  for (Targets some : {array_targets(), checkpoint_targets(), image_targets(), media_targets(),
+                       pipeline_targets(), record_targets(), store_targets(), text_targets()}) {
     all.merge(some);
   }
   return all;

@@ -23,6 +23,7 @@ Targets all_targets();
 Targets array_targets();
 Targets checkpoint_targets();
 Targets image_targets();
+Targets media_targets();
 Targets pipeline_targets();
 Targets record_targets();
 Targets store_targets();

@@ -71,7 +71,7 @@ std::vector<Outcome> drain(Iterator& iterator, std::vector<State>* states = null
 TEST_CASE("threads change neither the data nor where a state resumes") {
   const auto build = [](const ReadOptions& options) {
     return batch_stage(iterate_stage(drawn(std::make_shared<Draw>(97), 1000), options, false, {}),
-                       16, false, false);
+                       16, false, {});
   };
   Iterator reference(build(ReadOptions::inline_reads()), {}, true);
   std::vector<State> states;
@@ -92,9 +92,8 @@ TEST_CASE("threads change neither the data nor where a state resumes") {
 TEST_CASE("the last op writes straight into the batch") {
   const auto op = std::make_shared<Draw>(1000);
   const MapStagePtr elements = drawn(op, 64);
-  for (const auto& stage :
-       {batch_stage(iterate_stage(elements, {}, false, {}), 64, false, false),
-        iterate_stage(batch_stage(elements, 64, false, false), {}, false, {})}) {
+  for (const auto& stage : {batch_stage(iterate_stage(elements, {}, false, {}), 64, false, {}),
+                            iterate_stage(batch_stage(elements, 64, false, {}), {}, false, {})}) {
     op->written.clear();
     const Item batch = Iterator(stage, {}, true).next().value_or(Item());
     std::set<const void*> rows;
@@ -132,7 +131,7 @@ class Columns final : public Source {
 
 TEST_CASE("a source stacks the batches whose records stay neighbours through slice and repeat") {
   const auto stacked_from = [](const MapStagePtr& stage) {
-    const MapStagePtr batches = batch_stage(stage, 4, true, false);
+    const MapStagePtr batches = batch_stage(stage, 4, true, {});
     std::vector<std::int64_t> firsts;
     for (std::int64_t i = 0; i < batches->size(); ++i) {
       const Element batch = read_element(*batches, i);

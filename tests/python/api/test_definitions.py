@@ -136,7 +136,7 @@ def some_value(parameter):
             return "source"
     if parameter.name in ("names", "phases"):
         return ["a", "b"] if parameter.name == "names" else {"0": {"b": 1}}
-    return "a" if parameter.annotation == "str" else 1
+    return "a" if parameter.annotation in ("str", "str | None") else 1
 
 
 def some_stage(definition):

@@ -7,6 +7,8 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
+import soxr
 from support.images import distance, encode, photo
 
 from einkorn import ops
@@ -61,3 +63,23 @@ result = theirs, [model.config.id2label[number] for number in best]
     theirs, (our_class, their_class) = with_transformers(script, (files, ours), tmp_path)
     assert distance(ours * std[:, None, None], theirs * std[:, None, None]) < 1.01
     assert our_class == their_class and "cat" in our_class
+
+
+def test_whisper_gets_its_features_and_hears_the_same(tmp_path):
+    sentence = "The quick brown fox jumps over the lazy dog."
+    subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "a.wav", sentence], check=True)
+    steps = [ops.DecodeAudio(16_000), ops.Pad(30 * 16_000), ops.LogMel.whisper(80)]
+    ours = ops.Compose(steps)(data := (tmp_path / "a.wav").read_bytes())
+    samples, rate = soundfile.read(tmp_path / "a.wav")
+    script = """
+name, (ours, sounds) = "openai/whisper-tiny", given
+processor = transformers.AutoProcessor.from_pretrained(name)
+theirs = processor(sounds, sampling_rate=16_000, return_tensors="pt").input_features
+model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+tokens = model.generate(torch.stack([torch.from_numpy(ours), theirs[1]]), language="en")
+result = theirs[0].numpy(), processor.batch_decode(tokens, skip_special_tokens=True)
+"""
+    sounds = [steps[0].map(data), soxr.resample(samples, rate, 16_000)]
+    theirs, (our_text, their_text) = with_transformers(script, (ours, sounds), tmp_path)
+    assert distance(ours, theirs) < 1e-4
+    assert our_text == their_text and "quick brown fox" in our_text.lower()

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import texts
 from support.comparing import assert_resumes, trace
+from support.media import sound, sound_file, video_file
 from support.scripts import wait_for
 from support.servers import programs
 from support.servers import proxy as faults
@@ -25,7 +26,7 @@ from support.tars import samples, shard_of
 
 import einkorn as ek
 import einkorn.arrays as ts
-from einkorn import errors
+from einkorn import errors, ops
 from einkorn.experimental import (
     JsonLinesIterDataset,
     ParquetIterDataset,
@@ -378,3 +379,27 @@ def test_files_and_class_folders_are_sources(remote):
         assert rows == [
             {"image": n.encode(), "label": int("dog" in n), "path": n[2:]} for n in names
         ]
+
+
+def test_a_clip_or_a_window_of_a_long_file_fetches_only_its_part(remote):
+    video = video_file(
+        "mp4", "mjpeg", "qmin=1 qmax=1", count=500, size=(240, 320), pixels="yuvj420p"
+    )
+    jobs = [
+        (video, ops.RandomClip(4)),
+        (
+            sound_file(sound(3_000_000), 16_000, "WAV"),
+            ops.Compose([ops.DecodeAudio(), ops.RandomSlice(999)]),
+        ),
+    ]
+    for number, (data, op) in enumerate(jobs):
+        remote.put(f"long{number}", data)
+        files = (
+            ek.MapDataset.source(FileDataSource(f"{remote.url}long{number}")).shuffle(0).repeat(2)
+        )
+        remote.proxy.clear()
+        part = files.random_map(op, seed=1)[1]
+        asked = [it.headers["range"] for it in remote.proxy.requests if it.method == "GET"]
+        spans = [range(*map(int, text.removeprefix("bytes=").split("-"))) for text in asked]
+        assert 0 < sum(map(len, spans)) < len(data) / 3
+        assert (part == ek.MapDataset.source([data] * 2).random_map(op, seed=1)[1]).all()

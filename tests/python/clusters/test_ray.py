@@ -166,13 +166,15 @@ def test_the_clips_hold_the_tones_and_the_frames_that_were_encoded(tmp_path):
     example = runpy.run_path(str(EXAMPLE))
     example["write_clips"](tmp_path)
     for batch in example["make_batches"](tmp_path, "audio"):
-        loudest = batch["spectrogram"].mean(axis=1).argmax(axis=1) * 16_000 / 512
-        np.testing.assert_array_equal(loudest, example["pitch_of"](batch["label"]))
+        # Slaney's bands are 37.3 Hz apart up to 1 kHz, and 3.9% from there on.
+        mels = (batch["audio"].mean(axis=2).argmax(axis=1) + 1) * 45.245 / 81
+        loudest = np.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27))
+        np.testing.assert_allclose(loudest, example["pitch_of"](batch["label"]), 0.02, 19)
     firsts = set()
     for batch in example["make_batches"](tmp_path, "video"):
-        reds = 30 + 4 * (batch["first"][:, None] + np.arange(8))
-        np.testing.assert_allclose(batch["frames"][..., 0].mean(axis=(2, 3)), reds, atol=3.5)
-        firsts.update(batch["first"])
+        reds = batch["video"][..., 0].mean(axis=(2, 3)) - 4 * np.arange(8)
+        np.testing.assert_allclose(reds - reds.mean(axis=1, keepdims=True), 0, atol=2)
+        firsts.update(reds[:, 0] // 4)
     assert len(firsts) > 8
 
 

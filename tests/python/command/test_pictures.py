@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.images import FILES, encode
+from support.media import sound, sound_file, video_file
 from support.tars import shard_of
 
 import einkorn as ek
@@ -62,3 +63,32 @@ def test_show_draws_masks_and_boxes_on_their_picture(einkorn):
     expected = mask[0] > 0
     expected[30:50, 20:40], expected[31:49, 21:39] = True, False
     np.testing.assert_array_equal(drawn, expected)
+
+
+def test_sound_and_video_are_verified_and_drawn(einkorn):
+    flac, mp4 = (
+        sound_file(sound(32_000), 16_000, "FLAC"),
+        video_file("mp4", "mpeg4", has_sound=True),
+    )
+    rows = [
+        {"__key__": "0", "flac": flac, "mp4": mp4, "txt": b"ID3 is a tag"},
+        {"__key__": "1", "flac": flac[:-99]},
+        {"__key__": "2", "mp4": mp4[:-99]},
+    ]
+    pathlib.Path("a.tar").write_bytes(shard_of(rows))
+    report = einkorn("verify", "a.tar", "--json", code=1).json()
+    assert report["good_records"] == 1 and len(report["damaged"]) == 2
+    printed = einkorn("show", "a.tar", "--count", "1", "-o", "out.png").out
+    assert "flac=<sound 2.0 s>" in printed and "mp4=<video 64 x 48>" in printed
+    assert len(np.unique(Image.open("out.png").convert("L"))) > 100
+
+
+def test_a_folder_of_clips_is_verified(einkorn):
+    pathlib.Path("d").mkdir()
+    pathlib.Path("d/a.wav").write_bytes(wave := sound_file(sound(), 16_000, "WAV"))
+    pathlib.Path("d/b.WAV").write_bytes(wave[:-99])
+    pathlib.Path("d/c.mp4").write_bytes(b"<html>")
+    report = einkorn("verify", "d", "--json", code=1).json()
+    assert report["good_records"] == 1
+    assert [entry["error"].split(": ")[0][-5:] for entry in report["damaged"]] == ["b.WAV", "c.mp4"]
+    assert "<sound 1.9 s>" in einkorn("show", "d/a.wav").out

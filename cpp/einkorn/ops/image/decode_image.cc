@@ -27,7 +27,6 @@ class ImageFile final : public PixelSource {
     if (!decoding.is_mask || file->type_.channels > 1)
       form.shape = form.shape.with_trailing(file->type_.channels);
     form.meaning.are_labels = decoding.is_mask;
-    check_result_size(form.dtype, form.shape);
     return {std::move(file), std::move(form)};
   }
 

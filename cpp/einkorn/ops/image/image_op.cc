@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "einkorn/base/blame.h"
 #include "einkorn/ops/memory.h"
 #include "einkorn/ops/values/normalize.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 Tensor render_result(PendingImage& image, OpContext& context) {
   if (const Tensor* pixels = image.finished()) return *pixels;
+  check_result_size(image.dtype(), image.shape());
   Tensor result = context.allocate(image.dtype(), image.shape());
   result.meaning = image.meaning();
   image.render(result.buffer.data());
@@ -19,7 +21,7 @@ Tensor render_result(PendingImage& image, OpContext& context) {
 Tensor render_to_scratch(PendingImage& image) {
   if (const Tensor* pixels = image.finished()) return *pixels;
   const Shape shape = image.shape();
-  Tensor pixels{scratch(Scratch::rendered, checked_bytes(image.dtype(), shape)), shape,
+  Tensor pixels{scratch(Scratch::rendered, check_result_size(image.dtype(), shape)), shape,
                 image.dtype()};
   pixels.meaning = image.meaning();
   image.render(pixels.buffer.data());
@@ -53,7 +55,10 @@ class FusedImageOps final : public Op {
   void apply(Element& element, OpContext& context) const override {
     try {
       apply_together(element, context);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // A file that is read in parts may fail for its server, which is not to be asked again here.
+      if (blame_for(error.kind()) == Blame::outage || blame_for(error.kind()) == Blame::interrupt)
+        throw;
       // The members themselves know best which of them fails first, and in what words.
       for (std::size_t i = 0; i < members_.size(); ++i) {
         IntermediateContext alone(context, i);

@@ -133,6 +133,7 @@ void PendingImage::look_up(std::span<const kernels::Levels> tables) {
 
 const Tensor& PendingImage::settle() {
   if (finished() == nullptr) {
+    check_result_size(dtype(), shape());
     Tensor rendered = Tensor::allocate(dtype(), shape());
     rendered.meaning = meaning();
     render(rendered.buffer.data());

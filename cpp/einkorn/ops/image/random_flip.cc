@@ -5,6 +5,7 @@
 #include "einkorn/ops/image/geometric_op.h"
 #include "einkorn/ops/kernels/values.h"
 #include "einkorn/ops/memory.h"
+#include "einkorn/pipeline/core/padding.h"
 
 namespace einkorn::ops {
 namespace {
@@ -73,24 +74,14 @@ class RandomFlipAxes final : public KeyedOp {
   }
 
  private:
-  // Where the axis that is `place` in the list lies in such a shape.
-  std::size_t axis_in(const Shape& shape, std::size_t place) const {
-    const auto rank = static_cast<int>(shape.rank());
-    const int axis = axes_[place] < 0 ? axes_[place] + rank : axes_[place];
-    if (axis < 0 || axis >= rank) {
-      throw InvalidArgumentError(
-          fmt::format("the shape {} has no axis {}", shape.text(), axes_[place]));
-    }
-    return static_cast<std::size_t>(axis);
-  }
-
   // Each is compared together with the next, between each key and the one that is longest there.
   void check_axes_in_proportion(Element& element) const {
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       const auto extent_of = [&](const std::string& key) {
         const Shape& shape = value_at(element, key).as_tensor().shape;
         const std::size_t next = (i + 1) % axes_.size();
-        return KeyExtent{&key, shape, {shape[axis_in(shape, i)], shape[axis_in(shape, next)]}};
+        return KeyExtent{
+            &key, shape, {shape[axis_in(shape, axes_[i])], shape[axis_in(shape, axes_[next])]}};
       };
       KeyExtent longest{};
       for_each_key([&](const std::string& key) {
@@ -105,7 +96,7 @@ class RandomFlipAxes final : public KeyedOp {
     AxisSet named;
     AxisSet flips;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
-      const std::size_t axis = axis_in(shape, i);
+      const std::size_t axis = axis_in(shape, axes_[i]);
       if (named[axis]) throw InvalidArgumentError(fmt::format("axis {} is named twice", axis));
       named[axis] = true;
       flips[axis] = draws[i];

@@ -31,6 +31,9 @@ class Compose final : public DefinedOp {
     for (const OpPtr& member : members_) most = std::max(most, member->needs());
     return most;
   }
+  bool takes_lent_file() const override {
+    return !members_.empty() && members_[0]->takes_lent_file();
+  }
   std::vector<std::string> replaced_keys() const override { return keys_; }
 
   void apply(Element& element, OpContext& context) const override {

@@ -21,13 +21,21 @@ void inherit_metadata(Item& batch, Run members) {
 
 }  // namespace
 
+BatchForm BatchForm::of(Parameters& given) {
+  BatchForm form{!given.values().at("batch_fn").is_none(), BatchPadding::of(given)};
+  if (form.is_list && form.padding)
+    throw InvalidArgumentError("batch: give `pad` or `batch_fn`, and not both");
+  return form;
+}
+
 void assign_slots(Run members, BatchSlots& slots) {
   slots.set_size(std::ssize(members));
   std::int64_t position = 0;
   for (Item& member : members) member.slot = {&slots, position++};
 }
 
-Item make_batch(Run members, const BatchSlots* slots, bool as_list, const RunContext& context) {
+Item make_batch(Run members, const BatchSlots* slots, const BatchForm& form,
+                const RunContext& context) {
   Item batch;
   for (const Item& member : members) {
     if (!member.error) continue;
@@ -37,10 +45,12 @@ Item make_batch(Run members, const BatchSlots* slots, bool as_list, const RunCon
   }
   const double start = context.start_timing();
   try {
-    if (as_list) {
+    if (form.is_list) {
       List list;
       for (Item& member : members) list.values.push_back(std::move(member.value));
       batch.value = std::move(list);
+    } else if (form.padding) {
+      batch.value = form.padding->stack(values_of(members));
     } else {
       batch.value = stack(values_of(members), slots != nullptr ? std::span(slots->buffers())
                                                                : std::span<const Buffer>());

@@ -49,10 +49,13 @@ void MapStage::digest_lengths(std::string& digests) const {
   digests += order_;
 }
 
-void MapStage::pass_lengths_on() {
+void MapStage::pass_elements_on() {
   traits_.lengths = KnownLengths::of_any_key;
-  for (const MapStagePtr& stage : parents_)
+  traits_.lends_files = true;
+  for (const MapStagePtr& stage : parents_) {
     traits_.lengths = std::min(traits_.lengths, stage->traits().lengths);
+    traits_.lends_files &= stage->traits().lends_files;
+  }
 }
 
 void MapStage::list_fingerprints(OrderLines& fingerprints) const {

@@ -35,6 +35,7 @@ struct MapTraits {
   SeedTraits seeds{};
   Nesting nesting{};
   KnownLengths lengths = KnownLengths::none;
+  bool lends_files = false;  // See lent_file.h.
 };
 
 class MapStage {
@@ -68,7 +69,7 @@ class MapStage {
   const MapStage& parent() const { return *parents_[0]; }
 
   // For a stage that only chooses among its parents' elements.
-  void pass_lengths_on();
+  void pass_elements_on();
   // For one that reads its parents in order, and so begins alike if they grow: an index before
   // which it reads nothing of theirs from `index` on. Nothing for any other stage.
   virtual std::optional<std::int64_t> first_to_reach(std::int64_t /*index*/) const { return {}; }

@@ -87,6 +87,9 @@ class Op {
   // none.
   virtual OpPtr follow(const Fusion& /*before*/, const OpPtr& /*self*/) const { return nullptr; }
 
+  // Whether its element may be a LentFile.
+  virtual bool takes_lent_file() const { return false; }
+
   // The keys whose values it replaces by new tensors; "" stands for the element itself. Of the ops
   // before a batch, the last that replaces a key gets to write into the batch.
   virtual std::vector<std::string> replaced_keys() const { return {}; }

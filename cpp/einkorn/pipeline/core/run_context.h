@@ -60,6 +60,7 @@ struct RunContext {
   Reseeding reseeding{};
   // Stages that know their lengths then read nothing, and replace each index by the length.
   bool measures = false;
+  bool wants_lent_files = false;  // Set only for a stage that has the trait.
 
  private:
   [[noreturn]] static void throw_abandoned();

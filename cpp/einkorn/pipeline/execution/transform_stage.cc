@@ -54,7 +54,14 @@ void StagedSteps::read(Run run, RunContext& context) const {
     arrivals.push_back({item.index, item.slot});
     if (has_ops) item.slot = {};
   }
-  base->read(run, context);
+  if (const auto& steps = chain.steps();
+      traits.lends_files && !steps.empty() && steps[0].op && steps[0].op->takes_lent_file()) {
+    RunContext lending = context;
+    lending.wants_lent_files = true;
+    base->read(run, lending);
+  } else {
+    base->read(run, context);
+  }
   for (std::size_t i = 0; i < run.size(); ++i) {
     run[i].index = arrivals[i].index;
     run[i].slot = arrivals[i].slot;

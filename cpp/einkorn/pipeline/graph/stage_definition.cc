@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "einkorn/pipeline/core/padding.h"
 #include "einkorn/pipeline/graph/planner.h"
 
 namespace einkorn {
@@ -114,8 +115,10 @@ Parameter transform(Role role, std::string name) {
 }
 
 std::vector<Parameter> batch_parameters() {
-  return {integer("batch_size").at_least(1), flag("drop_remainder").by_default(false),
-          transform(Role::map, "batch_fn").or_none()};
+  return padding_parameters(
+      {integer("batch_size").at_least(1), flag("drop_remainder").by_default(false),
+       transform(Role::map, "batch_fn").or_none()},
+      false);
 }
 
 std::vector<Parameter> read_parameters(std::vector<Parameter> more) {

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "einkorn/base/error.h"
-#include "einkorn/pipeline/core/batching.h"
 #include "einkorn/pipeline/execution/transform_stage.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 
@@ -21,12 +20,13 @@ std::int64_t count_batches(std::int64_t elements, std::int64_t batch_size, bool 
 
 class BatchStage final : public MapStage {
  public:
-  BatchStage(const MapStagePtr& parent, std::int64_t batch_size, bool drop_remainder, bool as_list)
+  BatchStage(const MapStagePtr& parent, std::int64_t batch_size, bool drop_remainder,
+             const BatchForm& form)
       : MapStage(
             {parent}, count_batches(parent->size(), batch_size, drop_remainder),
             fmt::format("batch(size={}{})", batch_size, drop_remainder ? ", drop_remainder" : "")),
         batch_size_(batch_size),
-        as_list_(as_list) {
+        form_(form) {
     traits_.records_per_element *= static_cast<double>(batch_size);
   }
 
@@ -36,7 +36,7 @@ class BatchStage final : public MapStage {
   }
 
   void read_run(Run run, RunContext& context) const override {
-    while (!as_list_ && !run.empty() && read_whole(run[0], context)) run = run.subspan(1);
+    while (form_.is_plain() && !run.empty() && read_whole(run[0], context)) run = run.subspan(1);
     if (!run.empty()) stack_members(run, context);
   }
 
@@ -68,7 +68,8 @@ class BatchStage final : public MapStage {
       return Run(members).subspan(starts[i], starts[i + 1] - starts[i]);
     };
     std::vector<BatchSlots> slots(run.size());
-    for (std::size_t i = 0; i < run.size() && !as_list_; ++i) assign_slots(members_of(i), slots[i]);
+    for (std::size_t i = 0; i < run.size() && form_.is_plain(); ++i)
+      assign_slots(members_of(i), slots[i]);
 
     context.split(members, [this](Run piece, RunContext& own) { parent().read(piece, own); });
     for (std::size_t i = 0; i < run.size(); ++i) {
@@ -76,26 +77,26 @@ class BatchStage final : public MapStage {
         run[i].fail(std::make_exception_ptr(OutOfRangeError("batch: the index is past the data")),
                     "batch");
       } else {
-        run[i] = make_batch(members_of(i), &slots[i], as_list_, context);
+        run[i] = make_batch(members_of(i), &slots[i], form_, context);
       }
     }
   }
 
   std::int64_t batch_size_;
-  bool as_list_;
+  BatchForm form_;
 };
 
 }  // namespace
 
 MapStagePtr batch_stage(const MapStagePtr& parent, std::int64_t batch_size, bool drop_remainder,
-                        bool as_list) {
+                        const BatchForm& form) {
   if (parent->traits().filters) {
     throw InvalidArgumentError(
         "`MapDataset.batch` can not follow `MapDataset.filter`, `flat_map` or `ignore_errors`, "
         "which "
         "can discard elements; call `to_iter_dataset()` before `batch`");
   }
-  return std::make_shared<BatchStage>(parent, batch_size, drop_remainder, as_list);
+  return std::make_shared<BatchStage>(parent, batch_size, drop_remainder, form);
 }
 
 namespace {
@@ -103,7 +104,7 @@ namespace {
 BuiltStage build_map_batch(StageArguments& given) {
   const bool has_function = given.object("batch_fn") != nullptr;
   const MapStagePtr batches = batch_stage(given.map(), given.get<std::int64_t>("batch_size"),
-                                          given.get<bool>("drop_remainder"), has_function);
+                                          given.get<bool>("drop_remainder"), BatchForm::of(given));
   return has_function ? transform_stage(batches, given.step("batch_fn")) : batches;
 }
 

@@ -15,7 +15,7 @@ SelectStage::SelectStage(std::vector<MapStagePtr> parents, Selector selector)
       select_(std::move(selector.select)) {
   traits_.needs = std::max(traits_.needs, selector.needs);
   traits_.same_each_epoch &= selector.same_each_epoch;
-  if (selector.needs != Needs::interpreter) pass_lengths_on();
+  if (selector.needs != Needs::interpreter) pass_elements_on();
 }
 
 void SelectStage::read_run(Run run, RunContext& context) const {

@@ -26,7 +26,7 @@ class ReindexStage final : public MapStage, public HasBlocks {
     traits_.same_each_epoch &= rule.same_each_epoch;
     if (rule.change_seed_traits) rule.change_seed_traits(traits_.seeds);
     leeway_ = rule.leeway;
-    pass_lengths_on();
+    pass_elements_on();
   }
 
   std::vector<std::int64_t> block_starts() const override {

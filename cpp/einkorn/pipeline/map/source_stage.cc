@@ -4,6 +4,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
+#include "einkorn/pipeline/core/lent_file.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/pipeline/map/lengths.h"
@@ -42,6 +43,7 @@ class SourceStage : public MapStage, public HasBlocks {
     traits_.wants_long_runs = source_->wants_long_runs();
     traits_.is_remote = source_->is_remote();
     if (tokens_ != nullptr) traits_.lengths = KnownLengths::of_tokens;
+    traits_.lends_files = files_ != nullptr;
   }
 
   void digest_lengths(std::string& digests) const override { digests += tokens_->digest_lengths(); }
@@ -95,7 +97,7 @@ class SourceStage : public MapStage, public HasBlocks {
         [abandoned = needs == Needs::interpreter ? nullptr : context.abandoned] {
           return abandoned != nullptr && *abandoned;
         });
-    source_->read_until(reads, context.abandoned);
+    context.wants_lent_files ? files_->lend(reads) : source_->read_until(reads, context.abandoned);
     std::int64_t errors = 0;
     for (Item& item : run) {
       if (!item.error || item.origin.source == nullptr) continue;
@@ -110,6 +112,7 @@ class SourceStage : public MapStage, public HasBlocks {
   SourcePtr source_;
   std::string name_;
   const HasTokens* tokens_ = dynamic_cast<const HasTokens*>(source_.get());
+  const LendsFiles* files_ = dynamic_cast<const LendsFiles*>(source_.get());
 };
 
 class SamplerChooser final : public RecordChooser {

@@ -25,7 +25,7 @@ class SplitStage final : public MapStage {
         seed_(seed),
         passes_epoch_(traits_.same_each_epoch),
         reseeds_(reseeds && !passes_epoch_ && traits_.seeds.has_seeds) {
-    pass_lengths_on();
+    pass_elements_on();
     traits_.seeds.has_moving_part = false;
     traits_.seeds.has_reseeded_split = reseeds_;
     traits_.seeds.level += reseeds_ ? 1 : 0;

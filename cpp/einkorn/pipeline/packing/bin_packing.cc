@@ -262,7 +262,7 @@ class BinPackingStream final : public Stream {
     std::vector<Item> rows(static_cast<std::size_t>(packing_.bins));
     for (std::size_t bin = 0; bin < rows.size(); ++bin)
       rows[bin].value = group_.build_row(bin, builder_);
-    Item batch = make_batch(rows, nullptr, false, {});
+    Item batch = make_batch(rows, nullptr, {}, {});
     if (batch.error) std::rethrow_exception(batch.error);
     return std::move(batch.value);
   }

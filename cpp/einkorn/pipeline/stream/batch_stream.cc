@@ -1,6 +1,5 @@
 #include "einkorn/pipeline/stream/batch_stream.h"
 
-#include "einkorn/pipeline/core/batching.h"
 #include "einkorn/pipeline/graph/planner.h"
 #include "einkorn/pipeline/graph/stage_definition.h"
 #include "einkorn/pipeline/stream/replayed_stream.h"
@@ -11,17 +10,17 @@ namespace {
 class BatchStream final : public Stream {
  public:
   BatchStream(StreamPtr parent, const StreamContext& context, std::int64_t size,
-              bool drop_remainder, bool as_list)
+              bool drop_remainder, const BatchForm& form)
       : parent_(std::move(parent)),
         statistics_(context.statistics),
         size_(size),
         drop_remainder_(drop_remainder),
-        as_list_(as_list) {}
+        form_(form) {}
 
   bool next(Item& item) override {
     if (members_.empty()) {
       parent_.release();
-      if (parent_.next_stacked(item))
+      if (form_.is_plain() && parent_.next_stacked(item))
         return std::exchange(item.rows, 0) == size_ || !drop_remainder_;
     }
     while (std::ssize(members_) < size_) {
@@ -38,7 +37,7 @@ class BatchStream final : public Stream {
     const bool gives_batch =
         std::ssize(members_) == size_ || (!members_.empty() && !drop_remainder_);
     if (gives_batch) {
-      item = make_batch(members_, nullptr, as_list_, RunContext{&counted_});
+      item = make_batch(members_, nullptr, form_, RunContext{&counted_});
       item.locate_error();
       statistics_->absorb(counted_);
     }
@@ -62,7 +61,7 @@ class BatchStream final : public Stream {
   std::shared_ptr<Statistics> statistics_;
   std::int64_t size_;
   bool drop_remainder_;
-  bool as_list_;
+  BatchForm form_;
   std::vector<Item> members_;
   LocalStatistics counted_;
 };
@@ -70,11 +69,11 @@ class BatchStream final : public Stream {
 }  // namespace
 
 StreamStagePtr batch_stage(const StreamStagePtr& parent, std::int64_t batch_size,
-                           bool drop_remainder, bool as_list) {
-  const StreamStagePtr told = as_list ? parent : expect_batches(parent, batch_size);
+                           bool drop_remainder, const BatchForm& form) {
+  const StreamStagePtr told = !form.is_plain() ? parent : expect_batches(parent, batch_size);
   return make_stream_stage(
       {.parents = {told},
-       .open = opening_over<BatchStream>(told, batch_size, drop_remainder, as_list),
+       .open = opening_over<BatchStream>(told, batch_size, drop_remainder, form),
        .wrapping = StateWrapping{.inputs_per_element = batch_size}});
 }
 
@@ -82,8 +81,9 @@ namespace {
 
 StreamStagePtr build_stream_batch(StageArguments& given) {
   const bool has_function = given.object("batch_fn") != nullptr;
-  const StreamStagePtr batches = batch_stage(given.stream(), given.get<std::int64_t>("batch_size"),
-                                             given.get<bool>("drop_remainder"), has_function);
+  const StreamStagePtr batches =
+      batch_stage(given.stream(), given.get<std::int64_t>("batch_size"),
+                  given.get<bool>("drop_remainder"), BatchForm::of(given));
   return has_function ? step_stage(batches, given.step("batch_fn")) : batches;
 }
 

@@ -96,7 +96,7 @@ StreamStagePtr build_unbatch(StageArguments& given) {
 
 StreamStagePtr build_rebatch(StageArguments& given) {
   return batch_stage(build_unbatch(given), given.get<std::int64_t>("batch_size"),
-                     given.get<bool>("drop_remainder"), false);
+                     given.get<bool>("drop_remainder"), {});
 }
 
 const Registered stream_flat_map =

@@ -12,7 +12,6 @@ namespace {
 constexpr std::uint64_t max_whole_file_bytes = std::uint64_t{4} << 30;
 
 Buffer contents_of(const ObjectPtr& file) {
-  if (!file) throw NotFoundError("there is no such file");
   if (file->size() > max_whole_file_bytes) throw LimitExceededError("it is over 4 GiB");
   // A store may lend its own memory, but nobody writes to bytes.
   return file->read(0, file->size());
@@ -29,13 +28,21 @@ struct FileRequests {
 }  // namespace
 
 void WholeFileSource::read(std::span<RecordRead> reads) const {
-  const std::size_t ahead = wants_long_runs() ? 64 : 0;
   const ReadHint whole{.part = ReadHint::Part::whole, .size = 16 << 20, .expected_size = 128 << 10};
+  for_each_file(reads, whole, [&](std::int64_t record, const ObjectPtr& file) {
+    return make_record(record, contents_of(file));
+  });
+}
+
+void WholeFileSource::for_each_file(
+    std::span<RecordRead> reads, const ReadHint& hint,
+    const std::function<Element(std::int64_t, const ObjectPtr&)>& make) const {
+  const std::size_t ahead = wants_long_runs() ? 64 : 0;
   FileRequests requests;
   for (std::size_t i = 0; i < reads.size(); ++i) {
     while (requests.waiting.size() < std::min(ahead, reads.size() - i)) {
       const auto [store, key] = location_of(reads[i + requests.waiting.size()].record);
-      requests.waiting.push_back(store->start_open(key, whole));
+      requests.waiting.push_back(store->start_open(key, hint));
     }
     try {
       ObjectPtr file;
@@ -47,7 +54,8 @@ void WholeFileSource::read(std::span<RecordRead> reads) const {
         requests.waiting.pop_front();
         file = await(request);
       }
-      *reads[i].value = make_record(reads[i].record, contents_of(file));
+      if (!file) throw NotFoundError("there is no such file");
+      *reads[i].value = make(reads[i].record, file);
     } catch (...) {
       fail_reads(*this, reads.subspan(i, 1));
     }

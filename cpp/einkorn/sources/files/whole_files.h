@@ -14,6 +14,9 @@ class WholeFileSource : public Source {
   void read(std::span<RecordRead> reads) const final;
 
  protected:
+  // Sets each value to make(record, its file).
+  void for_each_file(std::span<RecordRead> reads, const ReadHint& hint,
+                     const std::function<Element(std::int64_t, const ObjectPtr&)>& make) const;
   // Of a few of the files.
   std::string sample_contents() const;
 
