@@ -139,7 +139,7 @@ TEST_CASE("a transform that is called by hand draws as it does in a pipeline") {
 
 TEST_CASE("a registered transform and a placeholder are saved and bound") {
   register_transform<AddConstant>("AddConstant");
-  CHECK_THROWS_AS(register_transform<AddConstant>("Resize"), AlreadyExistsError);
+  CHECK_THROWS_AS(register_transform<AddConstant>("AddConstant"), AlreadyExistsError);
   const std::string added =
       dumps(MapDataset::range(2).map(make_op("AddConstant", make_dict({{"amount", 5}}))));
   CHECK(numbers_of(load_map_dataset(added)) == Numbers{5, 6});

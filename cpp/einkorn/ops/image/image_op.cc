@@ -28,6 +28,36 @@ Tensor render_to_scratch(PendingImage& image) {
   return pixels;
 }
 
+// Notes the words that are drawn, so that they can be drawn again.
+class RecordedDraws final : public OpContext, Random {
+ public:
+  explicit RecordedDraws(OpContext& outer) : outer_(outer) {}
+
+  Random& random(std::size_t member) override {
+    member_ = member;
+    source_ = nullptr;
+    return *this;
+  }
+  Tensor allocate(DType dtype, const Shape& shape) override { return outer_.allocate(dtype, shape); }
+  void rewind() { given_ = 0; }
+
+ private:
+  std::uint64_t next() override {
+    if (given_ == words_.size()) {
+      if (source_ == nullptr) source_ = &outer_.random(member_);
+      words_.reserve(32);
+      words_.push_back(source_->next());
+    }
+    return words_[given_++];
+  }
+
+  OpContext& outer_;
+  std::size_t member_ = 0;
+  Random* source_ = nullptr;
+  std::vector<std::uint64_t> words_;
+  std::size_t given_ = 0;
+};
+
 // Image ops, and then Normalize ops that each take some of their results.
 class FusedImageOps final : public Op {
  public:
@@ -53,15 +83,17 @@ class FusedImageOps final : public Op {
   }
 
   void apply(Element& element, OpContext& context) const override {
+    RecordedDraws draws(context);
     try {
-      apply_together(element, context);
+      apply_together(element, draws);
     } catch (const Error& error) {
       // A file that is read in parts may fail for its server, which is not to be asked again here.
       if (blame_for(error.kind()) == Blame::outage || blame_for(error.kind()) == Blame::interrupt)
         throw;
       // The members themselves know best which of them fails first, and in what words.
+      draws.rewind();
       for (std::size_t i = 0; i < members_.size(); ++i) {
-        IntermediateContext alone(context, i);
+        IntermediateContext alone(draws, i);
         members_[i]->apply(element, alone);
       }
       throw;
