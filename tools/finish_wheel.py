@@ -21,6 +21,12 @@ def run(*command: object) -> str:
     ).stdout
 
 
+def libraries_of_modules() -> list[str]:
+    """They are large or under the GPL, so a module uses the system's own."""
+    text = (ROOT / "cmake/modules.cmake").read_text()
+    return " ".join(re.findall(r"^einkorn_module\(\S+ \S+ \S+ (.*)\)", text, re.MULTILINE)).split()
+
+
 def package_of(bundled: str) -> str:
     """auditwheel has put a hash into the library's name."""
     name = re.sub(r"-[0-9a-f]{8}(?=\.)", "", bundled, count=1)
@@ -50,7 +56,8 @@ def add_licences(wheel: pathlib.Path) -> None:
 def main(wheel: str, target: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
-        run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", folder, wheel)
+        left_out = [f"--exclude=lib{name}.so.*" for name in libraries_of_modules()]
+        run(sys.executable, "-m", "auditwheel", "repair", *left_out, "--wheel-dir", folder, wheel)
         run(
             sys.executable,
             "-m",

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -146,6 +147,11 @@ struct ThreadPools {
 PerProcess<ThreadPools> thread_pools;
 
 }  // namespace
+
+std::int64_t physical_memory() {
+  return made_once(
+      [] { return new std::int64_t(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); });
+}
 
 int core_count() {
   static PerProcess<CoreCount> count;

@@ -14,6 +14,8 @@ namespace einkorn {
 
 // The cores that this process may use, by its affinity mask and its cgroup's quota.
 int core_count();
+// The machine's, in bytes.
+std::int64_t physical_memory();
 
 enum class Pool : std::uint8_t {
   // A thread for each core. Its work must neither block nor take the interpreter's lock.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "einkorn/base/threads.h"
 #include "einkorn/store/read_plan.h"
 
 namespace einkorn {
@@ -57,6 +58,18 @@ void start_fetching(FileStretches& remote, ReadPlan& requests) {
 }
 
 }  // namespace
+
+FileMaps map_if_small(std::span<const PinnedFile* const> files) {
+  FileMaps maps(files.size());
+  std::uint64_t bytes = 0;
+  for (const PinnedFile* file : files) {
+    if (file->is_remote()) return maps;
+    bytes += file->get()->size();
+    if (std::cmp_greater(bytes, physical_memory() / 8)) return maps;
+  }
+  for (std::size_t i = 0; i < files.size(); ++i) maps[i] = GuardedMap::of(*files[i]->get());
+  return maps;
+}
 
 void read_extents(std::span<const FileExtent> extents,
                   const std::function<void(std::size_t, const ExtentBytes&)>& use,

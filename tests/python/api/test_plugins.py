@@ -69,7 +69,7 @@ def test_mistakes_name_the_op(plugin):
 
 def test_it_is_saved_by_name_and_loads_only_once_the_program_has_it(plugin, plugin_path):
     text = ek.dumps(plugin.MaskTokens(mask=3))
-    assert '{"op": "MaskTokens", "mask": 3, "probability": 0.15}' in text
+    assert '{"op": "plugin.MaskTokens", "mask": 3, "probability": 0.15}' in text
     assert ek.load_plugin(plugin_path).MaskTokens is type(ek.loads(text))
     script = f"""
         try:

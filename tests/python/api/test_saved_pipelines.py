@@ -9,7 +9,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import saved_cases, texts
+from PIL import Image
+from support import images, media, saved_cases, tars, texts
 from support.comparing import plain, through_json, trace
 
 import einkorn as ek
@@ -34,7 +35,61 @@ def cases(folder, plugin):
     masks = records.apply(
         [ops.ParseExample(["image"]), ops.DecodeMask("image"), ops.Resize(5, "image")]
     )
-    return saved_cases.make_cases(folder, plugin) | {"masks": masks} | text_cases(folder)
+    newer = {"masks": masks} | text_cases(folder) | picture_cases(folder) | media_cases(folder)
+    return saved_cases.make_cases(folder, plugin) | newer
+
+
+def picture_cases(folder):
+    rows = []
+    for n in range(4):
+        (own := folder / "classes" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.asarray(images.photo(20 + n, 30))).save(path := own / f"{n}.png")
+        boxes = np.int32([[0, 0, 2, 2], [5, 5, 20, 15]][: 1 + n % 2]).tobytes()
+        rows.append({"__key__": str(n), "png": path.read_bytes(), "boxes": boxes})
+    (folder / "scenes.tar").write_bytes(tars.shard_of(rows))
+    view = [ops.ColorJitter(0.4, hue=0.1), ops.RandomApply(ops.Grayscale()), ops.GaussianBlur()]
+    classify = [
+        ops.DecodeImage(key="image"),
+        ops.Resize((8, 8), "image", interpolation="bicubic"),
+        ops.TrivialAugment(key="image"),
+        ops.Views({"image": view, "other": [ops.RandAugment(), ops.Solarize()]}, key="image"),
+        ops.RandomErasing(1, value="random", key="image"),
+    ]
+    follow = {"key": "png", "boxes": "boxes"}
+    detect = [
+        ops.DecodeImage(key="png"),
+        ops.DecodeRaw("int32", (-1, 4), key="boxes"),
+        ops.ScaleJitter(12, (0.5, 1), **follow),
+        ops.RandomRotation(30, **follow),
+        ops.PadTo(12, fill=[1, 2, 3], **follow),
+        ops.FilterBoxes("boxes"),
+    ]
+    classes = ek.MapDataset.source(ek.sources.FolderDataSource(folder / "classes")).seed(0)
+    shard = ek.MapDataset.source(ek.sources.WebDatasetDataSource(folder / "scenes.tar")).seed(0)
+    return {
+        "classes": classes.apply(classify).batch(2).random_map(ops.MixBatch(2)),
+        "boxes": shard.apply(detect).batch(2, pad="boxes"),
+        "tar stream": ek.experimental.WebDatasetIterDataset(folder / "scenes.tar", 1, ["boxes"]),
+    }
+
+
+def media_cases(folder):
+    for n in range(1, 5):
+        (folder / f"{n}.flac").write_bytes(media.sound_file(media.sound(900 * n), 8000, "FLAC"))
+    (folder / "clip.mp4").write_bytes(media.video_file("mp4", "libx264", size=(16, 16)))
+    sounds, videos = (
+        ek.MapDataset.source(ek.sources.FileDataSource(folder / name)).seed(0)
+        for name in ("*.flac", "*.mp4")
+    )
+    decode = [ops.DecodeAudio(), ops.Resample(8000, 4000)]
+    mel = [ops.LogMel(4000, 64, 50, 4), ops.SpecAugment(1, 3, 1, 1), ops.Wrap("mel")]
+    features = sounds.apply(decode + mel).to_iter_dataset()
+    return {
+        "buckets": features.bucket_by_length("mel", [20, 40], [2, 3], axis=1),
+        "windows": sounds.apply([ops.DecodeAudio(), ops.RandomSlice(9)]),
+        "clips": videos.repeat(3).random_map(ops.RandomClip(2, stride=3)),
+        "frames": videos.map(ops.DecodeVideo(frames=2)),
+    }
 
 
 def text_cases(folder):
@@ -105,7 +160,7 @@ def test_the_cases_have_every_native_stage_source_and_op(cases):
     stages = {definition.name for definition in definitions} - python_only
     assert set(re.findall(r'"stage": "(\w+)"', text)) == stages
     assert set(re.findall(r'"op": "(\w+)"', text)) >= set(ops.__all__) - {"Tokenize"}
-    assert len(set(re.findall(r'"type": "(\w+)"', text))) == 7
+    assert len(set(re.findall(r'"type": "(\w+)"', text))) == 10
     assert "placeholder" not in text
 
 

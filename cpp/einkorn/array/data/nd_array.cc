@@ -1,7 +1,6 @@
 #include "einkorn/array/data/nd_array.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,7 +8,6 @@
 #include "einkorn/array/data/strided_copy.h"
 #include "einkorn/array/data/text_conversion.h"
 #include "einkorn/base/error.h"
-#include "einkorn/base/fork.h"
 #include "einkorn/base/threads.h"
 
 namespace einkorn::arrays {
@@ -53,8 +51,7 @@ Indices dense_strides(std::span<const Index> shape, std::size_t element_size, Or
 }
 
 NdArray NdArray::allocate(const DataType& dtype, Indices shape, Order order) {
-  const Index memory =
-      made_once([] { return new Index(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); });
+  const Index memory = physical_memory();
   const Index bytes = checked_product(shape, static_cast<Index>(dtype.size));
   if (memory > 0 && bytes > memory) {
     throw LimitExceededError(

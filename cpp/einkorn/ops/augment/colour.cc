@@ -126,26 +126,12 @@ void invert_from(PendingImage& image, double threshold) {
 
 void stretch_levels(PendingImage& image) {
   const Buffer& values = image.settle().buffer;
-  // The compiler vectorises this, since a stretch holds whole pixels and whole vectors.
-  constexpr std::size_t stretch = 96;
-  std::array<std::uint8_t, stretch> lows;
-  std::array<std::uint8_t, stretch> highs{};
-  lows.fill(255);
-  const auto take = [&](const std::uint8_t* levels, std::size_t count) {
-    for (std::size_t i = 0; i < count; ++i) {
-      lows[i] = std::min(lows[i], levels[i]);
-      highs[i] = std::max(highs[i], levels[i]);
-    }
-  };
-  const std::size_t whole = values.size() / stretch * stretch;
-  for (std::size_t at = 0; at < whole; at += stretch) take(values.data() + at, stretch);
-  take(values.data() + whole, values.size() - whole);
+  const auto [lows, highs] =
+      kernels::level_ranges({values.data(), values.size()}, image.channels());
   std::vector<Levels> tables;
   for (std::int64_t c = 0; c < image.channels(); ++c) {
-    int low = 255;
-    int high = 0;
-    for (std::size_t i = c; i < stretch; i += image.channels())
-      low = std::min<int>(low, lows[i]), high = std::max<int>(high, highs[i]);
+    int low = lows[c];
+    int high = highs[c];
     if (low == high) low = 0, high = 255;
     const double scale = 255.0 / (high - low);
     tables.push_back(table_of([&](int level) { return level * scale - low * scale; }));

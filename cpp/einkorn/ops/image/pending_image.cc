@@ -194,13 +194,13 @@ void PendingImage::render_geometry(std::int64_t frame, const std::optional<Resam
   }
   const PixelRows window{out + rows_.before * stride + columns_.before * pixel, stride};
   // The padding on the right of one row runs on into that on the left of the next.
-  std::uint8_t* padding = out;
-  for (std::int64_t y = 0; y < rows_.window.count; ++y) {
-    std::uint8_t* row = window.data + y * stride;
-    if (row != padding) fill_pixels(fill_, pixel, (row - padding) / pixel, padding);
-    padding = row + columns_.window.count * pixel;
+  fill_pixels(fill_, pixel, rows_.before * columns_.size() + columns_.before, out);
+  const std::int64_t gap = columns_.after + columns_.before;
+  std::uint8_t* row_end = window.data + columns_.window.count * pixel;
+  for (std::int64_t y = 1; y < rows_.window.count; ++y, row_end += stride) {
+    if (gap > 0) fill_pixels(fill_, pixel, gap, row_end);
   }
-  fill_pixels(fill_, pixel, (out + rows_.size() * stride - padding) / pixel, padding);
+  fill_pixels(fill_, pixel, columns_.after + rows_.after * columns_.size(), row_end);
   if (!resampler) return copy_window(frame, window);
   Region needed = resampler->needed();
   needed.top += rows_.begin;

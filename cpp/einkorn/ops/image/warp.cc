@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
-#include <ranges>
 
 #include "einkorn/ops/kernels/convert.h"
 #include "einkorn/ops/kernels/filters.h"
@@ -21,18 +20,19 @@ struct Columns {
 template <typename Place, typename Number>
 Columns keep_within(Columns columns, Place place, Number limit) {
   if (columns.begin >= columns.end) return columns;
-  const bool rises = place(columns.begin) <= place(columns.end - 1);
+  const Number first = place(columns.begin);
+  const Number last = place(columns.end - 1);
+  const bool rises = first <= last;
   const auto first_past = [&](Number edge) {
-    const auto all = std::views::iota(columns.begin, columns.end);
-    return columns.begin +
-           static_cast<std::int64_t>(
-               std::ranges::partition_point(
-                   all, [&](std::int64_t x) { return (place(x) < edge) == rises; }) -
-               all.begin());
+    if ((first < edge) != rises) return columns.begin;
+    if ((last < edge) == rises) return columns.end;
+    const double share = static_cast<double>(edge - first) / static_cast<double>(last - first);
+    const auto steps = static_cast<double>(columns.end - 1 - columns.begin);
+    std::int64_t x = columns.begin + static_cast<std::int64_t>(share * steps);
+    while ((place(x) < edge) != rises) --x;
+    while ((place(x) < edge) == rises) ++x;
+    return x;
   };
-  if (place(columns.begin) >= 0 && place(columns.begin) < limit && place(columns.end - 1) >= 0 &&
-      place(columns.end - 1) < limit)
-    return columns;
   return {first_past(rises ? 0 : limit), first_past(rises ? limit : 0)};
 }
 
@@ -45,6 +45,8 @@ struct RowWalk {
     return keep_within(columns, [&](std::int64_t column) { return y_at(column); }, y_limit);
   }
 
+  bool keeps_to_row() const { return x_step == std::int64_t{1} << 32 && y_step == 0; }
+
   std::int64_t x, y, x_step, y_step;
 };
 
@@ -53,18 +55,43 @@ std::int64_t fixed(double value) {
   return static_cast<std::int64_t>(std::floor(value * (std::int64_t{1} << Bits) + 0.5));
 }
 
+// Does the first of these columns with vectors, and returns the one after those. The walk has
+// `Bits` fractional bits.
+template <int Bits>
+std::int64_t sample_rgb(const Frame& in, RowWalk walk, bool blends, Columns columns,
+                        std::uint8_t* out) {
+  if (columns.begin >= columns.end || std::max(in.size.height, in.size.width) > 1 << 15)
+    return columns.begin;
+  constexpr std::int64_t scale = std::int64_t{1} << (32 - Bits);
+  const kernels::RgbLine line{in.data,
+                              in.stride(),
+                              walk.x_at(columns.begin) * scale,
+                              walk.y_at(columns.begin) * scale,
+                              walk.x_step * scale,
+                              walk.y_step * scale};
+  return columns.begin +
+         kernels::sample_line(line, blends, columns.end - columns.begin, out + 3 * columns.begin);
+}
+
 // `Size` is 0 if it is known only at run time.
 template <std::size_t Size>
 void pick_nearest(const Frame& in, RowWalk walk, Columns columns, std::uint8_t* out) {
   const std::size_t size = Size != 0 ? Size : in.channels * dtype_size(in.dtype);
   const std::uint8_t* pixels = in.data;
   const std::int64_t stride = in.stride();
-  std::int64_t x = walk.x_at(columns.begin);
-  std::int64_t y = walk.y_at(columns.begin);
-  for (std::int64_t column = columns.begin; column < columns.end;
-       ++column, x += walk.x_step, y += walk.y_step) {
-    std::memcpy(out + column * size, pixels + (y >> 16) * stride + (x >> 16) * size, size);
+  const auto copy = [&](std::int64_t column, std::int64_t end) {
+    std::int64_t x = walk.x_at(column);
+    std::int64_t y = walk.y_at(column);
+    for (; column < end; ++column, x += walk.x_step, y += walk.y_step)
+      std::memcpy(out + column * size, pixels + (y >> 16) * stride + (x >> 16) * size, size);
+  };
+  if constexpr (Size == 3) {
+    // Not in the last row, so that four bytes can be read for three.
+    const Columns inner = walk.within(columns, in.size.width << 16, (in.size.height - 1) << 16);
+    copy(columns.begin, inner.begin);
+    columns.begin = sample_rgb<16>(in, walk, false, inner, out);
   }
+  copy(columns.begin, columns.end);
 }
 
 // Places have 16 fractional bits, as Pillow's have, so that ties fall the same way.
@@ -91,11 +118,10 @@ std::array<std::int64_t, 4> corners_near_edge(const Frame& in, std::int64_t x, s
   return {at(0, 0), at(0, 1), at(1, 0), at(1, 1)};
 }
 
+// No place of `inner` is near an edge.
 template <std::size_t Channels>
-void blend_bytes(const Frame& in, RowWalk walk, Columns columns, std::uint8_t* out) {
-  // Not in the last two rows, so that four bytes can be read for three.
-  const Columns inner = walk.within(columns, (in.size.width - 1) << 32,
-                                    std::max<std::int64_t>(in.size.height - 2, 0) << 32);
+void blend_columns(const Frame& in, RowWalk walk, Columns columns, Columns inner,
+                   std::uint8_t* out) {
   constexpr std::size_t copied = Channels == 3 ? 4 : Channels;
   const std::uint8_t* pixels = in.data;
   const std::int64_t stride = in.stride();
@@ -123,8 +149,19 @@ void blend_bytes(const Frame& in, RowWalk walk, Columns columns, std::uint8_t* o
       }
     };
     gather_near_edge(std::min(inner.begin, last));
-    for (const std::int64_t end = std::min(inner.end, last); column < end;
-         ++column, at += Channels, x += walk.x_step, y += walk.y_step) {
+    const std::int64_t end = std::min(inner.end, last);
+    // A shear along the row moves all its pixels alike.
+    if (walk.keeps_to_row() && column < end) {
+      const std::uint8_t* corner = pixels + (y >> 32) * stride + (x >> 32) * Channels;
+      const std::size_t count = (end - column) * Channels;
+      for (std::size_t k = 0; k < 4; ++k)
+        std::memcpy(&corners.values[k][at], corner + k / 2 * stride + k % 2 * Channels, count);
+      std::fill_n(corners.across + at, count, x >> 17 & 0x7fff);
+      std::fill_n(corners.down + at, count, y >> 17 & 0x7fff);
+      at += count;
+      x = walk.x_at(column = end);
+    }
+    for (; column < end; ++column, at += Channels, x += walk.x_step, y += walk.y_step) {
       const std::uint8_t* corner = pixels + (y >> 32) * stride + (x >> 32) * Channels;
       std::memcpy(&corners.values[0][at], corner, copied);
       std::memcpy(&corners.values[1][at], corner + Channels, copied);
@@ -135,6 +172,18 @@ void blend_bytes(const Frame& in, RowWalk walk, Columns columns, std::uint8_t* o
     gather_near_edge(last);
     kernels::interpolate(corners, at, out + first * Channels);
   }
+}
+
+template <std::size_t Channels>
+void blend_bytes(const Frame& in, RowWalk walk, Columns columns, std::uint8_t* out) {
+  // Not in the last two rows, so that four bytes can be read for three.
+  const Columns inner = walk.within(columns, (in.size.width - 1) << 32,
+                                    std::max<std::int64_t>(in.size.height - 2, 0) << 32);
+  if (Channels == 3 && !walk.keeps_to_row() && inner.begin < inner.end) {
+    blend_columns<Channels>(in, walk, {columns.begin, inner.begin}, inner, out);
+    columns.begin = sample_rgb<32>(in, walk, true, inner, out);
+  }
+  blend_columns<Channels>(in, walk, columns, inner, out);
 }
 
 // `reals` are the frame's values.

@@ -59,6 +59,38 @@ void look_up_levels(const std::uint8_t* in, std::size_t count, std::span<const L
   }
 }
 
+LevelRanges find_level_ranges(std::span<const std::uint8_t> values, std::size_t channels) {
+  LevelRanges ranges;
+  const auto take = [&](std::size_t at, std::uint8_t low, std::uint8_t high) {
+    ranges.lows[at % channels] = std::min(ranges.lows[at % channels], low);
+    ranges.highs[at % channels] = std::max(ranges.highs[at % channels], high);
+  };
+  // Three vectors hold whole pixels, so each lane of each stays with one channel.
+  const hn::ScalableTag<std::uint8_t> d;
+  const std::size_t lanes = hn::Lanes(d);
+  const std::size_t whole = values.size() - values.size() % (3 * lanes);
+  constexpr std::size_t cached = 3 << 12;
+  HWY_ALIGN std::uint8_t lows[3 * hn::MaxLanes(d)];
+  HWY_ALIGN std::uint8_t highs[3 * hn::MaxLanes(d)]{};
+  std::ranges::fill(lows, 255);
+  for (std::size_t begin = 0; begin < whole; begin += cached) {
+    for (std::size_t part = 0; part < 3 * lanes; part += lanes) {
+      auto low = hn::Load(d, lows + part);
+      auto high = hn::Load(d, highs + part);
+      for (std::size_t at = begin + part; at < std::min(begin + cached, whole); at += 3 * lanes) {
+        const auto levels = hn::LoadU(d, &values[at]);
+        low = hn::Min(low, levels);
+        high = hn::Max(high, levels);
+      }
+      hn::Store(low, d, lows + part);
+      hn::Store(high, d, highs + part);
+    }
+  }
+  for (std::size_t lane = 0; lane < 3 * lanes; ++lane) take(lane, lows[lane], highs[lane]);
+  for (std::size_t at = whole; at < values.size(); ++at) take(at, values[at], values[at]);
+  return ranges;
+}
+
 using Floats = hn::ScalableTag<float>;
 using Ints = hn::RebindToSigned<Floats>;
 using Bytes = hn::Rebind<std::uint8_t, Floats>;
@@ -239,6 +271,7 @@ HWY_AFTER_NAMESPACE();
 namespace einkorn::kernels {
 
 HWY_EXPORT(look_up_levels);
+HWY_EXPORT(find_level_ranges);
 HWY_EXPORT(sum_greys);
 HWY_EXPORT(make_grey);
 HWY_EXPORT(saturate_colours);
@@ -247,6 +280,10 @@ HWY_EXPORT(shift_hues);
 void look_up(const std::uint8_t* in, std::size_t count, std::span<const Levels> tables,
              std::uint8_t* out) {
   HWY_DYNAMIC_DISPATCH(look_up_levels)(in, count, tables, out);
+}
+
+LevelRanges level_ranges(std::span<const std::uint8_t> values, std::size_t channels) {
+  return HWY_DYNAMIC_DISPATCH(find_level_ranges)(values, channels);
 }
 
 std::uint64_t sum_grey(const std::uint8_t* in, std::size_t pixels) {

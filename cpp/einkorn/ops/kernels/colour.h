@@ -16,6 +16,13 @@ using Levels = std::array<std::uint8_t, 256>;
 void look_up(const std::uint8_t* in, std::size_t count, std::span<const Levels> tables,
              std::uint8_t* out);
 
+// The lowest and the highest level of each channel, of which there are 1 or 3.
+struct LevelRanges {
+  std::array<std::uint8_t, 3> lows{255, 255, 255};
+  std::array<std::uint8_t, 3> highs{};
+};
+LevelRanges level_ranges(std::span<const std::uint8_t> values, std::size_t channels);
+
 // The rest take RGB pixels, of which the grey is by ITU-R 601.
 std::uint64_t sum_grey(const std::uint8_t* in, std::size_t pixels);
 // `channels` is 1 or 3.

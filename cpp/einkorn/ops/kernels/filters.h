@@ -34,4 +34,15 @@ struct Corners {
 };
 void interpolate(const Corners& corners, std::size_t count, std::uint8_t* out);
 
+// A straight line of places in RGB pixels, with 32 fractional bits. Each lies within 2^15 pixels of
+// the corner, and four bytes can be read at each pixel that is needed.
+struct RgbLine {
+  const std::uint8_t* pixels;
+  std::int64_t stride;
+  std::int64_t x, y, x_step, y_step;
+};
+// Takes the pixel at each place, or with `blends` what `interpolate` gives. It leaves the last few
+// of `count`, and returns how many it has done.
+std::int64_t sample_line(const RgbLine& line, bool blends, std::int64_t count, std::uint8_t* out);
+
 }  // namespace einkorn::kernels

@@ -16,7 +16,7 @@ namespace {
 // Writes the samples, or the mean of each one's channels.
 void place_samples(std::span<const float> in, std::size_t channels, bool is_mono, float* out) {
   if (!is_mono || channels == 1) {
-    std::ranges::copy(in, out);
+    std::copy_n(in.data(), in.size(), out);
   } else if (channels == 2) {
     for (std::size_t i = 0; i < in.size() / 2; ++i) out[i] = (in[2 * i] + in[2 * i + 1]) / 2;
   } else {

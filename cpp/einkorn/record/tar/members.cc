@@ -40,15 +40,17 @@ std::optional<std::uint64_t> number_in(std::string_view field) {
                                                                      : std::nullopt;
 }
 
-// It adds four pairs of bytes at a time, in fields of 16 bits.
+// It adds pairs of bytes in fields of 16 bits, which the compiler vectorises.
+template <std::size_t Count = block_bytes>
 std::uint64_t sum_of_bytes(std::string_view bytes) {
-  constexpr std::uint64_t even_bytes = 0x00ff00ff00ff00ff;
-  std::uint64_t sums = 0;
-  for (std::size_t at = 0; at < bytes.size(); at += 8) {
-    const auto word = load_little<std::uint64_t>(bytes.data() + at);
-    sums += (word & even_bytes) + (word >> 8 & even_bytes);
+  std::uint16_t even = 0;
+  std::uint16_t odd = 0;
+  for (std::size_t at = 0; at < Count; at += 2) {
+    const auto pair = load_little<std::uint16_t>(bytes.data() + at);
+    even += pair & 0xff;
+    odd += pair >> 8;
   }
-  return (sums & 0xffff) + (sums >> 16 & 0xffff) + (sums >> 32 & 0xffff) + (sums >> 48);
+  return even + odd;
 }
 
 [[noreturn]] void refuse_header(std::uint64_t offset) {
@@ -107,7 +109,18 @@ bool is_header(std::string_view start) {
   if (start.size() < block_bytes) return false;
   const std::string_view stated = start.substr(148, 8);
   return number_in(stated) ==
-         sum_of_bytes(start.substr(0, block_bytes)) - sum_of_bytes(stated) + std::uint64_t{8} * ' ';
+         sum_of_bytes(start) - sum_of_bytes<8>(stated) + std::uint64_t{8} * ' ';
+}
+
+Buffer SharedBlocks::allocate(std::uint64_t count) {
+  constexpr std::size_t shared_bytes = 8192;
+  if (count == 0 || count > shared_bytes / 8) return Buffer::allocate(count);
+  const std::size_t taken = (count + 15) / 16 * 16;
+  if (block_.size() - used_ < taken) {
+    block_ = Buffer::allocate(shared_bytes);
+    used_ = 0;
+  }
+  return block_.slice(std::exchange(used_, used_ + taken), count);
 }
 
 Input::Input(std::shared_ptr<const PinnedFile> file, std::uint64_t offset)
@@ -139,12 +152,14 @@ std::string_view Input::take_some(std::uint64_t most) {
 
 std::string_view Input::view(std::size_t count) {
   if (count == 0) return {};
-  return count <= piece_.size() ? take_some(count) : (joined_ = copy(count)).view();
+  if (count <= piece_.size()) return take_some(count);
+  SharedBlocks memory;
+  return (joined_ = copy(count, memory)).view();
 }
 
-Buffer Input::copy(std::uint64_t count) {
+Buffer Input::copy(std::uint64_t count, SharedBlocks& memory) {
   if (file_ && codec_ == StreamCodec::none && count > size_ - offset_) throw CutFileError();
-  Buffer bytes = Buffer::allocate(count);
+  Buffer bytes = memory.allocate(count);
   for (std::uint64_t done = 0; done < count;) {
     const std::string_view some = take_some(count - done);
     std::memcpy(bytes.data() + done, some.data(), some.size());

@@ -16,6 +16,16 @@ inline constexpr std::uint64_t max_header_bytes = 1 << 20;
 // Whether these are the first bytes of an archive.
 bool is_header(std::string_view start);
 
+// Small members share blocks of memory, since to allocate one costs more than to read it.
+class SharedBlocks {
+ public:
+  Buffer allocate(std::uint64_t count);
+
+ private:
+  Buffer block_;
+  std::size_t used_ = 0;
+};
+
 // An archive's bytes in order, for one thread.
 class Input {
  public:
@@ -28,7 +38,7 @@ class Input {
   bool is_at_end() { return !fill(); }
   // These throw a CutFileError at the end. A view lasts until the next call.
   std::string_view view(std::size_t count);
-  Buffer copy(std::uint64_t count);
+  Buffer copy(std::uint64_t count, SharedBlocks& memory);
   void skip(std::uint64_t count);
 
  private:

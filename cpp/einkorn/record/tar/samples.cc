@@ -35,7 +35,9 @@ void SampleBuilder::begin(std::string_view key) {
   values_.clear();
   values_.reserve(last_keys_ ? last_keys_->size() : 1);
   values_.resize(names_.size());
-  values_[0] = make_string(key);
+  Buffer text = memory_.allocate(key.size());
+  key.copy(reinterpret_cast<char*>(text.data()), key.size());
+  values_[0] = String{std::move(text)};
   fault_.reset();
 }
 
@@ -55,7 +57,7 @@ void SampleBuilder::add(const std::string& field, const Member& member, Input& i
     fault_ = LimitExceededError(
         fmt::format("{} is one of over {} members", quote(member.name), most_fields));
   } else {
-    values_[place] = Bytes{input.copy(member.size)};
+    values_[place] = Bytes{input.copy(member.size, memory_)};
   }
 }
 

@@ -34,10 +34,13 @@ class WebDatasetSource final : public Source {
       // So that a state takes no requests.
       file->fingerprint();
     });
+    std::vector<const PinnedFile*> files;
     for (const TarShard& shard : shards_) {
+      files.push_back(shard.file.get());
       starts_.push_back(starts_.back() + std::ssize(shard.bounds) / 2);
       is_remote_ |= shard.file->is_remote();
     }
+    maps_ = map_if_small(files);
   }
 
   std::string name() const override { return "WebDatasetDataSource"; }
@@ -60,9 +63,19 @@ class WebDatasetSource final : public Source {
   void read(std::span<RecordRead> reads) const override {
     std::vector<FileExtent> extents;
     std::vector<const RecordRead*> wanted;
+    tar::SampleBuilder builder = builder_;
+    const auto use = [&](std::size_t i, std::string_view bytes) {
+      try {
+        if (bytes.size() < extents[i].size) throw CutFileError();
+        *wanted[i]->value = tar::read_sample(bytes, extents[i].offset, builder);
+      } catch (...) {
+        fail_reads(*this, {wanted[i], 1});
+      }
+    };
     for (const PartReads& group :
          group_by_part(reads, [&](std::int64_t record) { return part_holding(starts_, record); })) {
       const auto& [file, bounds] = shards_[group.part];
+      const std::size_t first = extents.size();
       for (const RecordRead& read : group.reads) {
         const auto at = static_cast<std::size_t>(2 * (read.record - starts_[group.part]));
         try {
@@ -74,13 +87,19 @@ class WebDatasetSource final : public Source {
           fail_reads(*this, {&read, 1});
         }
       }
+      if (!maps_[group.part]) continue;
+      try {
+        read_mapped(*maps_[group.part], std::span(extents).subspan(first),
+                    [&](std::size_t i, std::string_view bytes) { use(first + i, bytes); });
+      } catch (...) {
+        fail_reads(*this, group.reads);
+      }
+      extents.resize(first);
+      wanted.resize(first);
     }
-    tar::SampleBuilder builder = builder_;
-    const auto use = [&](std::size_t i, const ExtentBytes& bytes) {
-      if (bytes.view.size() < extents[i].size) throw CutFileError();
-      *wanted[i]->value = tar::read_sample(bytes.view, extents[i].offset, builder);
-    };
-    read_extents(extents, use, [&](std::size_t i) { fail_reads(*this, {wanted[i], 1}); });
+    read_extents(
+        extents, [&](std::size_t i, const ExtentBytes& bytes) { use(i, bytes.view); },
+        [&](std::size_t i) { fail_reads(*this, {wanted[i], 1}); });
   }
 
  private:
@@ -91,6 +110,7 @@ class WebDatasetSource final : public Source {
 
   tar::SampleBuilder builder_;  // Each call copies it.
   std::vector<TarShard> shards_;
+  FileMaps maps_;
   std::vector<std::int64_t> starts_{0};
   bool is_remote_ = false;
 };

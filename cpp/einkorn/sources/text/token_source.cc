@@ -1,6 +1,5 @@
 // The documents of token files. It knows their lengths, and reads any part of one alone.
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <map>
 
@@ -52,7 +51,9 @@ class TokenSource final : public Source, public HasTokens {
       starts_.push_back(starts_.back() + static_cast<std::int64_t>(file->records()));
       is_remote_ |= file->data().is_remote();
     }
-    map_data();
+    std::vector<const PinnedFile*> data;
+    for (const auto& file : files_) data.push_back(&file->data());
+    maps_ = map_if_small(data);
   }
 
   std::string name() const override { return "TokenFileDataSource"; }
@@ -163,43 +164,22 @@ class TokenSource final : public Source, public HasTokens {
     return {{&file.data()}, {file.index()}};
   }
 
-  // A map saves a system call for each piece. But where it has to read the disk, it reads far more
-  // than it was asked for. So it is only for a corpus that stays in memory.
-  void map_data() {
-    const auto memory =
-        static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-    std::uint64_t bytes = 0;
-    for (const auto& file : files_) bytes += file->data_bytes();
-    maps_.resize(files_.size());
-    for (std::size_t i = 0; i < files_.size() && !is_remote_ && bytes <= memory / 8; ++i) {
-      maps_[i] = GuardedMap::of(*files_[i]->data().get());
-    }
-  }
-
   // Whole records may be kept, so each has memory of its own. Parts of records share theirs.
   static void copy_from_map(const GuardedMap& map, std::span<const FileExtent> extents,
                             std::span<const TokenRead* const> reads) {
-    if (extents.empty()) return;
     std::size_t bytes = 0;
     for (std::size_t i = 0; i < extents.size(); ++i)
       bytes += reads[i]->count == TokenRead::all ? 0 : extents[i].size;
     const Buffer shared = Buffer::allocate(bytes);
-    for (std::size_t i = 0, at = 0; i < extents.size(); ++i) {
-      if (i + 2 < extents.size()) prefetch(map, extents[i + 2]);
+    std::size_t at = 0;
+    read_mapped(map, extents, [&](std::size_t i, std::string_view found) {
       const std::size_t size = extents[i].size;
+      if (found.size() < size) throw CutFileError();
       Buffer& own = reads[i]->tokens->buffer;
       own = reads[i]->count == TokenRead::all ? Buffer::allocate(size)
                                               : shared.slice(std::exchange(at, at + size), size);
-      std::copy_n(map.bytes().data() + extents[i].offset, size, own.data());
-    }
-    extents[0].file->check_unchanged(*extents[0].file->get());
-    map.check();
-  }
-
-  static void prefetch(const GuardedMap& map, const FileExtent& extent) {
-    for (std::size_t at = 0; at < std::min<std::size_t>(extent.size, 1024); at += 64) {
-      __builtin_prefetch(map.bytes().data() + extent.offset + at);
-    }
+      std::copy_n(found.data(), size, reinterpret_cast<char*>(own.data()));
+    });
   }
 
   // Gives the result all but its bytes, and says where those are.
@@ -227,7 +207,7 @@ class TokenSource final : public Source, public HasTokens {
 
   Keys keys_ = make_keys({std::string(tokens_key)});
   std::vector<std::unique_ptr<tokens::TokenFile>> files_;
-  std::vector<std::unique_ptr<const GuardedMap>> maps_;  // Null for a file that is read by calls.
+  FileMaps maps_;  // Null for a file that is read by calls.
   std::vector<std::int64_t> starts_{0};
   bool is_remote_ = false;
 };
