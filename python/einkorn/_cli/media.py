@@ -97,7 +97,8 @@ class MediaFiles(Records):
 
     def read(self, start: int = 0) -> Iterator[Any]:
         files: ek.MapDataset[Any] = ek.MapDataset.source(ek.sources.FileDataSource(self.paths))
-        return iter(files[start:].to_iter_dataset(ek.ReadOptions(2, 2)))
+        rest: ek.IterDataset[Any] = files[start:].to_iter_dataset(ek.ReadOptions(2, 2))
+        return iter(rest)
 
     def decoded(self, record: Any) -> Any:
         return record

@@ -48,7 +48,8 @@ class Holder:
         names = [parameter.name for parameter in definition.parameters]
         checked = check_arguments(definition, dict(zip(names, (object(), *others), strict=True)))
         is_random |= any(isinstance(member, RandomMap) for member in members)
-        self: Self = object.__new__(_subclass(cls, all(map(is_native, members)), is_random))
+        base: type = cls
+        self: Self = object.__new__(_subclass(base, all(map(is_native, members)), is_random))
         self._given = (held, *(checked[name] for name in names[1:]))
         return self
 

@@ -38,7 +38,9 @@ class RecordedDraws final : public OpContext, Random {
     source_ = nullptr;
     return *this;
   }
-  Tensor allocate(DType dtype, const Shape& shape) override { return outer_.allocate(dtype, shape); }
+  Tensor allocate(DType dtype, const Shape& shape) override {
+    return outer_.allocate(dtype, shape);
+  }
   void rewind() { given_ = 0; }
 
  private:

@@ -58,12 +58,13 @@ class BucketStream final : public ChainedStream {
       is_new ? static_cast<void>(++taken_) : unread_.pop_front();
       const std::optional<std::size_t> chosen = find_bucket(member);
       block.waiting[number % block_size] = chosen.has_value();
-      if (chosen) buckets_[*chosen].push_back({number, std::move(member)});
-      if (taken_ % block_size == 0) forget_blocks();
-      if (!chosen) {
+      if (chosen) {
+        buckets_[*chosen].push_back({number, std::move(member)});
+      } else {
         item = std::move(member);
-        return true;
       }
+      if (taken_ % block_size == 0) forget_blocks();
+      if (!chosen) return true;
     }
   }
 
