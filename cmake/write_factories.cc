@@ -40,9 +40,11 @@ std::string literal(const Parameter& parameter, const Element& value) {
 
 void write_factory(std::ostream& out, const OpDefinition& op) {
   std::vector<Parameter> parameters = op.parameters;
-  std::ranges::stable_sort(parameters, {}, [&](const Parameter& parameter) {
-    return std::ranges::find(op.first_in_cpp, parameter.name);
-  });
+  auto next = parameters.begin();
+  for (const auto& name : op.first_in_cpp) {
+    const auto found = std::ranges::find(next, parameters.end(), name, &Parameter::name);
+    if (found != parameters.end()) next = std::rotate(next, found, found + 1);
+  }
   std::istringstream doc(op.doc.substr(0, op.doc.find(">>>")));
   for (std::string line; std::getline(doc, line);) {
     if (!line.empty()) out << "// " << line << "\n";
