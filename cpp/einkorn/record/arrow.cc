@@ -328,17 +328,6 @@ std::optional<Element> read_columns(const Type& type, const Array& array, std::i
 
 }  // namespace
 
-Buffer ValueArena::allocate(std::size_t size) {
-  constexpr std::size_t largest_block = 16 << 10;
-  if (size > largest_block / 4) return Buffer::allocate(size);
-  if (block_.empty() || size > block_.size() - used_) {
-    block_ = Buffer::allocate(
-        std::clamp(std::bit_ceil(4 * size + 2 * block_.size()), std::size_t{256}, largest_block));
-    used_ = 0;
-  }
-  return block_.slice(std::exchange(used_, (used_ + size + 7) / 8 * 8), size);
-}
-
 RowReader::RowReader(const Schema& schema, RowStyle style)
     : type_(std::make_unique<Type>(parse_type(schema, style, false, true))) {}
 

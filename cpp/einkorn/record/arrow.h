@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "einkorn/base/element.h"
+#include "einkorn/record/value_arena.h"
 
 namespace einkorn::arrow {
 
@@ -33,17 +34,6 @@ struct Array {
   Array* dictionary;
   void (*release)(Array*);
   void* private_data;
-};
-
-// Values are copied out of their array, so that an element which is kept does not keep a whole row
-// group. Small ones share allocations. For one thread.
-class ValueArena {
- public:
-  Buffer allocate(std::size_t size);
-
- private:
-  Buffer block_;
-  std::size_t used_ = 0;
 };
 
 enum class RowStyle : std::uint8_t {

@@ -35,7 +35,7 @@ template <typename RowOf>
 void read_rows(const Source& source, const Table& table, std::span<const RecordRead> reads,
                RowOf row_of) {
   unlock_interpreter();
-  arrow::ValueArena arena;
+  ValueArena arena;
   std::vector<RecordRead> incomplete;
   std::vector<std::int64_t> rows;
   for (const RecordRead& read : reads) {

@@ -112,17 +112,6 @@ bool is_header(std::string_view start) {
          sum_of_bytes(start) - sum_of_bytes<8>(stated) + std::uint64_t{8} * ' ';
 }
 
-Buffer SharedBlocks::allocate(std::uint64_t count) {
-  constexpr std::size_t shared_bytes = 8192;
-  if (count == 0 || count > shared_bytes / 8) return Buffer::allocate(count);
-  const std::size_t taken = (count + 15) / 16 * 16;
-  if (block_.size() - used_ < taken) {
-    block_ = Buffer::allocate(shared_bytes);
-    used_ = 0;
-  }
-  return block_.slice(std::exchange(used_, used_ + taken), count);
-}
-
 Input::Input(std::shared_ptr<const PinnedFile> file, std::uint64_t offset)
     : file_(std::move(file)) {
   unlock_interpreter();
@@ -153,11 +142,11 @@ std::string_view Input::take_some(std::uint64_t most) {
 std::string_view Input::view(std::size_t count) {
   if (count == 0) return {};
   if (count <= piece_.size()) return take_some(count);
-  SharedBlocks memory;
+  ValueArena memory;
   return (joined_ = copy(count, memory)).view();
 }
 
-Buffer Input::copy(std::uint64_t count, SharedBlocks& memory) {
+Buffer Input::copy(std::uint64_t count, ValueArena& memory) {
   if (file_ && codec_ == StreamCodec::none && count > size_ - offset_) throw CutFileError();
   Buffer bytes = memory.allocate(count);
   for (std::uint64_t done = 0; done < count;) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "einkorn/record/file_stream.h"
+#include "einkorn/record/value_arena.h"
 
 namespace einkorn::tar {
 
@@ -15,16 +16,6 @@ inline constexpr std::uint64_t max_header_bytes = 1 << 20;
 
 // Whether these are the first bytes of an archive.
 bool is_header(std::string_view start);
-
-// Small members share blocks of memory, since to allocate one costs more than to read it.
-class SharedBlocks {
- public:
-  Buffer allocate(std::uint64_t count);
-
- private:
-  Buffer block_;
-  std::size_t used_ = 0;
-};
 
 // An archive's bytes in order, for one thread.
 class Input {
@@ -38,7 +29,7 @@ class Input {
   bool is_at_end() { return !fill(); }
   // These throw a CutFileError at the end. A view lasts until the next call.
   std::string_view view(std::size_t count);
-  Buffer copy(std::uint64_t count, SharedBlocks& memory);
+  Buffer copy(std::uint64_t count, ValueArena& memory);
   void skip(std::uint64_t count);
 
  private:

@@ -37,7 +37,7 @@ class SampleBuilder {
   bool has_fixed_fields_;
   std::vector<std::string> names_{"__key__"};
   std::vector<Element> values_;
-  SharedBlocks memory_;
+  ValueArena memory_;
   Keys last_keys_;
   std::optional<Error> fault_;
 };
