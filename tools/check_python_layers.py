@@ -11,8 +11,9 @@ import pathlib
 # As in docs/architecture.md. Each imports only those before it. PUBLIC stands for the package
 # itself, and for each public module that is not listed.
 LAYERS = """
-    _core errors constants _base transforms sharding samplers _elements arrays _engine _workers
-    ops records sources _dataset _loader _saving _checkpoint PUBLIC _stand_ins _demo _cli __main__
+    _core errors constants _base transforms sharding samplers _elements _stores arrays _engine
+    _workers ops records sources _dataset _loader _saving _checkpoint _xarray PUBLIC _stand_ins
+    _demo _cli __main__
 """.split()  # noqa: SIM905
 
 WRITTEN_BY_THE_BUILD = ("_core", "ops._classes", "sources._classes")

@@ -57,7 +57,7 @@ class ChecksumCodec final : public Codec {
   std::uint32_t compute(std::string_view bytes) const {
     if (kind_ == Checksum::crc32c) return crc32c(bytes);
     if (kind_ == Checksum::fletcher32) return fletcher32(bytes);
-    return kind_ == Checksum::crc32 ? libdeflate_crc32(0, bytes.data(), bytes.size())
+    return kind_ == Checksum::crc32 ? zip_crc32(bytes)
                                     : libdeflate_adler32(1, bytes.data(), bytes.size());
   }
 
@@ -66,6 +66,10 @@ class ChecksumCodec final : public Codec {
 };
 
 }  // namespace
+
+std::uint32_t zip_crc32(std::string_view bytes) {
+  return libdeflate_crc32(0, bytes.data(), bytes.size());
+}
 
 std::uint32_t crc32c(std::string_view bytes, std::uint32_t before) {
   constexpr std::size_t most_at_once = 1 << 30;

@@ -10,6 +10,8 @@ namespace einkorn {
 
 // `before` is the checksum of what precedes the bytes.
 std::uint32_t crc32c(std::string_view bytes, std::uint32_t before = 0);
+// That of zip and gzip.
+std::uint32_t zip_crc32(std::string_view bytes);
 
 enum class Checksum : std::uint8_t { crc32c, crc32, adler32, fletcher32 };
 

@@ -49,6 +49,8 @@ CodecPtr make_snappy();
 // A negative level is the default one. Each of the two also decodes the other's streams.
 CodecPtr make_gzip(int level);
 CodecPtr make_zlib(int level);
+// With no header and no checksum, as in a zip file.
+CodecPtr make_raw_deflate(int level);
 CodecPtr make_bzip2(int level);
 CodecPtr make_xz(std::uint32_t preset);
 // One block after its plain size, as numcodecs writes it.

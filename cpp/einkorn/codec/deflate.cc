@@ -26,7 +26,10 @@ thread_local DeflateContexts deflate_contexts;
 
 class Deflate final : public Codec {
  public:
-  Deflate(int level, bool gzip) : level_(level < 0 ? 6 : std::min(level, 9)), gzip_(gzip) {}
+  using Compress = decltype(&libdeflate_gzip_compress);
+
+  Deflate(int level, Compress compress)
+      : level_(level < 0 ? 6 : std::min(level, 9)), compress_(compress) {}
 
   std::size_t encoded_bound(std::size_t size) const override {
     return libdeflate_gzip_compress_bound(nullptr, size);
@@ -36,8 +39,7 @@ class Deflate final : public Codec {
     libdeflate_compressor*& encoder = deflate_contexts.encoders[level_];
     if (encoder == nullptr) encoder = libdeflate_alloc_compressor(level_);
     if (encoder == nullptr) throw std::bad_alloc();
-    const std::size_t size = (gzip_ ? libdeflate_gzip_compress : libdeflate_zlib_compress)(
-        encoder, plain.data(), plain.size(), out.data(), out.size());
+    const std::size_t size = compress_(encoder, plain.data(), plain.size(), out.data(), out.size());
     if (size == 0) throw InvalidArgumentError("deflate has too little room for its output");
     return size;
   }
@@ -47,34 +49,40 @@ class Deflate final : public Codec {
     libdeflate_decompressor*& decoder = deflate_contexts.decoder;
     if (decoder == nullptr) decoder = libdeflate_alloc_decompressor();
     if (decoder == nullptr) throw std::bad_alloc();
+    const bool is_raw = compress_ == libdeflate_deflate_compress;
     std::size_t total = 0;
     // Some writers give one wrapper the other's name, and a gzip file may have several members.
     do {
       std::size_t read = 0;
       std::size_t written = 0;
+      const auto decompress = is_raw                            ? libdeflate_deflate_decompress_ex
+                              : encoded.starts_with("\x1f\x8b") ? libdeflate_gzip_decompress_ex
+                                                                : libdeflate_zlib_decompress_ex;
       const libdeflate_result result =
-          (encoded.starts_with("\x1f\x8b") ? libdeflate_gzip_decompress_ex
-                                           : libdeflate_zlib_decompress_ex)(
-              decoder, encoded.data(), encoded.size(), out.data() + total, out.size() - total,
-              &read, &written);
+          decompress(decoder, encoded.data(), encoded.size(), out.data() + total,
+                     out.size() - total, &read, &written);
       if (result == LIBDEFLATE_INSUFFICIENT_SPACE) return std::nullopt;
       if (result != LIBDEFLATE_SUCCESS) {
-        throw CorruptDataError("its gzip or zlib stream is cut or damaged");
+        throw CorruptDataError(is_raw ? "its deflate stream is cut or damaged"
+                                      : "its gzip or zlib stream is cut or damaged");
       }
       encoded.remove_prefix(read);
       total += written;
-    } while (!encoded.empty());
+    } while (!is_raw && !encoded.empty());
     return total;
   }
 
  private:
   int level_;
-  bool gzip_;
+  Compress compress_;
 };
 
 }  // namespace
 
-CodecPtr make_gzip(int level) { return std::make_shared<Deflate>(level, true); }
-CodecPtr make_zlib(int level) { return std::make_shared<Deflate>(level, false); }
+CodecPtr make_gzip(int level) { return std::make_shared<Deflate>(level, libdeflate_gzip_compress); }
+CodecPtr make_zlib(int level) { return std::make_shared<Deflate>(level, libdeflate_zlib_compress); }
+CodecPtr make_raw_deflate(int level) {
+  return std::make_shared<Deflate>(level, libdeflate_deflate_compress);
+}
 
 }  // namespace einkorn

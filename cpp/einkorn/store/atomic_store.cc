@@ -121,6 +121,13 @@ ObjectPtr with_generation(ObjectPtr value, Generation generation) {
   return std::make_shared<RenamedObject>(std::move(value), std::move(generation));
 }
 
+void add_to_listing(std::vector<std::string>& keys, std::string_view key, std::string_view prefix,
+                    Listing listing) {
+  const std::size_t slash = key.find('/', prefix.size());
+  if (listing == Listing::shallow && slash != key.npos) key = key.substr(0, slash + 1);
+  if (keys.empty() || keys.back() != key) keys.emplace_back(key);
+}
+
 void amend_listing(std::vector<std::string>& keys, const std::string& prefix, Listing listing,
                    std::span<const std::pair<std::string, bool>> present) {
   if (present.empty()) return;

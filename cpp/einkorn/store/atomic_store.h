@@ -87,6 +87,8 @@ class AtomicStore : public Store {
   // Throws a StaleReadError if a condition fails, and an UnknownOutcomeError if the changes may
   // land.
   virtual void commit(std::span<const Change> changes, std::span<const Condition> conditions) = 0;
+  // False for an adapter whose commits only gather changes, for a store that has none.
+  virtual bool is_atomic() const { return true; }
   // Tells apart those stores of one class that cannot share a commit.
   virtual std::string_view commit_identity() const { return {}; }
   // Whether a commit takes a value of `source`, as a change's `whole`, without copying its bytes.
@@ -112,6 +114,10 @@ StorePtr make_read_view(StorePtr base, std::function<ObjectPtr(const std::string
 
 // The same bytes, as another version.
 ObjectPtr with_generation(ObjectPtr value, Generation generation);
+
+// For keys that begin with `prefix` and come in order.
+void add_to_listing(std::vector<std::string>& keys, std::string_view key, std::string_view prefix,
+                    Listing listing);
 
 // Makes a sorted listing of `prefix` say of some keys that they have values, or have none.
 void amend_listing(std::vector<std::string>& keys, const std::string& prefix, Listing listing,

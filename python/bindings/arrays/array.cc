@@ -10,6 +10,7 @@
 #include "einkorn/array/core/array_copy.h"
 #include "einkorn/array/core/batch.h"
 #include "einkorn/array/data/text_conversion.h"
+#include "einkorn/array/formats/image_file.h"
 #include "einkorn/array/open/group.h"
 #include "einkorn/array/views/views.h"
 
@@ -105,6 +106,18 @@ Array make_virtual(const std::optional<nb::callable>& read,
                          context_of(context));
 }
 
+Array open_tiff_page(const KvStore& file, const Json& spec) {
+  const InterpreterPause as_it_was;
+  Array page = in_python([&] {
+    return nb::cast<Array>(import_from("einkorn.arrays._images.tiff", "open_page")(
+        file, from_json(member(spec, "page"))));
+  });
+  unlock_interpreter();
+  return page;
+}
+
+const ImageDriverRegistration tiff_registration({"tiff", {{"page", nullptr}}, open_tiff_page});
+
 FutureHandle begin_read(const Array& array, bool fortran, Batch* batch) {
   const Order order = fortran ? Order::fortran : Order::c;
   const auto future =
@@ -170,6 +183,25 @@ void bind_array(nb::module_& module) {
              return without_gil([&] { return may_overlap(self, target); });
            })
       .def("resize_claims", &Array::resize_claims)
+      .def("reading_claims",
+           [](Self self) {
+             std::vector<Claim> claims;
+             for (const Part& part : self.parts()) {
+               // A user's function may itself write, and would wait for ever.
+               if (part.kind != Part::Kind::functions)
+                 claims.push_back({part.driver, part.box, true});
+             }
+             return claims;
+           })
+      .def("stored_folders",
+           [](Self self) {
+             std::vector<KvStore> folders;
+             for (const Part& part : self.parts()) {
+               if (const auto folder = part.driver->kvstore()) folders.push_back(*folder);
+             }
+             return folders;
+           })
+      .def("whole", [](Self self) { return Array::of(self.driver, self.readable, self.writable); })
       .def("resolve",
            [](Self self, bool fix) { return without_gil([&] { return self.resolve(fix); }); })
       .def("resize",

@@ -37,7 +37,7 @@ std::pair<nb::bytes, std::optional<nb::bytes>> read_version(
   const Generation unless = if_not_equal ? text_of(*if_not_equal) : Generation();
   const ObjectPtr object =
       without_gil([&] { return open_range(kvstore, name, unless, start.value_or(0), stop); });
-  const Generation generation = generation_of(object.get());
+  const Generation generation = without_gil([&] { return generation_of(object.get()); });
   if (!object || (if_not_equal && unless == generation))
     return {bytes_from(generation), std::nullopt};
   const auto size = static_cast<Index>(object->size());
@@ -84,6 +84,33 @@ void bind_kvstore(nb::module_& module) {
       .def("spec", [](Self self) { return from_json(self.spec()); })
       .def("context", [](Self self) { return ContextHandle{self.context}; })
       .def("working_folder", [](Self self) { return bytes_from(self.place->working_folder); })
+      .def("describe", [](Self self) { return bytes_from(self.describe("")); })
+      .def("is_atomic",
+           [](Self self) {
+             const auto* store = dynamic_cast<const AtomicStore*>(self.store.get());
+             return store != nullptr && store->is_atomic();
+           })
+      .def("is_local", [](Self self) { return self.store->is_local(); })
+      .def("require_conditions",
+           [](Self self, const nb::bytes& key) {
+             without_gil([&, name = text_of(key)] {
+               self.store->require_conditions(self.full_key(name), true);
+             });
+           })
+      .def("size",
+           [](Self self) {
+             const ObjectPtr value = without_gil([&] { return self.open_value(""); });
+             return value ? std::optional(value->size()) : std::nullopt;
+           })
+      .def("members",
+           [](Self self) {
+             std::vector<nb::bytes> names;
+             for (const std::string& name :
+                  without_gil([&] { return self.list_prefix("", Listing::shallow); })) {
+               names.push_back(bytes_from(name));
+             }
+             return names;
+           })
       .def("may_block", [](Self self) { return self.store->may_block(); })
       .def("transaction", [](Self self) { return optional_transaction(self.transaction); })
       .def(

@@ -5,19 +5,23 @@ import sys
 from typing import Any
 
 from einkorn import _core
+from einkorn._stores import is_python_store
 from einkorn.arrays import KvStore
 from einkorn.errors import InvalidArgumentError, WrongTypeError
 from einkorn.sharding import ShardOptions
 
+# A store that is written in Python will do too.
 Place = str | os.PathLike[str] | KvStore
 
 
 def open_place(place: Place) -> _core.KvStore:
+    if is_python_store(place):
+        place = KvStore.from_python(place)
     if isinstance(place, KvStore):
         return place._native.with_transaction(None)
     if not isinstance(place, str | os.PathLike):
         raise WrongTypeError(
-            f"a checkpoint's place is a path, a URL or a KvStore, not {type(place).__name__}"
+            f"a checkpoint's place is a path, a URL or a store, not {type(place).__name__}"
         )
     text = os.fsdecode(place)
     if text.startswith("memory://"):

@@ -14,12 +14,14 @@ from typing import Any
 import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._base.paths import check_shards, pin_paths, select_paths, without_range
+from einkorn._base.unfinished import MARKER
 from einkorn._cli import records
 from einkorn._cli.checkpoints import Checkpoints
 from einkorn._cli.image_folder import ImageFolder
 from einkorn._cli.json_lines import JsonLines
 from einkorn._cli.media import MEDIA_NAME, MediaFiles, is_media
-from einkorn._cli.unfinished import MARKER
+from einkorn.arrays._images.tiff import natural_order
+from einkorn.arrays._kvstore import open_folder
 
 
 @dataclasses.dataclass
@@ -43,8 +45,12 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 def find(urls: Sequence[str]) -> Any:
     """Returns an array, a group, `Records`, `Checkpoints` or a `SavedPipeline`.
 
-    Several URLs must all be record files.
+    Several URLs must all be record files, or all TIFF.
     """
+    if len(urls) > 1 and all(map(_is_tiff, urls)):
+        return ts.open_tiff(
+            [it for url in urls for it in sorted(pin_paths([url], ""), key=natural_order)]
+        )
     found = [_find_one(url) for url in urls]
     if len(found) == 1:
         return found[0]
@@ -61,7 +67,7 @@ def _find_one(url: str) -> Any:
     if url.lstrip().startswith("{"):
         spec = json.loads(url)
         return ts.open(spec, read=True).result()
-    if "://" in url and "|" in url:
+    if "://" in url and "|" in url and not re.search(r"\|(zip|ocdbt)(:[^|]*)?$", url):
         return ts.open(url, read=True).result()
     if url.endswith("/") or os.path.isdir(url):
         return _find_in_folder(url)
@@ -93,6 +99,13 @@ def _format_by_content(head: bytes) -> _core.RecordFormat | None:
     return None
 
 
+def _is_tiff(url: str) -> bool:
+    with contextlib.suppress(errors.Error):
+        first = _core.find_stored_files(os.fsencode(url))[0]
+        return _core.image_format(records.read_bytes(first, 0, min(first.size(), 16))) == "TIFF"
+    return False
+
+
 def _is_megatrons(index: str) -> bool:
     with contextlib.suppress(errors.NotFoundError, errors.PermissionDeniedError):
         file = _core.find_stored_files(os.fsencode(index))[0]
@@ -114,6 +127,10 @@ def _find_by_contents(url: str) -> Any:
     first = _core.find_stored_files(os.fsencode(pattern))[0]
     head = records.read_bytes(first, 0, min(first.size(), 4096))
     by_name = _core.RecordFormat.by_name(first.name())
+    if _core.image_format(head) == "TIFF":
+        return ts.open_tiff(url)
+    if head.startswith(b"PK\3\4") and (node := open_node(open_folder(url))) is not None:
+        return node
     if head.startswith(_ZSTD):
         with contextlib.suppress(errors.CorruptDataError):
             head = _core.plain_start(os.fsencode(pin_paths([pattern], "")[0]))
@@ -157,11 +174,6 @@ def read_pipeline(url: str) -> bytes:
     return records.read_bytes(file, 0, file.size())
 
 
-def open_folder(url: str) -> ts.KvStore:
-    folder = ts.KvStore.open(url).result()
-    return folder + "/" if folder.path and not folder.path.endswith("/") else folder
-
-
 def open_node(folder: ts.KvStore) -> Any:
     """Returns the array or the group that is there, or None."""
     try:
@@ -180,15 +192,8 @@ def is_whole_volume(url: str, found: Any) -> bool:
     return (
         isinstance(found, ts.TensorStore)
         and not spec.keys() & {"scale_index", "scale_metadata", "transform", "schema"}
-        and "scale_index" in found.spec().to_json()
+        and "scale_index" in found.spec()._json
     )
-
-
-def scales_of(volume: ts.TensorStore) -> list[ts.TensorStore]:
-    assert volume.kvstore is not None
-    count = len(json.loads(volume.kvstore["info"])["scales"])
-    specs = ({"driver": "neuroglancer_precomputed", "scale_index": i} for i in range(count))
-    return [ts.open(spec, kvstore=volume.kvstore, read=True).result() for spec in specs]
 
 
 def _walk(root: str, inner: str = "", above: tuple[str, ...] = ()) -> list[str]:
@@ -220,7 +225,7 @@ def _find_in_folder(url: str) -> Any:
     try:
         if images := ImageFolder.find(folder, url):
             return images
-        is_local = folder.url.startswith("file://")
+        is_local = folder._native.is_local()
         keys = _walk(folder.path) if is_local else list(map(os.fsdecode, folder.list().result()))
     except errors.UnsupportedError:
         raise errors.NotFoundError(f"there is no file, array or group at {url}") from None

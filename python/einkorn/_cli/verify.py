@@ -19,6 +19,7 @@ from einkorn import _core, errors
 from einkorn._cli import boxes
 from einkorn._cli.info import arrays_in
 from einkorn._cli.terminal import add_json_option, progress, say, say_json
+from einkorn.arrays._images.multiscale import scales_of
 
 EXAMPLES = """\
 examples:
@@ -66,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
         if isinstance(found, ts.TensorStore) and finding.is_whole_volume(
             arguments.inputs[0], found
         ):
-            arrays = [("", scale) for scale in finding.scales_of(found)]
+            arrays = [("", scale) for scale in scales_of(found)]
         _check_consolidated(found, findings)
         for name, array in arrays:
             if isinstance(array, Exception):
@@ -98,8 +99,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_array(array: Any, findings: _Findings, place: dict[str, str]) -> None:
     chunk, view = boxes.chunk_of(array, "read_chunk"), boxes.from_zero(array)
-    plan, size = boxes.Plan(array, chunk, _PART_BYTES), boxes.element_bytes(array)
-    with progress(plan.elements * size, "B") as advance:
+    size, plan = boxes.element_bytes(array), []
+    for bounds in _core.stored_blocks(view._native, _PART_BYTES):
+        plan.append(tuple(slice(*side) for side in bounds))
+    with progress(sum(map(boxes.box_size, plan)) * size, "B") as advance:
         for box in plan:
             try:
                 view[box].read().result()
@@ -119,8 +122,9 @@ def _check_consolidated(node: Any, findings: _Findings) -> None:
     if node.kvstore is not None:
         is_group = hasattr(node, "consolidate")
         driver = node._native.driver() if is_group else node.spec().to_json()["driver"]
-        for message in _core.find_stale_copies(node.kvstore._native, driver):
-            findings.add(message)
+        if driver in ("zarr", "zarr3"):
+            for message in _core.find_stale_copies(node.kvstore._native, driver):
+                findings.add(message)
 
 
 def _check_names(array: Any, findings: _Findings) -> None:

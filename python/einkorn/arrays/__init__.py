@@ -23,11 +23,15 @@ from einkorn.arrays._chunk_functions import (
     VirtualChunkedWriteParameters,
 )
 from einkorn.arrays._context import Context
+from einkorn.arrays._copy import copy
 from einkorn.arrays._dim import Dim, inf
 from einkorn.arrays._dim_expression import DimExpression, DimSelection, d
 from einkorn.arrays._dtype import dtype
 from einkorn.arrays._future import Future, Promise, WriteFutures
 from einkorn.arrays._group import Group, open_group
+from einkorn.arrays._images.multiscale import Multiscale, open_multiscale
+from einkorn.arrays._images.tiff import open_tiff
+from einkorn.arrays._images.writer import write_multiscale
 from einkorn.arrays._index import Indexable, IndexDomain, IndexTransform
 from einkorn.arrays._kvstore import KvStore
 from einkorn.arrays._layout import ChunkLayout
@@ -105,6 +109,7 @@ __all__ = [
     "IndexTransform",
     "Indexable",
     "KvStore",
+    "Multiscale",
     "NumpyIndexTerm",
     "NumpyIndexingSpec",
     "OpenMode",
@@ -130,6 +135,7 @@ __all__ = [
     "complex64",
     "complex128",
     "concat",
+    "copy",
     "d",
     "downsample",
     "dtype",
@@ -156,6 +162,8 @@ __all__ = [
     "newaxis",
     "open",
     "open_group",
+    "open_multiscale",
+    "open_tiff",
     "overlay",
     "stack",
     "string",
@@ -166,4 +174,5 @@ __all__ = [
     "uint64",
     "ustring",
     "virtual_chunked",
+    "write_multiscale",
 ]

@@ -347,7 +347,7 @@ def open(
     batch: Batch | None = None,
     **options: Any,
 ) -> Future[TensorStore]:
-    """Opens or creates an array, from a `Spec`, its JSON, a URL or a path.
+    """Opens or creates an array, from a `Spec`, its JSON, a URL, a path or a store.
 
     It takes `context`, `kvstore`, `open_mode`, the keywords of `OpenMode` and of `Schema`, and
     `recheck_cached`, `recheck_cached_data` and `recheck_cached_metadata`.
@@ -357,7 +357,8 @@ def open(
     >>> ts.open(spec, create=True, dtype=ts.uint8, shape=[4, 5]).result().domain
     { [0, 4*), [0, 5*) }
     """
-    if isinstance(kvstore := options.get("kvstore"), KvStore) and kvstore.transaction:
+    kvstore = options.get("kvstore", spec.get("kvstore") if isinstance(spec, dict) else spec)
+    if isinstance(kvstore, KvStore) and kvstore.transaction:
         if transaction not in (None, kvstore.transaction):
             raise errors.InvalidArgumentError("the kvstore is in another transaction")
         transaction = kvstore.transaction

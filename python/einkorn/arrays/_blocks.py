@@ -33,7 +33,7 @@ def as_target(array: TensorStore, user: str) -> TensorStore:
     array = from_zero(array, user)
     if not array.writable:
         raise InvalidArgumentError(f"{user}: the array was not opened for writing")
-    if array.kvstore is None or array.kvstore.spec().to_json()["driver"] == "memory":
+    if array.kvstore is None or array.kvstore.spec()._json["driver"] == "memory":
         raise InvalidArgumentError(
             f"{user}: the array must be in files or in a bucket, or each task would write to a "
             "copy of its own"

@@ -7,6 +7,9 @@ from typing import Any, Self
 from einkorn import _core
 from einkorn.arrays._json import pretty
 
+# The resource that the driver "python" opens.
+PYTHON_STORE = "python_store"
+
 # One object stands for each resource, so that those pickled together share it afterwards too.
 _resources: "weakref.WeakValueDictionary[int, Context.Resource]" = weakref.WeakValueDictionary()
 
@@ -40,6 +43,8 @@ class Context:
             self._json, self._name, self._native = native.options(), name, native
 
         def __reduce__(self) -> tuple[Any, ...]:
+            if self._name == PYTHON_STORE and (adapter := _core.adapter_of(self._native)):
+                return _resource_of_adapter, (adapter,)
             return _rebuild_resource, (self._name, self._json)
 
     def __init__(
@@ -94,6 +99,15 @@ def _wrap_resource(name: str, native: _core.Resource) -> Context.Resource:
 
 def _rebuild_resource(name: str, options: Any) -> Context.Resource:
     return _wrap_resource(name, _core.Resource.make(name, options))
+
+
+def _resource_of_adapter(adapter: Any) -> Context.Resource:
+    return _wrap_resource(PYTHON_STORE, _core.python_store(adapter))
+
+
+def with_python_store(context: Context | None, store: _core.Resource) -> Context:
+    resources = context._native.resources() if context else {}
+    return Context._of(_core.Context.of({**resources, PYTHON_STORE: store}))
 
 
 def _rebuild_context(resources: dict[str, Context.Resource], secrets: dict[str, str]) -> Context:

@@ -34,7 +34,7 @@ def array_facts(array: Any) -> dict[str, Any]:
     is_bounded = all(dimension.finite for dimension in array.domain)
     facts: dict[str, Any] = {}
     if array.kvstore is not None:
-        facts["format"] = array.spec(minimal_spec=True).to_json()["driver"]
+        facts["format"] = array.spec(minimal_spec=True)._json["driver"]
     facts["shape"] = [dimension.size if dimension.finite else None for dimension in array.domain]
     if is_bounded and any(array.origin):
         facts["origin"] = list(array.origin)

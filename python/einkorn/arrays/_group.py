@@ -79,7 +79,7 @@ class Group(Mapping[str, "TensorStore | Group"]):
             return self.open_array(name)
         if self._native.has_group(name):
             return Group(self._native.open_group(name, False))
-        raise errors.MissingKeyError(f"the group at {self.kvstore.url} has no member {name!r}")
+        raise errors.MissingKeyError(f"the group at {self.kvstore._name()} has no member {name!r}")
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and (
@@ -96,7 +96,7 @@ class Group(Mapping[str, "TensorStore | Group"]):
         return open_group, (self.kvstore, self._native.driver())
 
     def __repr__(self) -> str:
-        return f"Group({self.kvstore.url!r}, driver={self._native.driver()!r})"
+        return f"Group({self.kvstore._name()!r}, driver={self._native.driver()!r})"
 
 
 def open_group(
@@ -107,7 +107,7 @@ def open_group(
     context: Context | None = None,
     transaction: Transaction | None = None,
 ) -> Group:
-    """Opens the group at a URL, a path, a kvstore spec or a `KvStore`.
+    """Opens the group at a URL, a path, a kvstore spec, a `KvStore` or a store in Python.
 
     `driver` is "zarr3", "zarr" or "n5". By default it is detected, and a new group is Zarr v3.
 

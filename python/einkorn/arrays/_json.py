@@ -11,6 +11,8 @@ _WIDTH = 80
 
 def simplify(value: Any) -> Any:
     """Turns a value that is not plain JSON into one that is nearer to it."""
+    if hasattr(value, "_inner_json"):
+        return value._inner_json()
     if hasattr(value, "to_json"):
         return value.to_json()
     if hasattr(value, "tolist"):
@@ -24,6 +26,20 @@ def simplify(value: Any) -> Any:
     if isinstance(value, range):
         return list(value)
     raise errors.WrongTypeError(f"a {type(value).__name__} cannot be part of JSON")
+
+
+def names_python_store(json: Any) -> bool:
+    if isinstance(json, list):
+        return any(map(names_python_store, json))
+    return isinstance(json, dict) and (
+        json.get("driver") == "python"
+        or any(names_python_store(json.get(name)) for name in ("kvstore", "base", "layers"))
+    )
+
+
+def refuse_python_store(json: Any) -> None:
+    if names_python_store(json):
+        raise errors.UnsupportedError("a store that is written in Python has no JSON; pickle it")
 
 
 def without_none(**members: Any) -> dict[str, Any]:

@@ -10,10 +10,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 from einkorn import _core, errors
+from einkorn._stores import adapter_for, is_python_store
 from einkorn.arrays._batch import Batch, native_batch
-from einkorn.arrays._context import Context, native_context, shared_in
+from einkorn.arrays._context import (
+    PYTHON_STORE,
+    Context,
+    native_context,
+    shared_in,
+    with_python_store,
+)
 from einkorn.arrays._future import Future, start
-from einkorn.arrays._json import pretty
+from einkorn.arrays._json import names_python_store, pretty, refuse_python_store
 from einkorn.arrays._transaction import Transaction, native_transaction, wrap_transaction
 
 _T = TypeVar("_T")
@@ -90,8 +97,8 @@ class KvStore(_HasPath):
         """Which store to open: JSON or a URL."""
 
         def __init__(self, json: Any) -> None:
-            self._json = _core.normalize_kvstore_spec(json)
-            self._context: Context | None = getattr(json, "_context", None)
+            plain, self._context = split_objects(json)
+            self._json = _core.normalize_kvstore_spec(plain)
 
         def update(
             self,
@@ -114,6 +121,8 @@ class KvStore(_HasPath):
         def _spec_json(self) -> Any:
             return self._json
 
+        _inner_json = _spec_json
+
         def _set_path(self, path: str) -> None:
             self._json = _core.normalize_kvstore_spec({**self._json, "path": path})
 
@@ -127,6 +136,7 @@ class KvStore(_HasPath):
             return base
 
         def to_json(self, include_defaults: bool = False) -> Any:
+            refuse_python_store(self._json)
             if include_defaults:
                 return _core.kvstore_spec_with_defaults(self._json)
             return copy.deepcopy(self._json)
@@ -192,14 +202,31 @@ class KvStore(_HasPath):
     def open(
         spec: Any, *, context: Context | None = None, transaction: Transaction | None = None
     ) -> "Future[KvStore]":
-        """Opens a store from its spec, its JSON, a URL or a path."""
-        parsed = KvStore.Spec(os.fspath(spec) if isinstance(spec, os.PathLike) else spec)
+        """Opens a store from its spec, its JSON, a URL, a path or a store written in Python."""
+        parsed = KvStore.Spec(spec)
+        if context and parsed._context and names_python_store(parsed._json):
+            parsed._context = with_python_store(context, parsed._context._native.find(PYTHON_STORE))
         return start(
             lambda: _open_kvstore(parsed._json, parsed._context or context).with_transaction(
                 transaction
             ),
             inline=True,
         )
+
+    @staticmethod
+    def from_python(store: Any, *, single_writer: bool = False) -> "KvStore":
+        """Wraps a zarr-python `Store`, an obstore store or an fsspec mapper.
+
+        Few of them write conditionally. In the others, only `single_writer` allows a change to part
+        of a stored value. It says that no other process writes to the store meanwhile.
+
+        >>> import einkorn.arrays as ts, zarr
+        >>> store = ts.KvStore.from_python(zarr.storage.MemoryStore())
+        >>> store["key"] = "value"
+        >>> list(store)
+        [b'key']
+        """
+        return kvstore_over(_core.python_store(adapter_for(store, single_writer)))
 
     def with_transaction(self, transaction: Transaction | None) -> "KvStore":
         """The same store, whose reads and writes go through the transaction."""
@@ -224,6 +251,13 @@ class KvStore(_HasPath):
     @property
     def url(self) -> str:
         return self._whole_spec().url
+
+    def _name(self) -> str:
+        """For messages, since some stores have no URL."""
+        try:
+            return self.url
+        except errors.UnsupportedError:
+            return os.fsdecode(self._native.describe())
 
     def _spec_json(self) -> Any:
         return as_given(self._native.spec(), self._native)
@@ -318,7 +352,7 @@ class KvStore(_HasPath):
     def __getitem__(self, key: _Key) -> bytes:
         value = self._native.read(_as_bytes(key), None, None, None)[1]
         if value is None:
-            raise errors.MissingKeyError(f"{self.url} has no key {key!r}")
+            raise errors.MissingKeyError(f"{self._name()} has no key {key!r}")
         return value
 
     def __setitem__(self, key: _Key, value: _Key | None) -> None:
@@ -344,6 +378,28 @@ class KvStore(_HasPath):
 
 def _open_kvstore(json: Any, context: Context | None) -> KvStore:
     return KvStore(_core.KvStore.open(json, native_context(context)))
+
+
+def kvstore_over(store: _core.Resource) -> KvStore:
+    return _open_kvstore({"driver": "python"}, with_python_store(None, store))
+
+
+def split_objects(json: Any) -> tuple[Any, Context | None]:
+    """A store's spec with JSON in place of an object, and the context that the object needs."""
+    if isinstance(json, dict):
+        base, context = split_objects(json["base"]) if "base" in json else (None, None)
+        return ({**json, "base": base}, context) if names_python_store(base) else (json, None)
+    if is_python_store(json):
+        json = KvStore.from_python(json)
+    if isinstance(json, KvStore):
+        json = json._whole_spec()
+    return (json._json, json._context) if isinstance(json, KvStore.Spec) else (json, None)
+
+
+def open_folder(place: Any, context: Context | None = None) -> KvStore:
+    """Takes all that `KvStore.open` does, and an open store."""
+    folder = place if isinstance(place, KvStore) else KvStore.open(place, context=context).result()
+    return folder + "/" if folder.path and not folder.path.endswith("/") else folder
 
 
 def as_given(json: Any, store: _core.KvStore) -> Any:

@@ -39,6 +39,12 @@ class NumpyView:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self._join(self._array.__array__(None, copy)), dtype)
 
+    def _read_along_axes(self, terms: tuple[Any, ...], is_outer: bool) -> np.ndarray:
+        """With a term for each dimension, as `oindex` or `vindex` takes them."""
+        key = [_within(it, (size,)) for it, size in zip(terms, self.shape, strict=True)]
+        indexed = self._array.oindex if is_outer else self._array.vindex
+        return self._join(indexed[(*key, ...)].read().result())
+
     def _join(self, values: np.ndarray) -> np.ndarray:
         return values.view(self.dtype)[..., 0] if self._is_joined else values
 
@@ -69,7 +75,7 @@ def _ends_in_length(array: Any) -> bool:
     if array.base is not None or spec.transform is None:
         return False
     last = spec.transform.output[-1]
-    stored = type(spec)({key: it for key, it in spec.to_json().items() if key != "transform"})
+    stored = type(spec)({key: it for key, it in spec._json.items() if key != "transform"})
     is_whole = array.shape[-1] == stored.shape[-1] and last.stride == 1
     return bool(is_whole and last.input_dimension == array.ndim - 1)
 

@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any, NoReturn, Self
 
 from einkorn import _core, errors
+from einkorn._stores import is_python_store
 from einkorn.arrays._context import Context, shared_in
 from einkorn.arrays._index import IndexDomain, IndexTransform
-from einkorn.arrays._json import without_none
-from einkorn.arrays._kvstore import KvStore
+from einkorn.arrays._json import names_python_store, refuse_python_store, without_none
+from einkorn.arrays._kvstore import KvStore, split_objects
 from einkorn.arrays._schema import SCHEMA_KEYWORDS, HasSchema, Schema, Unopened
 
 _MODES = ("open", "create", "delete_existing", "assume_metadata", "assume_cached_metadata")
@@ -43,10 +44,16 @@ class Spec(Unopened):
     """
 
     def __init__(self, json: Any) -> None:
-        self._json = _core.update_spec(json, {})
         self._context: Context | None = None
         # The context of a store that was given as an object.
         self._stores: Context | None = None
+        if isinstance(json, KvStore) or is_python_store(json):
+            json = {"driver": "auto", "kvstore": json}
+        if isinstance(json, dict) and "kvstore" in json:
+            kvstore, stores = split_objects(json["kvstore"])
+            if isinstance(json["kvstore"], KvStore) or names_python_store(kvstore):
+                json, self._stores = {**json, "kvstore": kvstore}, stores
+        self._json = _core.update_spec(json, {})
         if isinstance(json, Spec):
             self._context, self._stores = json._context, json._stores
 
@@ -78,8 +85,7 @@ class Spec(Unopened):
                 constraints.setdefault("dtype", self.dtype)
             changes["schema"] = Schema(**constraints)
         if kvstore is not None:
-            is_open = isinstance(kvstore, KvStore)
-            changes["kvstore"] = kvstore._whole_spec() if is_open else KvStore.Spec(kvstore)
+            changes["kvstore"] = KvStore.Spec(kvstore)
             self._stores = changes["kvstore"]._context
         json = _core.update_spec(self._json, changes | modes)
         for name in (_METADATA if minimal_spec else ()) + (("context",) if strip_context else ()):
@@ -101,7 +107,11 @@ class Spec(Unopened):
     def _schema_json(self) -> Any:
         return _core.spec_schema(self._json)
 
+    def _inner_json(self) -> Any:
+        return self._json
+
     def to_json(self, include_defaults: bool = False) -> Any:
+        refuse_python_store(self._json)
         return _core.spec_with_defaults(self._json) if include_defaults else super().to_json()
 
     def _transform(self) -> _core.IndexTransform:
@@ -173,6 +183,8 @@ class VirtualSpec(Spec):
 
     def to_json(self, include_defaults: bool = False) -> NoReturn:
         raise errors.UnsupportedError("the functions of virtual_chunked cannot be part of JSON")
+
+    _inner_json = to_json
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, VirtualSpec) and self._view is other._view

@@ -4,9 +4,12 @@
 #include <fstream>
 
 #include "einkorn/codec/bytes.h"
+#include "einkorn/codec/checksum.h"
 #include "einkorn/store/gcs/gcs_listing.h"
 #include "einkorn/store/journal/format.h"
+#include "einkorn/store/memory_object.h"
 #include "einkorn/store/s3/s3_listing.h"
+#include "einkorn/store/zip_archive.h"
 #include "fuzz/targets.h"
 
 namespace einkorn::fuzz {
@@ -59,11 +62,51 @@ void read_listing(std::string_view input) {
   is_gcs ? network::parse_gcs_page(response) : network::parse_s3_page(response);
 }
 
+// Of one entry, whose offset is in a Zip64 field.
+std::string zip_file(std::uint16_t method, std::string_view stored, std::string_view plain) {
+  std::string fields("\0\0\0\0", 4);
+  append_little(fields, method);
+  append_little<std::uint32_t>(fields, 0);
+  for (const std::size_t value : {std::size_t{zip_crc32(plain)}, stored.size(), plain.size()}) {
+    append_little(fields, static_cast<std::uint32_t>(value));
+  }
+  append_little<std::uint16_t>(fields, 1);
+  std::string file = "PK\3\4" + fields + std::string(2, '\0') + "a" + std::string(stored);
+  const auto begin = static_cast<std::uint32_t>(file.size());
+  file += "PK\1\2.." + fields;
+  append_little<std::uint16_t>(file, 12);
+  file += std::string(10, '\0') + "\xff\xff\xff\xff" + "a";
+  append_little<std::uint32_t>(file, 1 | 8 << 16);
+  append_little<std::uint64_t>(file, 0);
+  const auto size = static_cast<std::uint32_t>(file.size() - begin);
+  file += "PK\5\6" + std::string(8, '\0');
+  append_little(file, size);
+  append_little(file, begin);
+  return file + std::string(2, '\0');
+}
+
+Seeds zip_seeds() {
+  const std::string plain(300, 'e');
+  return {zip_file(0, plain, plain), zip_file(8, make_raw_deflate(1)->encode(plain).view(), plain),
+          zip_file(93, make_zstd()->encode(plain).view(), plain)};
+}
+
+void read_zip(std::string_view input) {
+  const ObjectPtr archive = make_memory_object(Buffer::copy_of(input));
+  for (const auto& entry : read_zip_directory(*archive)) {
+    if (entry.second.size > 1 << 24) continue;
+    const ObjectPtr value = open_zip_entry(archive, entry, "entry");
+    value->read(value->size() / 2, value->size() / 4);
+    value->read(0, value->size());
+  }
+}
+
 }  // namespace
 
 Targets store_targets() {
   return {{"journal", {journal_seeds, read_journal_file}},
-          {"listing", {listing_seeds, read_listing}}};
+          {"listing", {listing_seeds, read_listing}},
+          {"zip", {zip_seeds, read_zip}}};
 }
 
 }  // namespace einkorn::fuzz

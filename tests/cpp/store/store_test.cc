@@ -62,7 +62,8 @@ struct Defined : OnDisk {
   Defined() {
     for (const StoreDefinition& definition : store_definitions()) {
       const bool is_adapter = definition.url_form == UrlForm::adapter;
-      if (definition.url_form != UrlForm::path && !is_adapter) continue;
+      if ((definition.url_form != UrlForm::path && !is_adapter) || definition.schemes.empty())
+        continue;
       SUBCASE(definition.driver.c_str()) {
         const std::string& scheme = definition.schemes[0];
         const Location place =

@@ -38,8 +38,8 @@ def test_no_name_is_missing():
     [
         "ts.ocdbt",
         "ts.experimental_push_metrics_to_prometheus",
-        "ts.open({'driver': 'png', 'kvstore': 'memory://'}).result()",
-        "ts.open('memory://a.zip|zip:|zarr3:').result()",
+        "ts.open({'driver': 'avif', 'kvstore': 'memory://'}).result()",
+        "ts.open('memory://a.bmp|bmp:').result()",
         "ts.KvStore.open({'driver': 'kvstack', 'base': 'memory://'}).result()",
     ],
 )

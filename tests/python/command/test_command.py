@@ -56,7 +56,7 @@ def test_a_failure_is_one_line_that_names_the_file(einkorn, name):
         ("missing", "missing"),
         ("empty", "empty"),
         ("*.x", "*.x"),
-        ("ftp://a", "ftp"),
+        ("rye://a", "rye"),
     ]:
         error = einkorn(name, path, code=1).err
         assert error.startswith(f"einkorn {name}: ") and error.count("\n") == 1 and shown in error

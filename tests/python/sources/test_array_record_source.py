@@ -101,7 +101,7 @@ def test_bad_arguments(tmp_path):
         (tmp_path, errors.NotFoundError, "no such file"),
         (tmp_path / "page", errors.CorruptDataError, "page: it is not an ArrayRecord.*<html>"),
         (f"{path}[3:1]", errors.InvalidArgumentError, "no range"),
-        ("ftp://127.0.0.1:9/file", errors.UnsupportedError, "ftp://"),
+        ("rye://127.0.0.1:9/file", errors.UnsupportedError, "rye://"),
         ([], errors.InvalidArgumentError, "empty"),
         ([3], errors.WrongTypeError, "a path or a list of them, but is a list of 1: the integer 3"),
     ]:

@@ -12,6 +12,11 @@ SLOW_COMMAND = """
     import contextlib, sys
     from einkorn._cli import main, terminal
     terminal.progress = lambda *_: contextlib.nullcontext(lambda _: time.sleep(0.02))
+    from einkorn.arrays import _copy
+    _copy._SECONDS_BETWEEN_LOOKS, watch = 0.001, _copy.watch
+    _copy.watch = lambda job, work, note: watch(
+        job, work, lambda steps: (note(steps), time.sleep(60 * bool(steps)))
+    )
     main(sys.argv[1:])
 """
 

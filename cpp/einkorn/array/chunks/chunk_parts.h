@@ -8,8 +8,8 @@ namespace einkorn::arrays {
 struct ChunkPart {
   Selection selection;
   std::size_t read;
-  ByteRange bytes;  // Within the block.
-  Indices origin;   // Of the element that they begin with.
+  Extent bytes;    // Within the block.
+  Indices origin;  // Of the element that they begin with.
 };
 
 // Empty unless the chunk is stored as its block, and the parts cost much less than all of it.

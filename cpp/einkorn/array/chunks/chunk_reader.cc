@@ -103,7 +103,7 @@ class GridReader {
     if (store_.is_remote || store_.cache || !store_.folder.store->may_block()) return false;
     const std::vector<ChunkPart> parts = plan_chunk_parts(store_.array, target);
     if (parts.empty()) return false;
-    const std::optional<ByteRange> chunk = reader.find_chunk(target.cell);
+    const std::optional<Extent> chunk = reader.find_chunk(target.cell);
     if (!chunk || chunk->size != layout_.bytes) return false;
     for (const ChunkPart& part : parts) {
       const Buffer bytes = reader.read_bytes({chunk->offset + part.bytes.offset, part.bytes.size});

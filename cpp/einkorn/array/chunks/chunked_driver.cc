@@ -213,6 +213,23 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     return chunks_holding(transform)->query(transform, asked);
   }
 
+  StoredBoxes stored_boxes() const override {
+    const auto store = chunk_store();
+    if (folder_.transaction || !store->options.fills_missing || store->options.stores_fill)
+      return std::nullopt;
+    std::vector<Box> boxes;
+    try {
+      for (const std::string& key : store->folder.list("", "")) {
+        if (std::optional<Box> box = store->array.box_of(key)) boxes.push_back(std::move(*box));
+      }
+    } catch (const UnsupportedError&) {
+      return std::nullopt;
+    } catch (const PermissionDeniedError&) {
+      return std::nullopt;
+    }
+    return boxes;
+  }
+
   std::shared_ptr<const ChunkStore> chunk_store() const override { return chunks()->store(); }
 
   void add_parts(const Box& box, std::vector<Part>& parts) const override {

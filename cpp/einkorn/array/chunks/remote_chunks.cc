@@ -47,7 +47,7 @@ class FetchedPart final : public Object {
 
 // One request for neighbouring ranges.
 struct MergedRanges {
-  ByteRange hull;
+  Extent hull;
   std::vector<Placed> ranges;
 };
 
@@ -56,12 +56,12 @@ std::vector<MergedRanges> merge_ranges(std::vector<Placed> ranges) {
   std::vector<MergedRanges> merged;
   for (const Placed& placed : ranges) {
     const auto [offset, size] = placed.second;
-    const ByteRange last = merged.empty() ? ByteRange{} : merged.back().hull;
+    const Extent last = merged.empty() ? Extent{} : merged.back().hull;
     if (merged.empty() || offset - last.offset > last.size + shard_gap_bytes ||
         offset - last.offset + size > std::max(last.size, shard_fetch_bytes)) {
       merged.push_back({{offset, size}, {}});
     }
-    ByteRange& hull = merged.back().hull;
+    Extent& hull = merged.back().hull;
     hull.size = std::max(hull.size, offset - hull.offset + size);
     merged.back().ranges.push_back(placed);
   }
@@ -121,7 +121,7 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
     for (const Indices& cell : cells_) {
       if (reader_.cached(cell)) continue;
       uncached_bytes += store_.array.block.bytes;
-      const std::optional<ByteRange> range = reader_.likely_range(cell);
+      const std::optional<Extent> range = reader_.likely_range(cell);
       has_index = has_index && range;
       // The range is a claim.
       if (range && range->size > 0 && range->size <= whole_shard_bytes &&
@@ -134,7 +134,7 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
     }
     if (!has_index) return store_.array.sharding->index_hint();
     if (likely.empty()) return {};
-    const ByteRange first = merge_ranges(std::move(likely))[0].hull;
+    const Extent first = merge_ranges(std::move(likely))[0].hull;
     return {.size = first.size, .offset = first.offset};
   }
 
@@ -191,7 +191,7 @@ class ValueFetch final : public std::enable_shared_from_this<ValueFetch> {
   void fetch(std::vector<Placed> ranges, UsePart use) {
     for (MergedRanges& merged : merge_ranges(std::move(ranges))) {
       ++steps_left_;
-      const ByteRange hull = merged.hull;
+      const Extent hull = merged.hull;
       const auto parts = std::make_shared<std::vector<Placed>>(std::move(merged.ranges));
       read_.window.ask(
           hull.size,

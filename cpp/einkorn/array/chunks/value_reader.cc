@@ -41,10 +41,10 @@ bool ValueReader::is_stored(const Indices& cell) {
                                : value().object != nullptr;
 }
 
-std::optional<ByteRange> ValueReader::find_chunk(const Indices& cell) {
+std::optional<Extent> ValueReader::find_chunk(const Indices& cell) {
   if (store_.array.sharding) return locate(store_.array.sharding->chunk_number(cell));
   if (!value().object || value().suffix != 0) return std::nullopt;
-  return ByteRange{0, value().object->size()};
+  return Extent{0, value().object->size()};
 }
 
 void ValueReader::close() {
@@ -59,14 +59,14 @@ ChunkCache::EntryPtr ValueReader::cached(const Indices& cell) const {
       {url_, store_.fingerprint, sharding != nullptr ? sharding->chunk_number(cell) : 0});
 }
 
-std::optional<ByteRange> ValueReader::likely_range(const Indices& cell) const {
+std::optional<Extent> ValueReader::likely_range(const Indices& cell) const {
   if (!store_.cache) return std::nullopt;
   const Sharding& sharding = *store_.array.sharding;
   const std::uint64_t number = sharding.chunk_number(cell);
   const auto index = store_.cache->find(
       {url_, store_.fingerprint + index_fingerprint_offset, sharding.index_part(number)});
   if (!index) return std::nullopt;
-  return sharding.find(index->data.value(), number).value_or(ByteRange{0, 0});
+  return sharding.find(index->data.value(), number).value_or(Extent{0, 0});
 }
 
 void ValueReader::adopt(ChunkStore::Value value) {
@@ -111,7 +111,7 @@ std::vector<ValueReader::Placed> ValueReader::use_known(std::span<const Indices>
     std::optional<Buffer> block;
     if (find_cached(0, number, block)) {
       use(i, block);
-    } else if (const std::optional<ByteRange> range = locate(number)) {
+    } else if (const std::optional<Extent> range = locate(number)) {
       wanted.emplace_back(i, *range);
     } else {
       remember(0, number, block);
@@ -121,7 +121,7 @@ std::vector<ValueReader::Placed> ValueReader::use_known(std::span<const Indices>
   return wanted;
 }
 
-Buffer ValueReader::decode_part(const Buffer& bytes, std::uint64_t offset, ByteRange range,
+Buffer ValueReader::decode_part(const Buffer& bytes, std::uint64_t offset, Extent range,
                                 const Indices& cell) {
   Buffer stored = bytes.slice(range.offset - offset, range.size);
   // A cached block must not keep its neighbours' bytes alive.
@@ -160,7 +160,7 @@ const ChunkStore::Value& ValueReader::value() {
 
 Generation ValueReader::generation() { return generation_of(value().object.get()); }
 
-std::optional<ByteRange> ValueReader::locate(std::uint64_t number) {
+std::optional<Extent> ValueReader::locate(std::uint64_t number) {
   const Object* shard = value().object.get();
   if (shard == nullptr) return std::nullopt;
   const Sharding& sharding = *store_.array.sharding;
@@ -171,7 +171,7 @@ std::optional<ByteRange> ValueReader::locate(std::uint64_t number) {
     index = sharding.read_index(*shard, part);
     remember(index_fingerprint_offset, part, index);
   }
-  const std::optional<ByteRange> range = sharding.find(index.value(), number);
+  const std::optional<Extent> range = sharding.find(index.value(), number);
   if (range && (range->offset > shard->size() || range->size > shard->size() - range->offset)) {
     throw CorruptDataError("its index points past the end of the shard");
   }

@@ -15,7 +15,7 @@ class ValueReader {
   // Takes a position among the cells, and its block, or nothing for a chunk that is not stored.
   using Use = std::function<void(std::size_t, const std::optional<Buffer>&)>;
   // Where something numbered lies in the value.
-  using Placed = std::pair<std::uint64_t, ByteRange>;
+  using Placed = std::pair<std::uint64_t, Extent>;
 
   ValueReader(const ChunkStore& store, std::string key);
 
@@ -25,8 +25,8 @@ class ValueReader {
   void read(std::span<const Indices> cells, const Use& use);
   bool is_stored(const Indices& cell);
   // Where the chunk's encoded bytes lie in the value. Nothing if it is not stored, or has a suffix.
-  std::optional<ByteRange> find_chunk(const Indices& cell);
-  Buffer read_bytes(ByteRange range) { return value().object->read(range.offset, range.size); }
+  std::optional<Extent> find_chunk(const Indices& cell);
+  Buffer read_bytes(Extent range) { return value().object->read(range.offset, range.size); }
   // Lets go of the descriptor and the index.
   void close();
 
@@ -40,7 +40,7 @@ class ValueReader {
   }
   // Where a cached index, of whichever version, has the chunk: empty if it is not stored, and
   // nothing if there is no such index.
-  std::optional<ByteRange> likely_range(const Indices& cell) const;
+  std::optional<Extent> likely_range(const Indices& cell) const;
   void adopt(ChunkStore::Value value);
   // The parts of the index that the cells need, and that are not at hand.
   std::vector<Placed> missing_index_parts(std::span<const Indices> cells);
@@ -49,14 +49,13 @@ class ValueReader {
   // Uses the cells that are cached or not stored, and returns the others by their positions.
   std::vector<Placed> use_known(std::span<const Indices> cells, const Use& use);
   // Decodes and caches a chunk of a shard from `bytes`, which begin at `offset` in that.
-  Buffer decode_part(const Buffer& bytes, std::uint64_t offset, ByteRange range,
-                     const Indices& cell);
+  Buffer decode_part(const Buffer& bytes, std::uint64_t offset, Extent range, const Indices& cell);
 
  private:
   void read_sharded(std::span<const Indices> cells, const Use& use);
   const ChunkStore::Value& value();
   Generation generation();
-  std::optional<ByteRange> locate(std::uint64_t number);
+  std::optional<Extent> locate(std::uint64_t number);
   bool find_cached(std::size_t kind, std::uint64_t part, std::optional<Buffer>& data);
   void remember(std::size_t kind, std::uint64_t part, const std::optional<Buffer>& data);
 

@@ -186,6 +186,35 @@ Array Array::resize(const std::vector<std::optional<Index>>& inclusive_min,
   return resized;
 }
 
+StoredBoxes Array::stored_boxes() const {
+  const IndexTransform fixed = finite_transform();
+  if (is_empty(fixed.domain) || std::ranges::any_of(fixed.outputs, [](const OutputMap& map) {
+        return map.array != nullptr;
+      })) {
+    return std::nullopt;
+  }
+  const Box shown = fixed.output_box();
+  // Listing a large array would take longer than reading a small part of it.
+  if (16 * volume_of(shown) < volume_of(box_of(driver->domain()))) return std::nullopt;
+  const StoredBoxes all = driver->stored_boxes();
+  if (!all) return std::nullopt;
+  std::vector<Box> boxes;
+  double volume = 0;
+  for (const Box& stored : *all) {
+    if (!boxes_meet(stored, shown)) continue;
+    Box box = box_of(fixed.domain);
+    for (std::size_t i = 0; i < stored.size(); ++i) {
+      const OutputMap& map = fixed.outputs[i];
+      if (map.dim)
+        box[*map.dim] = box[*map.dim].intersect(stored[i].preimage(map.offset, map.stride));
+    }
+    if (std::ranges::any_of(box, &Interval::empty)) continue;
+    volume += volume_of(box);
+    boxes.push_back(std::move(box));
+  }
+  return volume < volume_of(box_of(fixed.domain)) ? StoredBoxes(std::move(boxes)) : std::nullopt;
+}
+
 StorageQuery Array::query_storage(StorageQuery asked) const {
   const IndexTransform fixed = transform_to_read();
   return is_empty(fixed.domain) ? asked : driver->query_storage(fixed, asked);

@@ -5,6 +5,7 @@
 // calls.
 #pragma once
 
+#include "einkorn/array/core/copy_options.h"
 #include "einkorn/array/core/driver.h"
 #include "einkorn/kvstore/change_order.h"
 
@@ -45,8 +46,9 @@ struct Array {
   // broadcast to the domain. One that may change is copied or, if there is no room for that, the
   // call waits for the write.
   Future<Done> write(const NdArray& source, SourceUse use = SourceUse::may_change) const;
-  // Copies a part at a time, so that memory stays bounded.
-  Future<Done> write(const Array& source, SourceUse use = SourceUse::may_change) const;
+  // Copies a block at a time, so that memory stays bounded.
+  Future<Done> write(const Array& source, SourceUse use = SourceUse::may_change,
+                     const CopyOptions& options = {}) const;
 
   // These block. The view with its implicit bounds where the array's are now, and if `fix`,
   // explicit.
@@ -56,6 +58,8 @@ struct Array {
                const std::vector<std::optional<Index>>& exclusive_max,
                const ResizeOptions& options) const;
   StorageQuery query_storage(StorageQuery asked) const;
+  // In its own coordinates. Nothing too if it shows only a little of its driver, or all is stored.
+  StoredBoxes stored_boxes() const;
 
   // What it shows, or would if its implicit bounds moved.
   void add_parts(std::vector<Part>& parts) const;

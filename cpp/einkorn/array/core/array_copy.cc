@@ -5,14 +5,16 @@
 #include <algorithm>
 #include <map>
 
-#include "einkorn/array/data/selection.h"
+#include "einkorn/array/core/staged_pieces.h"
 #include "einkorn/store/posix/folder.h"
 
 namespace einkorn::arrays {
 namespace {
 
-// A copy between arrays holds two parts of about this size: one being read, one being written.
-constexpr double copy_part_bytes = 128 << 20;
+// A smaller copy is not cut up to let its reads and its writes overlap.
+constexpr double least_block_bytes = 4 << 20;
+// Decoding the source so many times over costs about as much as a second pass.
+constexpr double most_decodings = 2;
 
 // The same for any two parts that may have the same elements.
 std::string place_of(const Part& part) {
@@ -24,6 +26,201 @@ std::string place_of(const Part& part) {
   // One bucket may be reached with different settings.
   return folder.store->is_remote() ? folder.describe("") : folder.cache_url("");
 }
+
+Array part_of(const Array& array, const Box& box) {
+  return array[IndexTransform::identity(domain_of_box(box))];
+}
+
+// Makes C order that of the target's chunks, so that blocks need not be transposed twice.
+IndexTransform in_stored_order(const Array& target) {
+  const std::optional<Indices> order = target.schema().layout.inner_order.value;
+  IndexTransform permuted = IndexTransform::identity(domain_of_box(box_of(target.domain())));
+  for (std::size_t i = 0; order && i < order->size(); ++i) {
+    permuted.domain[i].bounds = target.domain()[(*order)[i]].bounds;
+    permuted.outputs[(*order)[i]] = OutputMap::of_dim(i);
+  }
+  return permuted;
+}
+
+// Where several points may be one element, the last must be written last.
+bool may_repeat_elements(const IndexTransform& transform) {
+  for (std::size_t i = 0; i < transform.rank(); ++i) {
+    if (transform.domain[i].bounds.size() > 1 && !sole_output_of(transform, i)) return true;
+  }
+  return false;
+}
+
+class Copy {
+ public:
+  Copy(Array source, Array target, CopySteps& steps)
+      : source_(std::move(source)),
+        target_(std::move(target)),
+        steps_(steps),
+        whole_(box_of(target_.domain())),
+        read_(read_grid(source_)),
+        written_(write_grid(target_)),
+        element_(std::max(element_bytes(source_.dtype()), element_bytes(target_.dtype()))),
+        room_(steps.options().memory_bytes / element_),
+        is_serial_(may_repeat_elements(target_.transform)) {}
+
+  void run() {
+    const BlockGrid everything(whole_, origin_of(target_.domain()), shape_of(target_.domain()));
+    const bool can_stage = !source_.dtype().is_variable();
+    // A block that is written first could be part of what is still to be read.
+    if (may_overlap(source_, target_)) {
+      const bool fits = 2 * everything.volume() <= room_;
+      if (fits || !can_stage || !copy_in_two_passes(everything)) copy_in_one_pass(everything);
+      return;
+    }
+    if (steps_.options().skips_gaps) find_stored();
+    const BlockGrid common = read_.common(written_);
+    if (2 * common.volume() <= room_ || common.volume() <= read_.volume() + written_.volume()) {
+      const double wanted = std::max(volume_of(whole_) / 8, least_block_bytes / element_);
+      return copy_in_one_pass(common.grown(common, std::min(wanted, room_ / 8)));
+    }
+    const BlockGrid rough = written_.grown(read_, room_ / 4);
+    const bool is_cheap =
+        !steps_.options().decodes_once && rough.overlap_with(read_) <= most_decodings;
+    if (is_cheap || !can_stage || !copy_in_two_passes(common)) copy_in_one_pass(rough);
+  }
+
+ private:
+  struct Block {
+    Box box;
+    StoredBoxes stored;
+  };
+
+  void find_stored() {
+    if (!have_same_gaps(source_, target_)) return;
+    stored_ = source_.stored_boxes();
+    // What an earlier run has written lies within the same blocks.
+    if (!stored_ || steps_.skipped() > 0) return;
+    const StoredBoxes replaced = target_.stored_boxes();
+    if (!replaced) return stored_.reset();
+    stored_->insert(stored_->end(), replaced->begin(), replaced->end());
+  }
+
+  // Without the whole chunks around its edges in which nothing is stored.
+  static Box trimmed(const BlockGrid& chunks, const Box& box, const StoredBoxes& stored) {
+    return stored ? intersect(chunks.cover(hull_of(*stored)), box) : box;
+  }
+
+  // A block, and the chunks that are being coded.
+  double memory_for(const Box& box) const {
+    const double chunks = 16 * std::max(read_.volume(), written_.volume());
+    const double volume = volume_of(box);
+    return element_ * (is_serial_ ? room_ : volume + std::min(2 * volume, chunks));
+  }
+
+  double bytes_in(const Box& box) const { return volume_of(box) * element_; }
+
+  void expect_blocks(const BlockGrid& grid, const Box& region, const StoredBoxes& stored) const {
+    std::atomic<double>& total = steps_.options().progress->total_bytes;
+    if (!stored) total += bytes_in(region);
+    if (!stored) return;
+    grid.for_each(region, stored, [&](const Box& box, const StoredBoxes& inside) {
+      total += bytes_in(trimmed(written_, box, inside));
+    });
+  }
+
+  void copy_in_one_pass(const BlockGrid& grid) {
+    const auto copy = [this](const Box& box, const StoredBoxes& stored) {
+      write_block(target_, box, read_block(source_, box, steps_.task()), stored);
+    };
+    expect_blocks(grid, whole_, stored_);
+    steps_.run([&] {
+      grid.for_each(whole_, stored_, [&](const Box& block, const StoredBoxes& stored) {
+        const Box box = trimmed(written_, block, stored);
+        steps_.add({memory_for(box), bytes_in(box), [=] { copy(box, stored); }});
+      });
+    });
+  }
+
+  // The file holds one of `regions` at a time. False, with nothing done, if it has no room for that
+  // and the copy can be made without.
+  bool copy_in_two_passes(const BlockGrid& regions) {
+    const BlockGrid from = read_.grown(written_, room_ / 5);
+    const BlockGrid to = written_.grown(read_, room_ / 5);
+    double most_bytes = 0;
+    double all_bytes = 0;
+    regions.for_each(whole_, stored_, [&](const Box& region, const StoredBoxes& stored) {
+      double bytes = 0;
+      from.for_each(region, stored,
+                    [&](const Box& box, const StoredBoxes&) { bytes += bytes_in(box); });
+      most_bytes = std::max(most_bytes, bytes);
+      all_bytes += bytes;
+    });
+    const TemporaryFile file(temporary_folder());
+    if (most_bytes > file.room()) {
+      if (!steps_.options().decodes_once) return false;
+      throw IoError(fmt::format("the copy needs {:.0f} bytes for {}, and {:.0f} are free",
+                                most_bytes, file.name(), file.room()));
+    }
+    steps_.options().progress->total_bytes += all_bytes;
+    regions.for_each(whole_, stored_, [&](const Box& region, const StoredBoxes& stored) {
+      expect_blocks(to, region, stored);
+    });
+    regions.for_each(whole_, stored_, [&](const Box& region, const StoredBoxes& stored) {
+      copy_region(file, {region, stored}, from, to);
+    });
+    return true;
+  }
+
+  void copy_region(const TemporaryFile& file, const Block& region, const BlockGrid& from,
+                   const BlockGrid& to) {
+    std::vector<Box> unwritten;
+    std::int64_t skipped = steps_.skipped();
+    to.for_each(region.box, region.stored, [&](const Box& box, const StoredBoxes& /*stored*/) {
+      if (skipped-- <= 0) unwritten = {unwritten.empty() ? box : hull_of({unwritten[0], box})};
+    });
+    std::vector<Box> staged;
+    from.for_each(region.box, region.stored, [&](const Box& box, const StoredBoxes& /*stored*/) {
+      if (!unwritten.empty() && boxes_meet(box, unwritten[0])) return staged.push_back(box);
+      steps_.options().progress->done_bytes += bytes_in(box);
+    });
+    const StagedPieces pieces(file, staged, to, source_.dtype().size);
+    steps_.run([&] {
+      for (const Box& box : staged) {
+        const auto stage = [&] { pieces.put(box, read_block(source_, box, steps_.task())); };
+        steps_.add({1.25 * bytes_in(box), bytes_in(box), stage, false});
+      }
+    });
+    const auto gather = [&](const Box& box) {
+      NdArray data = NdArray::allocate(source_.dtype(), shape_of(domain_of_box(box)));
+      from.for_each(box, std::nullopt, [&](const Box& piece, const StoredBoxes& /*stored*/) {
+        const NdArray out = view_of_part(data, box, piece);
+        if (!pieces.get(intersect(from.cover(piece), region.box), piece, out))
+          part_of(source_, piece).read_into(out, &steps_.task());
+      });
+      return data;
+    };
+    steps_.run([&] {
+      to.for_each(region.box, region.stored, [&](const Box& box, const StoredBoxes& stored) {
+        steps_.add({memory_for(box), bytes_in(trimmed(written_, box, stored)),
+                    [&, box, stored] { write_block(target_, box, gather(box), stored); }});
+      });
+    });
+  }
+
+  std::string temporary_folder() const {
+    const std::string& given = steps_.options().temporary;
+    if (!given.empty()) return given.ends_with('/') ? given : given + '/';
+    const std::optional<KvStore> folder = target_.driver->kvstore();
+    return temporary_folder_for(folder ? std::optional(Location{folder->store, folder->path})
+                                       : std::nullopt);
+  }
+
+  Array source_;
+  Array target_;
+  CopySteps& steps_;
+  Box whole_;
+  BlockGrid read_;
+  BlockGrid written_;
+  double element_;
+  double room_;  // In elements.
+  bool is_serial_;
+  StoredBoxes stored_;
+};
 
 }  // namespace
 
@@ -40,76 +237,61 @@ bool may_overlap(const Array& source, const Array& target) {
   return false;
 }
 
-Indices choose_copy_part(const ChunkLayout& target, const ChunkLayout& source,
-                         const IndexDomain& domain, std::size_t element_size, double budget) {
-  const std::size_t rank = domain.size();
-  const auto size_in = [](const ChunkGrid& grid, std::size_t dim) {
-    return dim < grid.shape.size() ? grid.shape[dim].value.value_or(1) : 1;
+bool have_same_gaps(const Array& a, const Array& b) {
+  // With no fill value, a gap reads as zeros or as empty strings.
+  const auto fill_of = [](const Array& array) -> std::string {
+    const SharedJson fill = array.schema().fill_value;
+    if (!fill) return "";
+    if (array.dtype().is_variable()) return *fill == "" ? "" : dump_json(*fill);
+    const NdArray elements = NdArray::from_json(array.dtype(), *fill);
+    const std::string_view bytes =
+        elements.buffer.slice(0, elements.count() * array.dtype().size).view();
+    return std::string(bytes.substr(0, bytes.find_last_not_of('\0') + 1));
   };
-  Indices part(rank);
-  for (std::size_t i = 0; i < rank; ++i) part[i] = size_in(target.write_chunk, i);
-  const auto bytes = [&] {
-    auto product = static_cast<double>(element_size);
-    for (std::size_t i = 0; i < rank; ++i) {
-      product *= static_cast<double>(std::min(part[i], domain[i].bounds.size()));
-    }
-    return product;
-  };
-  while (2 * bytes() <= budget) {
-    std::optional<std::size_t> best;
-    double most_wanted = 0;
-    for (std::size_t i = 0; i < rank; ++i) {
-      const Index extent = domain[i].bounds.size();
-      const double wanted = static_cast<double>(std::min(size_in(source.read_chunk, i), extent)) /
-                            static_cast<double>(part[i]);
-      // Once the source's chunks are spanned, long rows are best.
-      if (part[i] < extent && std::max(wanted, 1.0) >= most_wanted) {
-        best = i;
-        most_wanted = std::max(wanted, 1.0);
-      }
-    }
-    if (!best) break;
-    part[*best] *= 2;
-  }
-  return part;
+  return a.dtype() == b.dtype() && fill_of(a) == fill_of(b);
 }
 
-void copy_array(const Array& source, const Array& target, const FutureState& task) {
-  const IndexDomain& domain = target.domain();
-  const ChunkLayout layout = target.schema().layout;
-  Indices part =
-      choose_copy_part(layout, source.schema().layout, domain,
-                       std::max(source.dtype().size, target.dtype().size), copy_part_bytes);
-  Indices origin = origin_of(domain);
-  for (std::size_t i = 0; i < domain.size(); ++i) {
-    if (part[i] < domain[i].bounds.size() && i < layout.grid_origin.size()) {
-      origin[i] = layout.grid_origin[i].value.value_or(origin[i]);
-    }
+BlockGrid read_grid(const Array& array) {
+  const ChunkLayout layout = array.schema().layout;
+  return BlockGrid::of_chunks(box_of(array.domain()), layout, layout.read_chunk);
+}
+
+BlockGrid write_grid(const Array& array) {
+  const ChunkLayout layout = array.schema().layout;
+  return BlockGrid::of_chunks(box_of(array.domain()), layout, layout.write_chunk);
+}
+
+double element_bytes(const DataType& dtype) {
+  return dtype.is_variable() ? 128 : static_cast<double>(dtype.size);
+}
+
+NdArray read_block(const Array& array, const Box& box, const FutureState& task) {
+  return part_of(array, box).read_now(Order::c, &task);
+}
+
+void write_block(const Array& array, const Box& box, const NdArray& data,
+                 const StoredBoxes& stored) {
+  const NdArray converted = data.dtype == array.dtype() ? data : data.copy_as(array.dtype());
+  std::vector<Future<Done>> writes;
+  const auto write = [&](const Box& part, const StoredBoxes& /*stored*/) {
+    writes.push_back(
+        array.driver->write(part_of(array, part).transform, view_of_part(converted, box, part)));
+  };
+  // With no fill value, a gap that is written along with its neighbours would be stored.
+  if (stored && !array.schema().fill_value) {
+    write_grid(array).for_each(box, stored, write);
+  } else {
+    write(box, stored);
   }
-  // A part that is written first could be part of what is still to be read.
-  if (may_overlap(source, target)) {
-    origin = origin_of(domain);
-    part = shape_of(domain);
-  }
-  const Selection whole(IndexTransform::identity(domain), Indices(domain.size()));
-  const Partition parts(whole, origin, part);
-  Future<Done> previous = Future<Done>::run([] { return Done(); });
-  Indices cell;
-  try {
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      const IndexTransform box =
-          IndexTransform::identity(domain_of_box(parts.piece(i, cell).bounds()));
-      NdArray data = source[box].read_now(Order::c, &task);
-      if (data.dtype != target.dtype()) data = data.copy_as(target.dtype());
-      previous.get();
-      check_cancelled(&task);
-      previous = target.driver->write(target[box].transform, data);
-    }
-  } catch (...) {
-    previous.state()->wait();
-    throw;
-  }
-  previous.get();
+  for (const Future<Done>& each : writes) each.state()->wait();
+  for (const Future<Done>& each : writes) each.get();
+}
+
+void copy_array(const Array& source, const Array& target, CopySteps& steps) {
+  const IndexTransform order = may_repeat_elements(target.transform)
+                                   ? IndexTransform::identity(target.domain())
+                                   : in_stored_order(target);
+  Copy(source[order], target[order], steps).run();
 }
 
 }  // namespace einkorn::arrays

@@ -84,12 +84,14 @@ Future<Done> write_now(const Array& target, const NdArray& source) {
   return target.driver->write(fixed, source.view(0, shape_of(fixed.domain), std::move(strides)));
 }
 
-Done copy_now(const Array& source, const Array& target, const FutureState& task) {
+Done copy_now(const Array& source, const Array& target, const CopyOptions& options,
+              const FutureState& task) {
   const Array to = target.with(target.finite_transform());
   const IndexTransform from = source.transform_to_read();
   const Array aligned = source.with(compose(from, align_domains(from.domain, to.domain())));
   try {
-    if (!is_empty(to.domain())) copy_array(aligned, to, task);
+    CopySteps steps(options, task);
+    if (!is_empty(to.domain())) copy_array(aligned, to, steps);
   } catch (...) {
     // Part of it may be held.
     if (const TransactionPtr held = target.driver->transaction()) held->fail(capture_error());
@@ -120,7 +122,8 @@ BegunWrite begin_write(const Array& target, NdArray source, SourceUse use) {
   return {commit, is_lent};
 }
 
-BegunWrite begin_write(const Array& target, Array source, SourceUse use) {
+BegunWrite begin_write(const Array& target, Array source, SourceUse use,
+                       const CopyOptions& options) {
   const std::array operations{target.begin_operation(), source.begin_operation()};
   check_writable(target, source.dtype());
   const std::vector<Part> written = target.parts();
@@ -150,17 +153,17 @@ BegunWrite begin_write(const Array& target, Array source, SourceUse use) {
     }
   }
   return {Future<Done>(OrderedChange(claims).start(
-              [source, target, operations, allowance](const FutureState& task) {
-                return std::any(copy_now(source, target, task));
+              [source, target, options, operations, allowance](const FutureState& task) {
+                return std::any(copy_now(source, target, options, task));
               })),
           is_lent};
 }
 
-template <typename Source>
-Future<Done> write_and_track(const Array& target, const Source& source, SourceUse use) {
+template <typename... Arguments>
+Future<Done> write_and_track(const Array& target, const Arguments&... arguments) {
   BegunWrite write;
   try {
-    write = begin_write(target, source, use);
+    write = begin_write(target, arguments...);
   } catch (...) {
     write.commit.state()->set_error(capture_error());
   }
@@ -184,8 +187,8 @@ Future<Done> Array::write(const NdArray& source, SourceUse use) const {
   return write_and_track(*this, source, use);
 }
 
-Future<Done> Array::write(const Array& source, SourceUse use) const {
-  return write_and_track(*this, source, use);
+Future<Done> Array::write(const Array& source, SourceUse use, const CopyOptions& options) const {
+  return write_and_track(*this, source, use, options);
 }
 
 }  // namespace einkorn::arrays

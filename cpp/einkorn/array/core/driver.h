@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "einkorn/array/core/blocks.h"
 #include "einkorn/array/data/nd_array.h"
 #include "einkorn/array/data/schema.h"
 #include "einkorn/base/future.h"
@@ -86,6 +87,8 @@ class Driver {
                       const ResizeOptions& options) const;
   // Answers those of the two questions that are asked.
   virtual StorageQuery query_storage(const IndexTransform& transform, StorageQuery asked) const;
+  // Lists its chunks, if it has any and they can be listed.
+  virtual StoredBoxes stored_boxes() const { return std::nullopt; }
 
   // Null unless it is a stored array itself.
   virtual std::shared_ptr<const ChunkStore> chunk_store() const { return nullptr; }

@@ -12,7 +12,7 @@
 
 #include "einkorn/array/data/nd_array.h"
 #include "einkorn/array/data/schema.h"
-#include "einkorn/store/store.h"
+#include "einkorn/store/read_plan.h"
 
 namespace einkorn::arrays {
 
@@ -59,11 +59,6 @@ class ChunkCodec {
 };
 using ChunkCodecPtr = std::shared_ptr<const ChunkCodec>;
 
-struct ByteRange {
-  std::uint64_t offset;
-  std::uint64_t size;
-};
-
 // Encoded chunks, by their numbers within a shard.
 using ShardContents = std::map<std::uint64_t, Buffer>;
 
@@ -79,11 +74,11 @@ class Sharding {
   virtual std::uint64_t index_part(std::uint64_t /*chunk*/) const { return 0; }
   virtual Buffer read_index(const Object& shard, std::uint64_t part) const = 0;
   // The bytes that read_index takes the part from. It may read within index_hint().
-  virtual ByteRange index_range(const Object& shard, std::uint64_t part) const = 0;
+  virtual Extent index_range(const Object& shard, std::uint64_t part) const = 0;
   // Where read_index begins.
   virtual ReadHint index_hint() const = 0;
   // Nothing if the chunk is not stored. The range is a claim.
-  virtual std::optional<ByteRange> find(const Buffer& index, std::uint64_t chunk) const = 0;
+  virtual std::optional<Extent> find(const Buffer& index, std::uint64_t chunk) const = 0;
 
   virtual ShardContents read_all(const Object& shard) const = 0;
   // The pieces of a shard that holds `contents`.

@@ -16,7 +16,6 @@ namespace einkorn::arrays {
 namespace {
 
 constexpr const char* segmentation_block_size = "compressed_segmentation_block_size";
-constexpr const char* sharding_type = "neuroglancer_uint64_sharded_v1";
 
 std::string lower_case_member(const Json& object, const char* name) {
   return lower_case(as_string(member(object, name), name));
@@ -45,28 +44,6 @@ std::optional<std::size_t> find_scale(const Json& document, const Json& spec) {
   return std::nullopt;
 }
 
-// Also fills the defaults in.
-MortonShardOptions parse_shard_options(Json& sharding) {
-  if (member(sharding, "@type") != sharding_type)
-    refuse_json("the sharding's @type", member(sharding, "@type"), sharding_type);
-  const auto bits = [&](const char* name, Index most) {
-    return static_cast<int>(as_integer(member(sharding, name), name, 0, most));
-  };
-  const auto is_second = [&](const char* name, const char* first, const char* second) {
-    const std::string value = string_member(sharding, name, first);
-    sharding[name] = value;
-    if (value != first && value != second)
-      throw UnsupportedError(fmt::format("the {} {} is not supported", name, quote(value)));
-    return value == second;
-  };
-  return {bits("preshift_bits", 64),
-          bits("minishard_bits", 28),
-          bits("shard_bits", 64),
-          is_second("hash", "identity", "murmurhash3_x86_128"),
-          is_second("minishard_index_encoding", "raw", "gzip"),
-          is_second("data_encoding", "raw", "gzip")};
-}
-
 // A shard has the power of two of chunks that is nearest to so many voxels.
 std::size_t shard_bits_for(Index voxels, const Indices& read) {
   const Index chunk = checked_product(std::span(read).first(3));
@@ -93,7 +70,7 @@ Json choose_sharding(const Indices& size, const Indices& write, const Indices& r
   }
   if (inside == 0) return nullptr;
   const std::size_t preshift = std::min<std::size_t>(inside, 9);
-  return {{"@type", sharding_type},
+  return {{"@type", id_shards_type},
           {"hash", "identity"},
           {"preshift_bits", preshift},
           {"minishard_bits", inside - preshift},
@@ -210,7 +187,7 @@ Json complete_scale(Json scale, const IndexDomain& domain, ChunkLayout layout) {
   } else {
     if (scale.contains("shard_data_encoding"))
       scale["sharding"]["data_encoding"] = scale["shard_data_encoding"];
-    parse_shard_options(scale["sharding"]);
+    const IdShards checked(scale["sharding"]);
   }
   scale.erase("shard_data_encoding");
   return scale;
@@ -331,7 +308,7 @@ class PrecomputedFormat final : public ArrayFormat {
     if (scale["sharding"].is_null()) {
       use_bounds_as_keys(array);
     } else {
-      shard_by_morton_code(array, parse_shard_options(scale["sharding"]));
+      shard_by_morton_code(array, IdShards(scale["sharding"]));
       codec["shard_data_encoding"] = scale["sharding"]["data_encoding"];
     }
     array.schema.codec = share_json(codec);

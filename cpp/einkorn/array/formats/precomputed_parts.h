@@ -3,7 +3,7 @@
 #pragma once
 
 #include "einkorn/array/core/stored_array.h"
-#include "einkorn/codec/codec.h"
+#include "einkorn/store/id_shards.h"
 
 namespace einkorn::arrays {
 
@@ -12,19 +12,10 @@ ChunkCodecPtr make_precomputed_jpeg(const BlockLayout& layout, int quality);
 ChunkCodecPtr make_precomputed_png(const BlockLayout& layout, int level);
 ChunkCodecPtr make_compressed_segmentation(const BlockLayout& layout, Indices block_shape);
 
-struct MortonShardOptions {
-  int preshift_bits = 0;
-  int minishard_bits = 0;
-  int shard_bits = 0;
-  bool murmur_hash = false;
-  bool gzipped_index = false;
-  bool gzipped_data = false;
-};
-
 // The dimension that each bit of a chunk's number comes from, from the lowest bit up.
 Dims morton_bits(std::span<const Index> grid);
 
 // Makes `array`, which is complete but for its keys, a sharded one.
-void shard_by_morton_code(StoredArray& array, const MortonShardOptions& options);
+void shard_by_morton_code(StoredArray& array, const IdShards& shards);
 
 }  // namespace einkorn::arrays

@@ -49,14 +49,14 @@ class IndexedSharding final : public Sharding {
     return count;
   }
 
-  ByteRange index_range(const Object& shard, std::uint64_t /*part*/) const override {
+  Extent index_range(const Object& shard, std::uint64_t /*part*/) const override {
     if (shard.size() < index_size_)
       throw CorruptDataError("it is too short to hold a shard's index");
     return {shape_.index_at_end ? shard.size() - index_size_ : 0, index_size_};
   }
 
   Buffer read_index(const Object& shard, std::uint64_t part) const override {
-    const ByteRange range = index_range(shard, part);
+    const Extent range = index_range(shard, part);
     const BlockLayout& layout = shape_.index.block;
     try {
       const Buffer decoded =
@@ -72,8 +72,8 @@ class IndexedSharding final : public Sharding {
     return {shape_.index_at_end ? ReadHint::Part::end : ReadHint::Part::range, index_size_};
   }
 
-  std::optional<ByteRange> find(const Buffer& index, std::uint64_t chunk) const override {
-    const auto range = load_little<ByteRange>(index.data() + 16 * chunk);
+  std::optional<Extent> find(const Buffer& index, std::uint64_t chunk) const override {
+    const auto range = load_little<Extent>(index.data() + 16 * chunk);
     if (range.offset == absent_chunk && range.size == absent_chunk) return std::nullopt;
     return range;
   }
@@ -83,7 +83,7 @@ class IndexedSharding final : public Sharding {
     const Buffer bytes = shard.read(0, shard.size());
     ShardContents contents;
     for (std::uint64_t chunk = 0; chunk < index.size() / 16; ++chunk) {
-      const std::optional<ByteRange> range = find(index, chunk);
+      const std::optional<Extent> range = find(index, chunk);
       if (!range) continue;
       if (range->offset > bytes.size() || range->size > bytes.size() - range->offset) {
         throw CorruptDataError("its index points past the end of the shard");
@@ -99,7 +99,7 @@ class IndexedSharding final : public Sharding {
     std::vector<Buffer> parts;
     std::uint64_t offset = shape_.index_at_end ? 0 : index_size_;
     for (const auto& [chunk, bytes] : contents) {
-      const ByteRange range{offset, bytes.size()};
+      const Extent range{offset, bytes.size()};
       std::memcpy(index.data() + 16 * chunk, &range, sizeof range);
       offset += bytes.size();
       parts.push_back(bytes);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "einkorn/array/open/lone_file.h"
+
 namespace einkorn::arrays {
 namespace {
 
@@ -47,10 +49,14 @@ void change_attributes(const Array& view, const Json& set,
 }
 
 Group Group::open(const KvStore& location, std::string_view driver, bool create) {
-  const KvStore folder = location.subfolder("");
+  const KvStore folder = through_named_zip(location.subfolder(""));
   const ArrayFormat& format =
       driver == "auto" ? detect_group_format(folder) : format_of_groups(driver);
   const NodeKind found = format.kind_of(folder);
+  if (const auto file =
+          found == NodeKind::nothing && !create ? find_lone_file(folder) : std::nullopt) {
+    if (const std::optional<KvStore> inside = enter_zip(*file)) return open(*inside, driver, false);
+  }
   if (!create || found == NodeKind::array) require_group(folder, found);
   if (create) format.create_group(folder, found);
   return {folder, format};

@@ -4,17 +4,23 @@
 
 #include <algorithm>
 
+#include "einkorn/array/formats/image_file.h"
 #include "einkorn/array/formats/json_value.h"
+#include "einkorn/array/open/lone_file.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/json/transforms.h"
 
 namespace einkorn::arrays {
 namespace {
 
-const ArrayFormat& detect_format(const KvStore& folder) {
+const ArrayFormat* detect_format(const KvStore& folder) {
   std::vector<std::string_view> keys;
   for (const ArrayFormat* format : stored_formats()) keys.push_back(format->metadata_key());
-  if (const auto found = folder.find_first(keys)) return *stored_formats()[*found];
+  const auto found = folder.find_first(keys);
+  return found ? stored_formats()[*found] : nullptr;
+}
+
+[[noreturn]] void refuse_missing_array(const KvStore& folder) {
   const bool is_group = std::ranges::any_of(stored_formats(), [&](const ArrayFormat* format) {
     const std::string_view key = format->group_key();
     return !key.empty() && key != format->metadata_key() && folder.open_value(key);
@@ -40,18 +46,37 @@ OpenMode parse_open_mode(const Json& spec, bool writable) {
   return mode;
 }
 
+KvStore kvstore_of(const Json& spec, const OpenOptions& options) {
+  if (!spec.contains("kvstore")) throw InvalidArgumentError("the spec has no kvstore");
+  return KvStore::open(spec["kvstore"], options.context).with_transaction(options.transaction);
+}
+
+Array open_image(const ImageDriverDefinition& driver, const KvStore& file, const Json& spec,
+                 const OpenOptions& options) {
+  if (options.write == true || bool_member(spec, "create", false)) {
+    throw UnsupportedError(fmt::format("the {} driver only reads", driver.driver));
+  }
+  Array image = open_image_file(driver, file, spec);
+  image.schema().merge(driver_schema(spec));
+  return image;
+}
+
 Array open_stored(Json spec, const Schema& schema, const OpenOptions& options, bool readable,
                   bool writable) {
-  if (!spec.contains("kvstore")) throw InvalidArgumentError("the spec has no kvstore");
-  const KvStore folder = KvStore::open(spec["kvstore"], options.context)
-                             .subfolder("")
-                             .with_transaction(options.transaction);
+  KvStore folder = through_named_zip(kvstore_of(spec, options).subfolder(""));
   const OpenMode mode = parse_open_mode(spec, writable);
   const ArrayFormat* format = find_format(spec["driver"].text());
   if (format == nullptr && (!mode.open || mode.assume_metadata)) {
     throw InvalidArgumentError(R"(a new array needs a driver, as in "file:///data/|zarr3:")");
   }
-  if (format == nullptr) format = &detect_format(folder);
+  if (format == nullptr) format = detect_format(folder);
+  if (const auto file = format == nullptr ? find_lone_file(folder) : std::nullopt) {
+    if (const auto* image = find_image_driver_for(file->start.view()))
+      return open_image(*image, file->file, spec, options);
+    folder = enter_zip(*file).value_or(folder);
+    format = detect_format(folder);
+  }
+  if (format == nullptr) refuse_missing_array(folder);
   format->refine_spec(spec, schema);
   return Array::of(open_chunked(*format, folder, spec, schema, mode), readable, writable);
 }
@@ -63,12 +88,13 @@ Array open_view(const Json& spec, const Schema& schema, const OpenOptions& optio
     for (const Json& layer : member(spec, "layers")) layers.push_back(open(layer, options));
     return overlay(std::move(layers), schema);
   }
+  if (const auto* image = find_image_driver(spec["driver"].text())) {
+    return open_image(*image, kvstore_of(spec, options), spec, options);
+  }
   if (spec["driver"] == "json") {
-    if (!spec.contains("kvstore")) throw InvalidArgumentError("the spec has no kvstore");
-    const KvStore document = KvStore::open(spec["kvstore"], options.context);
-    array = Array::of(open_json_value(document.with_transaction(options.transaction),
-                                      string_member(spec, "json_pointer", "")),
-                      true, true);
+    array = Array::of(
+        open_json_value(kvstore_of(spec, options), string_member(spec, "json_pointer", "")), true,
+        true);
   } else if (spec["driver"] == "downsample") {
     Json base = member(spec, "base");
     if (schema.dtype) base = update_spec(base, {{"schema", {{"dtype", schema.dtype->name}}}});

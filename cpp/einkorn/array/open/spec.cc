@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "einkorn/array/formats/image_file.h"
 #include "einkorn/array/views/views.h"
 #include "einkorn/json/pointer.h"
 #include "einkorn/json/transforms.h"
@@ -29,6 +30,11 @@ constexpr std::string_view stored_members[] = {"kvstore",
                                                "fill_missing_data_reads",
                                                "store_data_equal_to_fill_value"};
 
+// Whether the driver's kvstore may name a file, and not a folder.
+bool takes_file(std::string_view driver) {
+  return driver == "auto" || driver == "json" || find_image_driver(driver) != nullptr;
+}
+
 // "file:///data/|zarr3:" and the like.
 Json spec_from_url(const std::string& text) {
   if (const std::size_t last = text.rfind('|');
@@ -43,7 +49,7 @@ Json spec_from_url(const std::string& text) {
   const std::size_t colon = adapter.find(':');
   const std::string driver = adapter.substr(0, colon);
   if (adapter.find('|') != std::string::npos ||
-      (driver != "auto" && driver != "json" && find_format(driver) == nullptr)) {
+      (!takes_file(driver) && find_format(driver) == nullptr)) {
     throw UnsupportedError(fmt::format("the URL's part {} is not supported", quote(adapter)));
   }
   spec["driver"] = driver;
@@ -59,9 +65,10 @@ std::vector<std::string_view> own_members(const std::string& driver) {
   if (driver == "downsample") return {"base", "downsample_factors", "downsample_method"};
   if (driver == "stack") return {"layers"};
   const ArrayFormat* format = find_format(driver);
-  if (format == nullptr && driver != "auto" && driver != "json") {
+  if (format == nullptr && !takes_file(driver)) {
     std::string stored;
     for (const ArrayFormat* known : stored_formats()) stored += fmt::format("{}, ", known->name());
+    for (const auto& image : image_drivers()) stored += image.driver + ", ";
     throw UnsupportedError(
         fmt::format("the driver {} is not supported; the drivers are {}auto, json, array, cast, "
                     "downsample and stack",
@@ -69,6 +76,9 @@ std::vector<std::string_view> own_members(const std::string& driver) {
   }
   std::vector<std::string_view> members(std::begin(stored_members), std::end(stored_members));
   if (driver == "json") members.emplace_back("json_pointer");
+  if (const auto* image = find_image_driver(driver)) {
+    for (const auto& item : image->members.items()) members.emplace_back(item.first);
+  }
   if (format != nullptr) std::ranges::copy(format->spec_members(), std::back_inserter(members));
   return members;
 }
@@ -149,6 +159,8 @@ Schema known_driver_schema(const Json& spec) {
                            as_string(member(spec, "downsample_method"), "downsample_method"));
   } else if (spec["driver"] == "stack") {
     more = stack_schema(member(spec, "layers"), schema);
+  } else if (find_image_driver(spec["driver"].text()) != nullptr) {
+    more = Schema::from_json({{"domain", {{"inclusive_min", {0, 0, 0}}}}});
   } else if (spec["driver"] == "array" && schema.dtype) {
     more.set_domain(domain_of_shape(
         NdArray::from_json(*schema.dtype, member(spec, "array"), schema.rank).shape));
@@ -194,7 +206,7 @@ Json normalize_spec(const Json& given) {
     Json& kvstore = spec["kvstore"] = normalize_kvstore_spec(spec["kvstore"]);
     std::string path =
         join_path(string_member(kvstore, "path", ""), string_member(spec, "path", ""));
-    if (!path.empty() && !path.ends_with('/') && driver != "auto" && driver != "json") path += '/';
+    if (!path.empty() && !path.ends_with('/') && !takes_file(driver)) path += '/';
     if (!path.empty()) kvstore["path"] = path;
     spec.erase("path");
   }
@@ -283,8 +295,13 @@ Json spec_with_defaults(const Json& given) {
   if (!spec.contains("base")) spec.emplace("data_copy_concurrency", "data_copy_concurrency");
   const ArrayFormat* format = find_format(spec["driver"].text());
   if (spec.contains("kvstore")) spec["kvstore"] = kvstore_spec_with_defaults(spec["kvstore"]);
-  if (spec["driver"] == "json") {
-    spec.emplace("json_pointer", "");
+  const auto* image = find_image_driver(spec["driver"].text());
+  const Json own = image != nullptr ? image->members : Json::object();
+  for (const auto& [name, value] : own.items()) {
+    if (!value.is_null()) spec.emplace(name, value);
+  }
+  if (spec["driver"] == "json") spec.emplace("json_pointer", "");
+  if (spec["driver"] == "json" || image != nullptr) {
     spec.emplace("cache_pool", "cache_pool");
     spec.emplace("recheck_cached_data", spec.value("recheck_cached", Json("open")));
   }
@@ -310,7 +327,7 @@ std::string spec_url(const Json& spec) {
   if (spec["driver"] == "cast" && is_whole && spec.contains("dtype")) {
     return fmt::format("{}|cast:{}", spec_url(spec["base"]), spec["dtype"].text());
   }
-  if (!spec.contains("kvstore") || !is_whole || spec.contains("field") ||
+  if (!spec.contains("kvstore") || !is_whole || spec.contains("field") || spec.contains("page") ||
       spec.value("scale_index", Json(0)) != 0) {
     throw UnsupportedError("only a whole stored array has a URL");
   }

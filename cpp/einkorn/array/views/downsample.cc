@@ -12,29 +12,6 @@ namespace {
 // The base is read in tiles of about this many elements.
 constexpr Index downsample_tile_elements = Index{1} << 22;
 
-constexpr std::string_view reduction_names[] = {"stride", "mean", "min", "max", "median", "mode"};
-
-Reduction reduction_named(const std::string& method) {
-  const auto* name = std::ranges::find(reduction_names, method);
-  if (name == std::end(reduction_names))
-    refuse_json("the method", method, "stride, mean, min, max, median or mode");
-  return static_cast<Reduction>(name - reduction_names);
-}
-
-IndexDomain downsampled_domain(IndexDomain domain, const Indices& factors, Reduction reduction) {
-  for (std::size_t i = 0; i < factors.size(); ++i) {
-    Interval& bounds = domain[i].bounds;
-    const bool is_empty = bounds.empty();
-    if (bounds.min != -infinity) {
-      bounds.min =
-          (reduction == Reduction::stride ? ceil_divide : floor_divide)(bounds.min, factors[i]);
-    }
-    if (bounds.max != infinity)
-      bounds.max = is_empty ? bounds.min - 1 : floor_divide(bounds.max, factors[i]);
-  }
-  return domain;
-}
-
 IndexTransform strided(IndexDomain domain, const Indices& factors) {
   IndexTransform transform = IndexTransform::identity(std::move(domain));
   for (std::size_t i = 0; i < factors.size(); ++i) transform.outputs[i].stride = factors[i];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <map>
 
 #include "einkorn/base/threads.h"
@@ -30,35 +31,51 @@ Sum rounded_mean(Sum sum, Sum count) {
   return sum < 0 ? -mean : mean;
 }
 
-// Folds the rows into one, which the compiler vectorizes, and then each window of that.
-template <typename Total, typename T, typename Fold, typename Finish>
-void fold_rows(std::span<const T* const> rows, const Windows windows, T* out, Fold fold,
-               Finish finish) {
-  std::vector<Total> totals(rows[0], rows[0] + windows.length);
+// Folds the rows into one, which the compiler vectorizes, and then each window of that. `finisher`
+// takes the elements in a window, and gives the function that makes a result of its total.
+template <typename Total, typename T, typename Fold, typename Finisher>
+void fold_rows(std::span<const T* const> rows, const Windows windows, T* __restrict out, Fold fold,
+               Finisher finisher) {
+  thread_local std::vector<Total> totals;
+  totals.assign(rows[0], rows[0] + windows.length);
   Total* const __restrict total = totals.data();
   for (const T* row : rows.subspan(1)) {
     for (Index i = 0; i < windows.length; ++i) total[i] = fold(total[i], row[i]);
   }
-  for (Index i = 0; i < windows.count; ++i) {
+  const Index pairs = windows.factor == 2 && windows.lead == 0 ? windows.length / 2 : 0;
+  const auto finish_pair = finisher(2 * std::ssize(rows));
+  for (Index i = 0; i < pairs; ++i) {
+    out[i] = static_cast<T>(finish_pair(fold(total[2 * i], total[2 * i + 1])));
+  }
+  for (Index i = pairs; i < windows.count; ++i) {
     const Index begin = windows.begin(i);
     const Index end = windows.end(i);
     Total result = total[begin];
     for (Index at = begin + 1; at < end; ++at) result = fold(result, total[at]);
-    out[i] = static_cast<T>(finish(result, (end - begin) * std::ssize(rows)));
+    out[i] = static_cast<T>(finisher((end - begin) * std::ssize(rows))(result));
   }
 }
 
 template <typename Sum, typename T>
 void average_rows(std::span<const T* const> rows, const Windows& windows, T* out) {
-  fold_rows<Sum>(
-      rows, windows, out, [](Sum a, Sum b) { return a + b; },
-      [](Sum sum, Index count) {
-        if constexpr (std::is_floating_point_v<Sum>) {
-          return sum / static_cast<Sum>(count);
-        } else {
-          return rounded_mean(sum, static_cast<Sum>(count));
-        }
-      });
+  const auto add = [](Sum a, Sum b) { return a + b; };
+  if constexpr (std::is_floating_point_v<Sum>) {
+    fold_rows<Sum>(rows, windows, out, add, [](Index count) {
+      return [count](Sum sum) { return sum / static_cast<Sum>(count); };
+    });
+  } else if (windows.factor == 2 && std::has_single_bit(rows.size())) {
+    // Each count is a power of two, so that this needs no division and no branch.
+    fold_rows<Sum>(rows, windows, out, add, [](Index count) {
+      const int shift = std::countr_zero(static_cast<std::uint64_t>(count));
+      const Sum odd = count > 1 ? 1 : 0;
+      const Sum bias = static_cast<Sum>(count / 2) - odd;
+      return [=](Sum sum) { return (sum + bias + (sum >> shift & odd)) >> shift; };
+    });
+  } else {
+    fold_rows<Sum>(rows, windows, out, add, [](Index count) {
+      return [count](Sum sum) { return rounded_mean(sum, static_cast<Sum>(count)); };
+    });
+  }
 }
 
 // NaN comes after every number, so that the order is a real one.
@@ -97,7 +114,7 @@ T commonest_of_sorted(std::span<T> values) {
 template <typename T>
 void reduce_rows(Reduction reduction, std::span<const T* const> rows, const Windows& windows,
                  T* out) {
-  const auto same = [](T value, Index /*count*/) { return value; };
+  const auto same = [](Index /*count*/) { return std::identity(); };
   if (reduction == Reduction::min) {
     return fold_rows<T>(
         rows, windows, out, [](T a, T b) { return comes_before(b, a) ? b : a; }, same);
@@ -264,6 +281,27 @@ class Reducer {
 };
 
 }  // namespace
+
+Reduction reduction_named(const std::string& method) {
+  const auto* name = std::ranges::find(reduction_names, method);
+  if (name == std::end(reduction_names))
+    refuse_json("the method", method, "stride, mean, min, max, median or mode");
+  return static_cast<Reduction>(name - reduction_names);
+}
+
+IndexDomain downsampled_domain(IndexDomain domain, const Indices& factors, Reduction reduction) {
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    Interval& bounds = domain[i].bounds;
+    const bool is_empty = bounds.empty();
+    if (bounds.min != -infinity) {
+      bounds.min =
+          (reduction == Reduction::stride ? ceil_divide : floor_divide)(bounds.min, factors[i]);
+    }
+    if (bounds.max != infinity)
+      bounds.max = is_empty ? bounds.min - 1 : floor_divide(bounds.max, factors[i]);
+  }
+  return domain;
+}
 
 bool can_reduce(const DataType& dtype, Reduction reduction) {
   return reduction == Reduction::stride || reduction == Reduction::mode ||

@@ -7,6 +7,12 @@ namespace einkorn::arrays {
 
 enum class Reduction : std::uint8_t { stride, mean, min, max, median, mode };
 
+inline constexpr std::string_view reduction_names[] = {"stride", "mean",   "min",
+                                                       "max",    "median", "mode"};
+
+// Throws if there is none of that name.
+Reduction reduction_named(const std::string& method);
+IndexDomain downsampled_domain(IndexDomain domain, const Indices& factors, Reduction reduction);
 bool can_reduce(const DataType& dtype, Reduction reduction);
 
 // `data` is in C order, over `source`. The result is over `target`, whose point x stands for the

@@ -78,7 +78,7 @@ void read_chunk(const ZarrLeaf& leaf, const Indices& cell, ObjectPtr value,
   arrays::ValueReader reader(*leaf.chunks, array.key_of(cell));
   if (value) reader.adopt({std::move(value)});
   Block block{box, {layout.dtype, layout.shape, layout.fill_strides, layout.fill}};
-  if (const std::optional<arrays::ByteRange> range = reader.find_chunk(cell)) {
+  if (const std::optional<Extent> range = reader.find_chunk(cell)) {
     leaf.chunks->check_stored_size(range->size);
     const Buffer stored = reader.read_bytes(*range);
     if (in_place)

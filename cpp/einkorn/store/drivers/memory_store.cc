@@ -64,10 +64,7 @@ class MemoryStore final : public AtomicStore {
     const std::lock_guard lock(memory_mutex());
     for (auto at = values_.lower_bound(prefix);
          at != values_.end() && at->first.starts_with(prefix); ++at) {
-      std::string_view key = at->first;
-      const std::size_t slash = key.find('/', prefix.size());
-      if (listing == Listing::shallow && slash != std::string::npos) key = key.substr(0, slash + 1);
-      if (keys.empty() || keys.back() != key) keys.emplace_back(key);
+      add_to_listing(keys, at->first, prefix, listing);
     }
     return keys;
   }

@@ -68,13 +68,10 @@ class Tree : public Base {
   }
 
   std::vector<std::string> list(const std::string& prefix, Listing listing) const override {
-    std::vector<std::string> keys = database_->list(version(), prefix);
-    if (listing == Listing::deep) return keys;
-    for (std::string& key : keys) {
-      if (const std::size_t slash = key.find('/', prefix.size()); slash != key.npos)
-        key.resize(slash + 1);
+    std::vector<std::string> keys;
+    for (const std::string& key : database_->list(version(), prefix)) {
+      add_to_listing(keys, key, prefix, listing);
     }
-    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
     return keys;
   }
 

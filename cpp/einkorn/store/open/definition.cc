@@ -47,7 +47,8 @@ const StoreDefinition& store_definition(std::string_view driver) {
 }
 
 const StoreDefinition* find_scheme(std::string_view scheme) {
-  return store_with_scheme(scheme, false);
+  const StoreDefinition* own = store_with_scheme(scheme, false);
+  return own != nullptr ? own : store_with_scheme("*", false);
 }
 
 const StoreDefinition* find_adapter(std::string_view scheme) {

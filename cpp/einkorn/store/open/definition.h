@@ -26,7 +26,8 @@ struct StoreArguments {
 
 struct StoreDefinition {
   std::string driver;  // As in a spec.
-  // Each may come before "://" or, for an adapter, after "|". URLs are written with the first.
+  // Each may come before "://" or, for an adapter, after "|". URLs are written with the first. A
+  // store with none has no URLs, and "*" stands for every scheme that no other store has.
   std::vector<std::string> schemes;
   UrlForm url_form = UrlForm::path;
   // Those of a spec that say where the values are, and how to reach them. "path" is implied, as

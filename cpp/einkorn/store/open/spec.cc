@@ -147,6 +147,8 @@ Json kvstore_spec_with_defaults(Json spec) {
 std::string kvstore_url(const Json& normalized) {
   const StoreDefinition& store = definition_for(normalized);
   const std::string path = string_member(normalized, "path", "");
+  if (store.schemes.empty())
+    throw UnsupportedError(fmt::format("a {} store has no URL", store.driver));
   if (store.url_form == UrlForm::adapter) {
     return fmt::format("{}|{}:{}", kvstore_url(normalized["base"]), store.schemes[0],
                        adapter_path(store, normalized));

@@ -52,7 +52,8 @@ std::string held_name(const Location& location) {
 }
 
 bool is_atomic_store(const Location& location) {
-  return dynamic_cast<const AtomicStore*>(location.store.get()) != nullptr;
+  const auto* store = dynamic_cast<const AtomicStore*>(location.store.get());
+  return store != nullptr && store->is_atomic();
 }
 
 // Gives each change the folder whose journal it goes through.

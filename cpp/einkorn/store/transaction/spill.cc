@@ -1,17 +1,10 @@
 #include "einkorn/store/transaction/spill.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cerrno>
-#include <filesystem>
 #include <mutex>
 
 #include "einkorn/store/memory_object.h"
-#include "einkorn/store/posix/file_object.h"
-#include "einkorn/store/posix/file_upload.h"
-#include "einkorn/store/posix/folder.h"
+#include "einkorn/store/posix/temporary_file.h"
 
 namespace einkorn {
 
@@ -19,8 +12,7 @@ struct Spill::State {
   std::size_t budget;
   std::atomic<std::size_t> in_memory{0};
   std::mutex mutex;
-  Descriptor file;
-  std::string name;  // For messages.
+  std::unique_ptr<TemporaryFile> file;
   std::uint64_t end = 0;
 };
 
@@ -36,7 +28,8 @@ class SpilledObject final : public Object {
   std::size_t read_some(std::uint64_t offset, std::span<std::uint8_t> out) const override {
     if (offset >= size_) return 0;
     const std::size_t count = std::min<std::uint64_t>(out.size(), size_ - offset);
-    return read_file_range(state_->file, offset_ + offset, out.first(count), state_->name);
+    state_->file->read(offset_ + offset, out.first(count));
+    return count;
   }
 
  private:
@@ -44,21 +37,6 @@ class SpilledObject final : public Object {
   std::uint64_t offset_;
   std::uint64_t size_;
 };
-
-void create_spill_file(Spill::State& state, const Location& destination) {
-  std::error_code ignored;
-  const std::string folder = destination.store->is_local()
-                                 ? existing_folder(folder_of(destination.key))
-                                 : (std::filesystem::temp_directory_path(ignored) / "").string();
-  state.name = "the transaction's temporary file in " + folder;
-#ifdef O_TMPFILE
-  state.file = Descriptor(folder + ".", O_RDWR | O_TMPFILE);
-  if (state.file) return;
-#endif
-  const StagedName name(unique_staging_name(folder + ".einkorn"));
-  state.file = Descriptor(name.name(), O_RDWR | O_CREAT | O_EXCL);
-  if (!state.file) throw_file_error("create", state.name);
-}
 
 }  // namespace
 
@@ -75,15 +53,11 @@ ObjectPtr Spill::keep(Buffer bytes, const Location& destination) {
   std::uint64_t offset = 0;
   {
     const std::lock_guard lock(state_->mutex);
-    if (!state_->file) create_spill_file(*state_, destination);
+    if (!state_->file)
+      state_->file = std::make_unique<TemporaryFile>(temporary_folder_for(destination));
     offset = std::exchange(state_->end, state_->end + size);
   }
-  for (std::size_t done = 0; done < size;) {
-    const ssize_t count = ::pwrite(state_->file.number(), bytes.data() + done, size - done,
-                                   static_cast<off_t>(offset + done));
-    if (count < 0 && errno != EINTR) throw_file_error("write", state_->name);
-    if (count > 0) done += static_cast<std::size_t>(count);
-  }
+  state_->file->write(offset, bytes.view());
   return std::make_shared<SpilledObject>(state_, offset, size);
 }
 

@@ -7,6 +7,7 @@ einkorn's format, safetensors and Orbax's, and begins again after a kill.
 """
 
 import argparse
+import re
 from typing import Any
 
 import einkorn.arrays as ts
@@ -21,11 +22,13 @@ from einkorn._cli.terminal import (
     say_json,
 )
 from einkorn.arrays._facts import array_facts
+from einkorn.arrays._kvstore import open_folder
 
 EXAMPLES = """\
 examples:
   einkorn convert volume.n5 gs://bucket/volume.zarr --chunks 64,64,64 --shards 512,512,512
   einkorn convert volume.zarr small.zarr --codec blosc-lz4:5 --memory 100M
+  einkorn convert 'z*.tif' cells.ome.zarr --levels auto --chunks 64 --shards 256
   einkorn convert orbax_run/ model/ --item params --format safetensors
   einkorn convert 'train-*.parquet' train.array_record@16
   einkorn convert photos/ train.array_record --shards 16
@@ -35,6 +38,12 @@ examples:
 
 def _sizes(text: str) -> list[int]:
     return [positive_integer(word.strip()) for word in text.replace("x", ",").split(",")]
+
+
+def _codec(text: str) -> str:
+    if not re.fullmatch(r"[^:]*(:-?[0-9]*)?", text):
+        raise argparse.ArgumentTypeError(f"the level in {text} is not an integer")
+    return text
 
 
 def _token(text: str) -> int | str:
@@ -52,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--codec",
+        type=_codec,
         metavar="NAME[:LEVEL]",
         help="none, zstd, gzip, blosc-lz4... (default: zstd, or an array's own in its own format)",
     )
@@ -70,6 +80,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=byte_count,
         metavar="SIZE",
         help="the most to hold (default: 128M, or more if the chunks and codec need it)",
+    )
+    arrays.add_argument(
+        "--levels",
+        type=lambda text: text if text == "auto" else positive_integer(text),
+        metavar="N",
+        help="make a multiscale image of so many levels; with auto, until one fits a chunk",
+    )
+    arrays.add_argument(
+        "--method",
+        choices=("mean", "median", "min", "max", "mode", "stride"),
+        help="how a level is made from the one before (default: mean, and mode for labels)",
     )
     checkpoints = parser.add_argument_group(
         "for checkpoints, which also take --format, --allow-loss and --memory"
@@ -105,15 +126,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any]:
     from einkorn._cli import finding
-    from einkorn._cli.convert import convert_array, convert_group, convert_volume
+    from einkorn._cli.convert import convert_array, convert_group, convert_pyramid, convert_volume
     from einkorn._cli.convert.conversion import Conversion
 
     is_group = isinstance(source, ts.Group)
     form = source._native.driver() if is_group else array_facts(source).get("format", "")
     url, driver = convert_array.choose_format(form, arguments)
-    conversion, folder = Conversion(source, driver, arguments), finding.open_folder(url)
+    conversion, folder = Conversion(source, driver, arguments), open_folder(url)
     kind: type = ts.Group if is_group and driver != PRECOMPUTED else ts.TensorStore
-    if finding.is_whole_volume(arguments.inputs[0], source):
+    if arguments.levels or arguments.method:
+        kind = convert_pyramid.plan(conversion, source)
+    elif finding.is_whole_volume(arguments.inputs[0], source):
         kind = convert_volume.plan(conversion, source)
     elif not is_group:
         convert_array.plan(conversion, source)
@@ -123,7 +146,9 @@ def _convert_arrays(source: Any, arguments: argparse.Namespace) -> dict[str, Any
         convert_group.plan(conversion, source)
     report = conversion.run(folder, kind)
     if kind is ts.Group:
-        return report | {"arrays": [copy.path.removesuffix("/") for copy in conversion.copies]}
+        return report | {
+            "arrays": [it.removesuffix("/") for copy in conversion.copies for it in copy.paths]
+        }
     return report | array_facts(finding.open_node(conversion.metadata))
 
 
@@ -141,6 +166,8 @@ def run(arguments: argparse.Namespace) -> int:
         given & {"item", "max_shard_bytes"} or arguments.format in CHECKPOINT_FORMATS
     ):
         raise UsageError("--item, --max-shard-bytes and that --format are for checkpoints")
+    if given & {"levels", "method"} and not isinstance(found, ts.TensorStore | ts.Group):
+        raise UsageError("--levels and --method are for an array")
     if arguments.tokenizer is not None:
         if not isinstance(found, records.Records) or given & {
             "format",

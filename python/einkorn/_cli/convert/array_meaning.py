@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from einkorn._cli.convert.formats import PRECOMPUTED
+from einkorn._cli.convert.formats import OWN_FILES, PRECOMPUTED
 from einkorn._cli.info import attributes_of
+from einkorn.arrays._mask import decode_mask, encode_mask
 
 _ZARR = ("zarr", "zarr3")
 _NAMES, _MASK = "_ARRAY_DIMENSIONS", "_FillValue"
@@ -40,7 +41,7 @@ def stored_form(array: Any) -> tuple[str, dict[str, Any]]:
     spec = array.spec().to_json()
     if "output" in spec.get("transform", {}) or spec.get("field") or spec.get("open_as_void"):
         return "", {}
-    return spec["driver"], spec.get("metadata", {})
+    return (spec["driver"], spec.get("metadata", {})) if spec["driver"] in OWN_FILES else ("", {})
 
 
 def _take_names(array: Any, form: str, own: Any, attributes: dict[str, Any]) -> Any:
@@ -56,21 +57,13 @@ def _take_names(array: Any, form: str, own: Any, attributes: dict[str, Any]) -> 
     return stored
 
 
-def _encode_mask(value: np.ndarray) -> Any:
-    """As xarray has it in Zarr v3."""
-    if value.dtype.kind == "c":
-        return [_encode_mask(value.real), _encode_mask(value.imag)]
-    if value.dtype.kind in "biu":
-        return value.item()
-    return base64.b64encode(struct.pack("<d", float(value))).decode()
-
-
-def _decode_mask(value: Any) -> Any:
-    if isinstance(value, list):
-        return complex(*map(_decode_mask, value))
-    if isinstance(value, str):
-        return struct.unpack("<d", base64.b64decode(value, validate=True))[0]
-    return value
+def other_attributes(source: Any) -> dict[str, Any]:
+    """Those that do not name the dimensions or give their units."""
+    form, own = stored_form(source)
+    attributes = dict(attributes_of(source).get("attributes", {}))
+    _take_names(source, form, own, attributes)
+    left_out = ("n5", "units", "resolution") if form == "n5" else ("dimension_units",)
+    return {name: value for name, value in attributes.items() if name not in left_out}
 
 
 def _move_mask(source: Any, form: str, driver: str, meaning: Meaning) -> None:
@@ -78,7 +71,7 @@ def _move_mask(source: Any, form: str, driver: str, meaning: Meaning) -> None:
     dtype, mask = source.dtype.numpy_dtype, source.fill_value if form == "zarr" else None
     if mask is None and _MASK in meaning.attributes:
         with contextlib.suppress(ValueError, TypeError, OverflowError, struct.error):
-            given = _decode_mask(meaning.attributes[_MASK])
+            given = decode_mask(meaning.attributes[_MASK])
             # A value that no element can have masks nothing, and stays an attribute.
             if dtype.kind not in "biu" or np.asarray(given, dtype) == given:
                 mask = None if given is None else np.asarray(given, dtype)
@@ -87,7 +80,7 @@ def _move_mask(source: Any, form: str, driver: str, meaning: Meaning) -> None:
         if mask is not None:
             del meaning.attributes[_MASK]
     elif mask is not None:
-        meaning.attributes[_MASK] = _encode_mask(mask)
+        meaning.attributes[_MASK] = encode_mask(mask)
 
 
 def _drop_text_mask(source: Any, driver: str, meaning: Meaning) -> None:

@@ -8,40 +8,11 @@ from einkorn._cli import boxes
 from einkorn._cli.convert.array_meaning import Meaning, stored_form
 from einkorn._cli.convert.formats import PRECOMPUTED
 from einkorn._cli.terminal import UsageError
+from einkorn.arrays._codec_choice import named_codec, own_codec
 
 # What --codec replaces among those of Zarr v3.
 _COMPRESSORS = {"blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd"}
 _CHECKSUMS = {"adler32", "crc32", "crc32c", "fletcher32"}
-
-
-def _named_codec(driver: str, text: str) -> dict[str, Any]:
-    name, _, digits = text.partition(":")
-    if digits and not digits.removeprefix("-").isdecimal():
-        raise UsageError(f"the level in --codec {text} is not an integer")
-    level = int(digits) if digits else None
-    family, _, inner = name.partition("-")
-    settings: dict[str, Any] = {} if level is None else {"level": level}
-    if family == "blosc":
-        name, settings = family, {"cname": inner or "lz4", "clevel": 5 if level is None else level}
-    is_raw = name in ("none", "raw")
-    if driver == "zarr3":
-        return {"codecs": [] if is_raw else [{"name": name, "configuration": settings}]}
-    if driver == "zarr":
-        return {"compressor": None if is_raw else {"id": name, **settings}}
-    if driver == "n5":
-        shuffle = {"shuffle": 1} if name == "blosc" else {}
-        return {"compression": {"type": "raw" if is_raw else name, **settings, **shuffle}}
-    setting = {"jpeg": "jpeg_quality", "png": "png_level"}.get(name, "level")
-    return {"encoding": "raw" if is_raw else name} | ({} if level is None else {setting: level})
-
-
-def _own_codec(codec: dict[str, Any]) -> dict[str, Any]:
-    """Without the shards, which the chunk layout asks for."""
-    for step in codec.get("codecs", ()):
-        if step["name"] == "sharding_indexed":
-            return _own_codec({"codecs": step["configuration"]["codecs"]})
-    # To encode with loss again would change the data.
-    return {"encoding": "raw"} if codec.get("encoding") == "jpeg" else codec
 
 
 def _choose_layout(source: Any, driver: str, arguments: argparse.Namespace) -> Any:
@@ -105,13 +76,13 @@ def _choose_codec(
         or source.codec.to_json()["driver"] != driver
         or source.base is not None
     ):
-        return _named_codec(driver, text or ("raw" if driver == PRECOMPUTED else "zstd"))
-    codec = _own_codec(source.codec.to_json())
+        return named_codec(driver, text or ("raw" if driver == PRECOMPUTED else "zstd"))
+    codec = own_codec(source.codec.to_json())
     if text and driver == "zarr3":
         kept = [it for it in codec["codecs"] if _name_of(it) not in _COMPRESSORS | _CHECKSUMS]
-        codec = {"codecs": kept + _named_codec(driver, text)["codecs"]}
+        codec = {"codecs": kept + named_codec(driver, text)["codecs"]}
     elif text:
-        codec = (codec if driver == "zarr" else {}) | _named_codec(driver, text)
+        codec = (codec if driver == "zarr" else {}) | named_codec(driver, text)
     _keep_steps(codec, source, layout, losses)
     return codec
 

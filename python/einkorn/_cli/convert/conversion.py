@@ -14,18 +14,21 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import _core, errors
-from einkorn._cli.convert import target_folder
-from einkorn._cli.convert.array_copy import ArrayCopy, Order, finish
+from einkorn._base.unfinished import Marker
+from einkorn._cli.convert import target_folder, target_zip
+from einkorn._cli.convert.array_copy import ArrayCopy, PlainCopy, finish
 from einkorn._cli.convert.target_folder import METADATA_KEYS, OWN_PREFIX, SOURCE_VERSIONS
-from einkorn._cli.unfinished import Marker
+from einkorn.arrays._images.axes import Order
 
 _FILES_AT_ONCE = 8
 _MOST_NAMED_LOSSES = 20
+# The marker counts so many steps for each array that is done.
+_STEPS_PER_ARRAY = 10**12
 
 
 def keys_in(folder: ts.KvStore) -> list[bytes] | None:
     """Also those behind links. None if the store cannot be listed."""
-    if folder.url.startswith("file://"):
+    if folder._native.is_local():
         root = os.fsencode(folder.path)
         walk = os.walk(root, followlinks=True)
         paths = (os.path.join(inner, name) for inner, _, names in walk for name in names)
@@ -70,7 +73,7 @@ class Conversion:
     def add_array(self, source: Any, spec: Any, path: str, order: Order | None = None) -> None:
         model = ts.open(spec, kvstore=self.metadata + path, create=True).result()
         order = range(source.rank) if order is None else order
-        self.copies.append(ArrayCopy(source, spec, model, path, order, self.arguments.memory))
+        self.copies.append(PlainCopy(source, spec, model, path, order, self.arguments.memory))
 
     def add_files(
         self, arrays: Mapping[str, Any], nodes: Collection[str], own: Collection[str]
@@ -85,7 +88,11 @@ class Conversion:
             ]
             return False
         others = _without_chunks(keys, arrays)
-        free = set(_without_chunks(others, {it.chunk_path: it.model for it in self.copies}))
+        free = set(
+            _without_chunks(
+                others, {path: model for it in self.copies for path, model in it.models.items()}
+            )
+        )
         for key in others:
             inner, slash, name = os.fsdecode(key).rpartition("/")
             is_metadata = inner + slash in nodes and name in METADATA_KEYS
@@ -98,7 +105,7 @@ class Conversion:
         return True
 
     def run(self, folder: ts.KvStore, kind: type) -> dict[str, Any]:
-        """`kind` is that of the target, an array or a group."""
+        """`kind` is that of the target, an array or a group. It may be a zip file."""
         if self._losses and not self.arguments.allow_loss:
             more = len(self._losses) - _MOST_NAMED_LOSSES
             raise errors.UnsupportedError(
@@ -106,11 +113,10 @@ class Conversion:
                 f"{f'; and {more:,} more' if more > 0 else ''}. Pass --allow-loss to go without"
             )
         target_folder.check_apart([self._source, *(it.source for it in self.copies)], folder)
-        for copy in self.copies:
-            copy.look_at_source()
         documents = {os.fsdecode(key): self.metadata[key].decode() for key in self.metadata}
         job = json.dumps([[copy.job() for copy in self.copies], documents], sort_keys=True)
-        resumed = target_folder.fill(
+        fill = target_zip.fill if target_zip.is_zip(folder) else target_folder.fill
+        resumed = fill(
             folder,
             {"arrays": hashlib.sha256(job.encode()).hexdigest()},
             self._write,
@@ -121,15 +127,12 @@ class Conversion:
         return {"target": self.arguments.target, "format": self.driver, "resumed": resumed} | lost
 
     def _write(self, folder: ts.KvStore, marker: Marker) -> None:
-        """The marker counts the boxes of all the arrays, one after another."""
-        counts = [sum(1 for _ in copy.plan) for copy in self.copies]
-        firsts = [0, *itertools.accumulate(counts)]
-        done = self._forget_what_changed(folder, marker, firsts)
-        for copy, first, count in zip(self.copies, firsts, counts, strict=False):
-            if done < first + count:
-                note = functools.partial(lambda first, it: marker.record(first + it), first)
-                copy.run(folder, max(done - first, 0), note)
-                note(count)
+        finished, steps = divmod(self._forget_what_changed(folder, marker), _STEPS_PER_ARRAY)
+        for number, copy in enumerate(self.copies[finished:], finished):
+            first = number * _STEPS_PER_ARRAY
+            note = functools.partial(lambda first, it: marker.record(first + it), first)
+            copy.run(folder, steps if number == finished else 0, note)
+            note(_STEPS_PER_ARRAY)
         for at in range(0, len(self._files), _FILES_AT_ONCE):
             reads = {
                 it: self._source.kvstore.read(it) for it in self._files[at : at + _FILES_AT_ONCE]
@@ -140,17 +143,17 @@ class Conversion:
             )
         target_folder.copy_metadata(self.metadata, folder, list(self.metadata))
 
-    def _forget_what_changed(self, folder: ts.KvStore, marker: Marker, firsts: list[int]) -> int:
-        """Returns the boxes that an earlier run copied from arrays that are still the same."""
-        versions = [str(copy.version).encode() for copy in self.copies]
+    def _forget_what_changed(self, folder: ts.KvStore, marker: Marker) -> int:
+        """Returns the steps that an earlier run made for arrays that are still the same."""
+        versions = [copy.version() for copy in self.copies]
         known, done = folder.read(SOURCE_VERSIONS).result().value.split(), marker.done or 0
         if known != versions:
             pairs = itertools.zip_longest(versions, known)
             same = next(i for i, (now, then) in enumerate(pairs) if now != then)
             if marker.done is not None:
-                marker.record(done := min(done, firsts[same]))
+                marker.record(done := min(done, same * _STEPS_PER_ARRAY))
                 finish([folder.write(key, None) for key in self.metadata])
-                for copy in self.copies[same:]:
-                    target_folder.clear(folder + copy.chunk_path)
+                for path in (path for copy in self.copies[same:] for path in copy.models):
+                    target_folder.clear(folder + path)
             folder[SOURCE_VERSIONS] = b" ".join(versions)
         return done

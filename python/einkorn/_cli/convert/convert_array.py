@@ -8,21 +8,12 @@ from typing import Any
 import einkorn.arrays as ts
 from einkorn import errors
 from einkorn._cli.convert import array_meaning
-from einkorn._cli.convert.array_copy import Order, in_target_order
 from einkorn._cli.convert.array_spec import make_spec
 from einkorn._cli.convert.conversion import Conversion
 from einkorn._cli.convert.formats import FORMATS, OWN_FILES, PRECOMPUTED
 from einkorn._cli.terminal import UsageError
-
-_NANOMETRES = {
-    **dict.fromkeys(["pm", "picometer"], 1e-3),
-    "angstrom": 0.1,
-    **dict.fromkeys(["nm", "nanometer"], 1),
-    **dict.fromkeys(["um", "\u00b5m", "\u03bcm", "micron", "micrometer"], 1e3),
-    **dict.fromkeys(["mm", "millimeter"], 1e6),
-    **dict.fromkeys(["cm", "centimeter"], 1e7),
-    **dict.fromkeys(["m", "meter"], 1e9),
-}
+from einkorn.arrays._images.axes import Order, in_target_order
+from einkorn.arrays._images.ome import NANOMETRES
 
 
 def choose_format(source_format: str, arguments: argparse.Namespace) -> tuple[str, str]:
@@ -39,9 +30,10 @@ def choose_format(source_format: str, arguments: argparse.Namespace) -> tuple[st
         return url, FORMATS[arguments.format]
     if driver != "auto":
         return url, driver
-    if url.rstrip("/").endswith(".n5"):
+    name = url.rstrip("/").removesuffix(".zip")
+    if name.endswith(".n5"):
         return url, "n5"
-    allowed = ("zarr", "zarr3") if url.rstrip("/").endswith(".zarr") else FORMATS.values()
+    allowed = ("zarr", "zarr3") if name.endswith(".zarr") else FORMATS.values()
     return url, source_format if source_format in allowed else "zarr3"
 
 
@@ -96,8 +88,8 @@ def add_scale(
         sizes = [unit and (unit.multiplier, unit.base_unit) for unit in source.dimension_units]
     resolution = []
     for size, unit in ((None if dim is None else sizes[dim]) or (1, "nm") for dim in order[:3]):
-        resolution.append(float(f"{size * _NANOMETRES.get(unit, 1):.15g}"))
-        if unit not in _NANOMETRES and (size, unit) != (1, ""):
+        resolution.append(float(f"{size * NANOMETRES.get(unit, 1):.15g}"))
+        if unit not in NANOMETRES and (size, unit) != (1, ""):
             meaning.losses.append(f"the voxel size {size} {unit or 'with no unit'}")
     shown = in_target_order(source, order)
     if offset := scale.pop("voxel_offset", None):

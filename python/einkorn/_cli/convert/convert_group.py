@@ -7,12 +7,12 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli.convert import ome
 from einkorn._cli.convert.array_meaning import N5_MEMBERS
 from einkorn._cli.convert.conversion import Conversion
 from einkorn._cli.convert.convert_array import add_array
 from einkorn._cli.convert.formats import OWN_FILES
 from einkorn._cli.terminal import UsageError
+from einkorn.arrays._images import ome
 
 
 def nodes_in(group: ts.Group, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -40,7 +40,7 @@ def _writer_options(codec: str | None) -> str:
 
 
 def _real(store: ts.KvStore) -> str:
-    return os.path.realpath(store.path) if store.url.startswith("file://") else store.url
+    return os.path.realpath(store.path) if store._native.is_local() else store.url
 
 
 def place_of(path: str) -> str:

@@ -17,10 +17,10 @@ import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import _core, errors, ops
 from einkorn._base.paths import absolute, is_web_url
+from einkorn._base.unfinished import MARKER, Marker
 from einkorn._cli.convert.convert_records import place_of
 from einkorn._cli.records import Records
 from einkorn._cli.terminal import UsageError, progress
-from einkorn._cli.unfinished import MARKER, Marker
 
 # A part takes a tenth of the time so far, within these seconds. A kill loses at most that.
 _SHORTEST_PART, _LONGEST_PART = 0.5, 60

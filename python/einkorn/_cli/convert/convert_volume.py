@@ -6,13 +6,13 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli.convert import ome
 from einkorn._cli.convert.conversion import Conversion
 from einkorn._cli.convert.convert_array import add_array, add_scale, change_info
 from einkorn._cli.convert.convert_group import nodes_in
 from einkorn._cli.convert.formats import OWN_FILES, PRECOMPUTED
-from einkorn._cli.finding import scales_of
 from einkorn._cli.terminal import UsageError
+from einkorn.arrays._images import ome
+from einkorn.arrays._images.multiscale import places_in_volume, scales_of
 
 _VOLUME_MEMBERS = {"@type", "type", "data_type", "num_channels", "scales"}
 _PLACE_MEMBERS = {"key", "size", "resolution", "voxel_offset"}
@@ -40,17 +40,11 @@ def _plan_as_volume(conversion: Conversion, info: dict[str, Any], scales: list[A
 
 
 def _plan_as_image(conversion: Conversion, info: dict[str, Any], scales: list[Any]) -> None:
-    """In OME-Zarr, a translation is that of the first voxel's centre."""
-    finest, levels = info["scales"][0]["resolution"], []
-    for number, (array, scale) in enumerate(zip(scales, info["scales"], strict=True)):
-        sizes = [float(size) for size in scale["resolution"]]
-        corner = zip(array.origin, sizes, finest, strict=False)
-        shift = [at * size + (size - first) / 2 for at, size, first in corner]
-        steps = [
-            {"type": "scale", "scale": [1.0, *sizes[::-1]]},
-            {"type": "translation", "translation": [0.0, *shift[::-1]]},
-        ]
-        levels.append({"path": str(number), "coordinateTransformations": steps})
+    levels = []
+    for number, (array, sizes, shift) in enumerate(
+        zip(scales, *places_in_volume(info), strict=True)
+    ):
+        levels.append(ome.level_at(str(number), sizes[::-1], shift[::-1]))
         add_array(conversion, array, f"{number}/", conversion.arguments, list("czyx"), [3, 2, 1, 0])
     axes = [{"name": "c", "type": "channel"}]
     axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
@@ -88,23 +82,11 @@ def plan(conversion: Conversion, source: Any) -> type:
     return ts.Group if is_image else ts.TensorStore
 
 
-def _place_of(steps: list[Any], rank: int) -> tuple[list[float], list[float]]:
-    """The scale and the translation that the steps come to."""
-    scale, shift = [1.0] * rank, [0.0] * rank
-    for step in steps:
-        factors = step["scale"] if step["type"] == "scale" else [1.0] * rank
-        terms = step["translation"] if step["type"] == "translation" else [0.0] * rank
-        scale = [a * b for a, b in zip(scale, factors, strict=True)]
-        shift = [a * b + c for a, b, c in zip(shift, factors, terms, strict=True)]
-    return scale, shift
-
-
 def _add_levels(conversion: Conversion, source: ts.Group, image: dict[str, Any]) -> None:
     axes, finest = image["axes"], None
     for level in image["datasets"]:
         array = source.open_array(level["path"], read=True)
-        steps = level["coordinateTransformations"] + image.get("coordinateTransformations", [])
-        scale, shift = _place_of(steps, len(axes))
+        scale, shift = ome.place_of(image, level)
         finest, offset = finest or scale, []
         for axis, size, at, first in zip(axes, scale, shift, finest, strict=True):
             # Some writers leave out the half voxels by which a coarser level is shifted.

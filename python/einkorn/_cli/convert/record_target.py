@@ -12,7 +12,7 @@ from typing import Any
 import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._cli.unfinished import MARKER, Marker
+from einkorn._base.unfinished import MARKER, Marker
 
 _STAGED = ".einkorn_new"
 
@@ -107,7 +107,7 @@ class RecordTarget:
         self._marker.remove()
 
     def _move(self, shard: int, staged: str) -> None:
-        if self._folder.url.startswith("file://"):
+        if self._folder._native.is_local():
             return os.replace(self._folder.path + staged, self._folder.path + self._names[shard])
         # A bucket cannot rename.
         records = ek.MapDataset.source(ek.sources.ArrayRecordDataSource(self._staged_path(shard)))

@@ -10,9 +10,10 @@ from typing import Any
 
 import einkorn.arrays as ts
 from einkorn import _core, errors
+from einkorn._base.unfinished import MARKER, Marker
 from einkorn._cli import finding
 from einkorn._cli.convert.array_copy import finish
-from einkorn._cli.unfinished import MARKER, Marker
+from einkorn.arrays._kvstore import open_folder
 
 # The last ones make a folder an array or a group.
 METADATA_KEYS = (
@@ -32,7 +33,7 @@ SOURCE_VERSIONS = OWN_PREFIX + ".sources"
 
 
 def _local_path(folder: ts.KvStore) -> str | None:
-    return os.path.realpath(folder.path) if folder.url.startswith("file://") else None
+    return os.path.realpath(folder.path) if folder._native.is_local() else None
 
 
 def check_apart(sources: Iterable[Any], folder: ts.KvStore) -> None:
@@ -77,11 +78,11 @@ def _place_beside(folder: ts.KvStore) -> ts.KvStore:
     # A shell that is in the folder would be left in the old one.
     is_current = os.path.join(os.getcwd(), "").startswith(os.path.join(parent, name, ""))
     if path and os.access(parent, os.W_OK) and not os.path.ismount(path) and not is_current:
-        return finding.open_folder(os.path.join(parent, f".{name}.{OWN_PREFIX}"))
+        return open_folder(os.path.join(parent, f".{name}.{OWN_PREFIX}"))
     return folder + f"{OWN_PREFIX}.new/"
 
 
-def _remove(folder: ts.KvStore) -> None:
+def remove_folder(folder: ts.KvStore) -> None:
     folder.delete_range(ts.KvStore.KeyRange()).result()
     if path := _local_path(folder):
         shutil.rmtree(path, ignore_errors=True)
@@ -124,7 +125,7 @@ def fill(
         place = beside + "whole/"
         progress = Marker(place, MARKER, job)
         if progress.done is None:
-            _remove(beside)
+            remove_folder(beside)
     elif marker.done is None and folder.list().result():
         what = "a group" if kind is ts.Group else "an array"
         raise errors.AlreadyExistsError(
@@ -138,6 +139,6 @@ def fill(
     for driver in ("zarr", "zarr3"):
         _core.update_consolidated(folder._native, driver)
     if place is not folder or marker.done is not None:
-        _remove(beside)
+        remove_folder(beside)
     finish([folder.write(key, None) for key in (MARKER, SOURCE_VERSIONS)])
     return progress.done is not None

@@ -84,7 +84,7 @@ TEST_CASE("adapters nest, and any other bar is a part of a file's name") {
   CHECK(resolve_url("memory://a").store->open("spec_test/b/c")->size() == 5);
   CHECK(resolve_url("memory://a|b:c").key == "a|b:c");
   CHECK(resolve_url("/a|inside:c").key == "/a|inside:c");
-  CHECK_THROWS_AS(normalize_kvstore_spec("memory://a|inside:b|zip:c"), UnsupportedError);
+  CHECK_THROWS_AS(normalize_kvstore_spec("memory://a|inside:b|rar:c"), UnsupportedError);
 }
 
 }  // namespace

@@ -9,6 +9,29 @@ VERSIONS = {"zarr": "0.4", "zarr3": "0.5"}
 # In 0.4 each of these says the version itself.
 _VERSIONED = ("multiscales", "plate", "well", "image-label", "omero")
 _NAMES = (*_VERSIONED, "labels", "series", "bioformats2raw.layout")
+PRECOMPUTED = "neuroglancer_precomputed"
+
+# OME's names of units, the nanometres in those of length, and how else they are written.
+_UNITS = (
+    ("picometer", 1e-3, "pm"),
+    ("angstrom", 0.1, "\u00c5", "\u212b"),
+    ("nanometer", 1.0, "nm"),
+    ("micrometer", 1e3, "um", "\u00b5m", "\u03bcm", "\\u00B5m", "micron", "microns"),
+    ("millimeter", 1e6, "mm"),
+    ("centimeter", 1e7, "cm"),
+    ("meter", 1e9, "m"),
+    ("inch", 2.54e7, "in"),
+    ("nanosecond", None, "ns"),
+    ("microsecond", None, "us", "\u00b5s", "\u03bcs"),
+    ("millisecond", None, "ms"),
+    ("second", None, "s", "sec"),
+    ("minute", None, "min"),
+    ("hour", None, "h"),
+    ("day", None, "d"),
+)
+UNIT_NAMES = {way: row[0] for row in _UNITS for way in (row[0], *row[2:])}
+SHORT_UNITS = {way: row[2] for row in _UNITS for way in (row[0], *row[2:]) if row[2].isascii()}
+NANOMETRES = {way: row[1] for row in _UNITS for way in (row[0], *row[2:]) if row[1]}
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
@@ -65,3 +88,21 @@ def levels_of(shared: dict[str, Any]) -> dict[str, list[str]]:
         for image in _objects(shared.get("multiscales"))
         for level in _objects(image.get("datasets"))
     }
+
+
+def place_of(image: dict[str, Any], level: dict[str, Any]) -> tuple[list[float], list[float]]:
+    """A level's scale and translation, with the image's own transformation applied."""
+    steps = level["coordinateTransformations"] + (image.get("coordinateTransformations") or [])
+    rank = len(image["axes"])
+    scale, shift = [1.0] * rank, [0.0] * rank
+    for step in steps:
+        factors = step["scale"] if step["type"] == "scale" else [1.0] * rank
+        terms = step["translation"] if step["type"] == "translation" else [0.0] * rank
+        scale = [a * b for a, b in zip(scale, factors, strict=True)]
+        shift = [a * b + c for a, b, c in zip(shift, factors, terms, strict=True)]
+    return scale, shift
+
+
+def level_at(path: str, scale: list[float], shift: list[float]) -> dict[str, Any]:
+    steps = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": shift}]
+    return {"path": path, "coordinateTransformations": steps}

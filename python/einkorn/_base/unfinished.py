@@ -25,10 +25,10 @@ class Marker:
         except (ValueError, KeyError, TypeError):
             pass
 
-    def refuse_other_job(self, target: str) -> None:
+    def refuse_other_job(self, target: str, option: str = "--overwrite") -> None:
         if self.exists:
             raise errors.AlreadyExistsError(
-                f"{target} holds another conversion, unfinished; pass --overwrite to replace it"
+                f"{target} holds another conversion, unfinished; pass {option} to replace it"
             )
 
     def record(self, done: int | None) -> None:

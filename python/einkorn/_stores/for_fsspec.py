@@ -1,0 +1,86 @@
+"""The adapter for fsspec's mappers, and for the URLs that only fsspec knows.
+
+It never asks `exists` or `find`, which turn every error into an absence.
+"""
+
+import contextlib
+import posixpath
+from typing import Any
+
+from einkorn import _core, errors
+from einkorn._stores.adapter import Adapter, Answer, Span, answer_of
+from einkorn._stores.event_loop import blocking
+
+# The members of `info` that change with a value, in one filesystem or another.
+_VERSION_NAMES = ("etag", "generation", "blob_id", "mtime", "lastmodified", "last_modified", "ino")
+
+
+class FsspecAdapter(Adapter):
+    absences = (*Adapter.absences, IsADirectoryError, NotADirectoryError)
+
+    def __init__(self, store: Any, single_writer: bool) -> None:
+        self._fs, self._root = store.fs, store.root.rstrip("/") + "/"
+        is_in_memory = self._fs.protocol == "memory"
+        super().__init__(store, single_writer or is_in_memory)
+        self.name = f"<{type(self._fs).__name__} at {id(self._fs):#x}>{self._root[:-1]}"
+        if store.root == "" and self._fs.root_marker == "":
+            self._root = ""
+
+    async def stat(self, key: str) -> Answer | None:
+        def look() -> Any:
+            self._fs.invalidate_cache(self._root + key)
+            return self._fs.info(self._root + key)
+
+        facts = await blocking(look)
+        if facts["type"] == "directory" or facts.get("size") is None or facts.get("islink"):
+            return None
+        named = [str(it) for name, it in sorted(facts.items()) if name.lower() in _VERSION_NAMES]
+        return facts["size"], " ".join(named), None
+
+    async def read(self, key: str, span: Span, version: str) -> Answer | None:
+        bounds = {"start": span[0], "end": span[1]} if span else {}
+        return answer_of(await blocking(lambda: self._fs.cat_file(self._root + key, **bounds)))
+
+    async def put(self, key: str, data: bytes, expected: str | None) -> Answer | None:
+        def write() -> None:
+            self._fs.mkdirs(posixpath.dirname(self._root + key), exist_ok=True)
+            self._fs.pipe_file(self._root + key, data)
+
+        await blocking(write)
+        return len(data), "", None
+
+    async def remove(self, key: str) -> None:
+        await blocking(lambda: self._fs.rm_file(self._root + key))
+
+    async def names_in(self, folder: str) -> list[str]:
+        path = self._root + folder
+
+        def look() -> Any:
+            self._fs.invalidate_cache(path)
+            with contextlib.suppress(*self.absences):
+                return self._fs.ls(path, detail=True)
+            return []
+
+        return [
+            folder + posixpath.basename(name) + "/" * (it["type"] == "directory")
+            for it in await blocking(look)
+            # A file is listed as itself.
+            if (name := it["name"].strip("/")) != path.strip("/")
+        ]
+
+
+def adapter_for_url(url: str) -> Adapter:
+    """`url` ends before the path."""
+    scheme = url.partition("://")[0]
+    refusal = f"there is no store for {scheme}:// URLs"
+    try:
+        import fsspec
+
+        if scheme not in fsspec.available_protocols() and scheme not in fsspec.registry:
+            raise errors.UnsupportedError(
+                f"{refusal}; use a path, {', '.join(_core.store_schemes())} or a scheme of fsspec's"
+            )
+        fs, root = fsspec.core.url_to_fs(url + "/" if "?" not in url else url)
+    except ImportError as error:
+        raise errors.UnsupportedError(f"{refusal} without another package: {error}") from error
+    return FsspecAdapter(fs.get_mapper(root), False)

@@ -1,0 +1,1 @@
+"""What `einkorn.xarray` is made of."""

@@ -1,0 +1,1 @@
+"""Images of microscopes: TIFF, and those that are stored at several resolutions."""

@@ -1,0 +1,78 @@
+"""TIFF, zip files and pyramids in the command."""
+
+import zipfile
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+
+import einkorn.arrays as ts
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+STACK = np.random.default_rng(0).integers(5000, size=(12, 2, 70, 90), dtype="u2")
+
+
+@pytest.mark.parametrize(("format", "version"), [("zarr3", "0.5"), ("zarr2", "0.4")])
+def test_a_tiff_becomes_a_valid_pyramid(einkorn, format, version):
+    import ome_zarr_models
+
+    facts = {"axes": "ZCYX", "unit": "um", "spacing": 1}
+    tifffile.imwrite("cells.tif", STACK, imagej=True, resolution=(2, 2), metadata=facts)
+    assert einkorn("info", "cells.tif", "--json").json()["labels"] == list("zcyx")
+    einkorn("verify", "cells.tif")
+    words = ["--levels", 3, "--chunks", 16, "--format", format] + ["--shards", 32] * (
+        format == "zarr3"
+    )
+    assert einkorn("convert", "cells.tif", "a.zarr", *words, "--json").json()["arrays"] == list(
+        "012"
+    )
+    assert (
+        ome_zarr_models.open_ome_zarr(zarr.open_group("a.zarr", mode="r")).ome_zarr_version
+        == version
+    )
+    image = ts.open_multiscale("a.zarr")
+    assert image.scales == ((1, 1, 0.5, 0.5), (1, 1, 1, 1), (1, 2, 2, 2))
+    assert image[0].chunks == ((1, 32, 32, 32) if format == "zarr3" else (1, 16, 16, 16))
+    np.testing.assert_array_equal(image[0].read().result(), STACK.swapaxes(0, 1))
+    np.testing.assert_array_equal(image[2], ts.downsample(image[1], [1, 2, 2, 2], "mean"))
+    assert "--overwrite" in einkorn("convert", "cells.tif", "a.zarr", *words, code=1).err
+    einkorn("convert", "a.zarr/0", "b", "--method", "max", "--format", "precomputed")
+    assert ts.open_multiscale("b").scales[1] == (1000, 1000, 1000, 1)
+
+
+def test_a_glob_and_a_list_of_planes_are_stacked(einkorn):
+    for z, plane in enumerate(STACK[:, 0]):
+        tifffile.imwrite(f"z{z}.tif", plane)
+    einkorn("convert", "z*.tif", "a.zarr", "--levels", "auto", "--chunks", 32)
+    np.testing.assert_array_equal(zarr.open_array("a.zarr/0")[:], STACK[:, 0])
+    assert ts.open_multiscale("a.zarr").axes == tuple("zyx")
+    einkorn("convert", "z3.tif", "z1.tif", "b.zarr")
+    np.testing.assert_array_equal(zarr.open_array("b.zarr")[:], STACK[[3, 1], 0])
+
+
+def test_levels_are_for_one_array(einkorn):
+    zarr.open_group("a.zarr", mode="w").create_array("0", data=STACK)
+    assert "one array" in einkorn("convert", "a.zarr", "b.zarr", "--levels", 2, code=2).err
+    assert "N5" in einkorn("convert", "a.zarr/0", "b.n5", "--levels", 2, code=2).err
+
+
+def test_a_zip_file_is_written_and_read(einkorn, tmp_path):
+    zarr.open_group("a.zarr", mode="w").create_array("heat", data=STACK, chunks=(5, 2, 70, 90))
+    einkorn("convert", "a.zarr", "a.zip")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.zarr", "a.zip"]
+    with zipfile.ZipFile("a.zip") as archive:
+        assert archive.testzip() is None and len(archive.namelist()) == 5
+        assert {entry.compress_type for entry in archive.infolist()} == {zipfile.ZIP_STORED}
+    np.testing.assert_array_equal(
+        zarr.open_group(zarr.storage.ZipStore("a.zip"), mode="r")["heat"][:], STACK
+    )
+    for name in "a.zip", f"file://{tmp_path}/a.zip|zip:":
+        assert list(einkorn("info", name, "--json").json()["arrays"]) == ["heat"]
+    einkorn("verify", "a.zip")
+    assert "--overwrite" in einkorn("convert", "a.zarr", "a.zip", code=1).err
+    einkorn("convert", "a.zip", "a.zip", "--overwrite", "--format", "zarr2")
+    einkorn("convert", "a.zip", "b.zarr")
+    np.testing.assert_array_equal(zarr.open_array("b.zarr/heat", zarr_format=2)[:], STACK)
+    (tmp_path / "notes.zip").write_text("no archive")
+    assert "no zip file" in einkorn("convert", "a.zarr", "notes.zip", "--overwrite", code=1).err
