@@ -47,7 +47,7 @@ def use_zarr(who):
 
 
 def climate(name, chunks):
-    """A year of daily temperatures on a half-degree grid, 380 MB, as xarray writes it by default."""
+    """A year of daily temperatures on a half-degree grid, 380 MB, as xarray writes it."""
 
     def make(path):
         import pandas as pd
@@ -64,7 +64,7 @@ def climate(name, chunks):
         year = xr.Dataset({"t2m": (tuple(places), maps)}, places)
         year.to_zarr(path, mode="w", encoding={"t2m": {"chunks": chunks}})
 
-    return str(inputs.cached(name, make))
+    return inputs.cached(name, make)
 
 
 def create(ts, path, shape, dtype, chunks):
@@ -167,11 +167,9 @@ def read_tiff(who, compression):
 
     def make(path):
         data = arrays.volume("raw")[:256]
-        tifffile.imwrite(
-            f"{path}/stack.tif", data, compression=compression, photometric="minisblack"
-        )
+        tifffile.imwrite(path, data, compression=compression, photometric="minisblack")
 
-    path = f"{inputs.cached(f'tiff-{compression}', make)}/stack.tif"
+    path = inputs.cached(f"stack-{compression}.tif", make)
     if who == "tifffile":
         return lambda: tifffile.imread(path, maxworkers=os.cpu_count()).nbytes / 1e6
     return lambda: library(who).open_tiff(path).read().result().nbytes / 1e6

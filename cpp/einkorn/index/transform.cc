@@ -227,11 +227,13 @@ Box IndexTransform::output_box() const {
     Interval range{0, 0};
     if (map.dim) range = domain[*map.dim].bounds;
     if (map.array) {
-      const auto [least, most] =
-          std::minmax_element(map.array->values.begin(), map.array->values.end());
-      require_index_in(*least, map.array_range);
-      require_index_in(*most, map.array_range);
-      range = {*least, *most};
+      range = {INT64_MAX, INT64_MIN};
+      // With no branch to guess wrong, this is quicker than std::minmax_element.
+      for (const Index value : map.array->values) {
+        range = {std::min(range.min, value), std::max(range.max, value)};
+      }
+      require_index_in(range.min, map.array_range);
+      require_index_in(range.max, map.array_range);
     }
     box.push_back(range.image(map.offset, map.stride));
   }

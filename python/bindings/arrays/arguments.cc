@@ -56,14 +56,25 @@ bool append_slices(const PySliceObject& slice, std::vector<arrays::IndexTerm>& t
 }
 
 arrays::IndexTerm to_array_term(nb::handle object) {
-  const auto [is_mask, array] = nb::cast<std::pair<bool, nb::ndarray<const Index, nb::c_contig>>>(
-      import_from("einkorn.arrays._index", "index_array")(object));
+  const auto [mask_shape, array] =
+      nb::cast<std::pair<nb::object, nb::ndarray<const Index, nb::c_contig>>>(
+          import_from("einkorn.arrays._index", "index_array")(object));
   const arrays::Indices shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   const Index* values = array.data();
-  if (!is_mask) return arrays::IndexArray{shape, {values, values + array.size()}};
-  arrays::Mask mask{shape[1], {}};
-  for (Index dim = 0; dim < shape[0]; ++dim, values += mask.count) {
-    mask.positions.emplace_back(values, values + mask.count);
+  if (mask_shape.is_none()) return arrays::IndexArray{shape, {values, values + array.size()}};
+  // These are the positions in the flat mask, which rise.
+  const auto sides = nb::cast<arrays::Indices>(mask_shape);
+  arrays::Mask mask{shape[0], std::vector(sides.size(), arrays::Indices(shape[0]))};
+  arrays::Indices point(sides.size());
+  for (Index i = 0; i < mask.count && !sides.empty(); ++i) {
+    point.back() += values[i] - (i > 0 ? values[i - 1] : 0);
+    for (std::size_t dim = sides.size(); dim-- > 0;) {
+      if (point[dim] >= sides[dim]) {
+        point[dim - 1] += point[dim] / sides[dim];
+        point[dim] %= sides[dim];
+      }
+      mask.positions[dim][i] = point[dim];
+    }
   }
   return mask;
 }
@@ -86,6 +97,10 @@ bool append_term(nb::handle object, std::vector<arrays::IndexTerm>& terms) {
 
 }  // namespace
 
+nb::object text_from(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
+}
+
 Json to_json(nb::handle object, int depth) {
   if (depth > max_json_depth) throw InvalidArgumentError("the JSON is nested too deeply");
   PyObject* const raw = object.ptr();
@@ -94,7 +109,9 @@ Json to_json(nb::handle object, int depth) {
   if (PyLong_Check(raw)) return integer_to_json(object);
   if (PyFloat_Check(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyUnicode_Check(raw)) {
-    const auto bytes = nb::borrow<nb::bytes>(object.attr("encode")("utf-8", "surrogateescape"));
+    const auto bytes =
+        nb::steal<nb::bytes>(PyUnicode_AsEncodedString(raw, "utf-8", "surrogateescape"));
+    if (!bytes.is_valid()) throw nb::python_error();
     return std::string(bytes.c_str(), bytes.size());
   }
   if (PyDict_Check(raw)) {
@@ -116,14 +133,13 @@ nb::any from_json(const Json& json) {
   nb::object result = nb::none();
   if (json.is_object()) {
     result = nb::dict();
-    for (const auto& [key, value] : json.items()) result[from_json(key)] = from_json(value);
+    for (const auto& [key, value] : json.items()) result[text_from(key)] = from_json(value);
   } else if (json.is_array()) {
     nb::list list;
     for (const Json& item : json) list.append(from_json(item));
     result = list;
   } else if (json.is_string()) {
-    const auto& text = json.text();
-    result = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+    result = text_from(json.text());
   } else if (json.is_boolean()) {
     result = nb::bool_(json.get<bool>());
   } else if (json.is_number_float()) {

@@ -14,8 +14,22 @@
 
 namespace einkorn::python {
 
+// Bytes that are no UTF-8 come back as they were.
+nb::object text_from(std::string_view bytes);
+
 Json to_json(nb::handle object, int depth = 0);
 nb::any from_json(const Json& json);
+
+// Of what `part` gives for each dimension.
+template <typename Part>
+nb::any tuple_of(const arrays::IndexDomain& domain, Part part) {
+  const nb::object tuple = nb::steal(PyTuple_New(std::ssize(domain)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (Py_ssize_t i = 0; i < std::ssize(domain); ++i) {
+    PyTuple_SetItem(tuple.ptr(), i, nb::cast(part(domain[i])).release().ptr());
+  }
+  return nb::borrow<nb::any>(tuple);
+}
 
 // What is written between square brackets.
 arrays::IndexSpec to_index_spec(nb::handle key, arrays::IndexMode mode);

@@ -139,6 +139,18 @@ void bind_array(nb::module_& module) {
       .def_ro("readable", &Array::readable)
       .def_ro("writable", &Array::writable)
       .def("transform", [](Self self) { return self.transform; })
+      .def("shape",
+           [](Self self) {
+             return tuple_of(self.domain(), [](const Dim& dim) { return dim.bounds.size(); });
+           })
+      .def("rank", [](Self self) { return self.transform.rank(); })
+      .def("layout",
+           [](Self self) {
+             const ChunkLayout layout = self.schema().layout;
+             Json json = layout.to_json();
+             json["rank"] = self.transform.rank();
+             return from_json(ChunkLayout::from_json(json).to_json());
+           })
       .def("with_transform",
            [](Self self, const IndexTransform& transform) { return self.with(transform); })
       .def("with_mode",
@@ -155,7 +167,8 @@ void bind_array(nb::module_& module) {
       .def("schema", [](Self self) { return from_json(self.schema().to_json()); })
       .def("spec",
            [](Self self, bool minimal) {
-             return from_json(self.spec(minimal ? SpecDetail::minimal : SpecDetail::full));
+             return from_json(
+                 normalize_spec(self.spec(minimal ? SpecDetail::minimal : SpecDetail::full)));
            })
       .def("printed_spec", [](Self self) { return from_json(self.spec(SpecDetail::printed)); })
       .def("kvstore", [](Self self) { return self.driver->kvstore(); })

@@ -1,6 +1,9 @@
 // Index transforms, and the steps of dimension expressions.
 #include <nanobind/stl/variant.h>
 
+#include <algorithm>
+#include <array>
+
 #include "bindings/arrays/arguments.h"
 #include "einkorn/index/dim_expression.h"
 #include "einkorn/json/transforms.h"
@@ -54,6 +57,74 @@ IndexTransform make_transform(const std::vector<DimTuple>& dims,
   return IndexTransform::make(std::move(domain), std::move(maps));
 }
 
+template <typename Value>
+using Column = std::optional<std::vector<std::optional<Value>>>;
+
+template <typename Value>
+Column<Value> to_column(nb::handle given, std::optional<Index>& rank) {
+  if (given.is_none()) return std::nullopt;
+  std::vector<std::optional<Value>> values;
+  for (const nb::handle item : given) {
+    std::optional<Value>& value = values.emplace_back();
+    if (item.is_none()) continue;
+    if constexpr (std::is_same_v<Value, bool>) {
+      value = static_cast<bool>(nb::bool_(item));
+    } else if (!nb::try_cast(item, value.emplace())) {
+      throw WrongTypeError("a domain's bounds must be integers, and its labels strings");
+    }
+  }
+  if (rank.value_or(std::ssize(values)) != std::ssize(values)) rank = -1;
+  if (!rank) rank = std::ssize(values);
+  return values;
+}
+
+// Each column is None, or has an item for each dimension, as `Dim` takes it.
+IndexTransform domain_of_columns(std::optional<Index> rank, nb::handle inclusive_min,
+                                 nb::handle exclusive_max, nb::handle inclusive_max,
+                                 nb::handle shape, nb::handle implicit_lower,
+                                 nb::handle implicit_upper, nb::handle labels) {
+  const auto mins = to_column<Index>(inclusive_min, rank);
+  const auto ends = to_column<Index>(exclusive_max, rank);
+  const auto maxes = to_column<Index>(inclusive_max, rank);
+  const auto sizes = to_column<Index>(shape, rank);
+  const auto lower = to_column<bool>(implicit_lower, rank);
+  const auto upper = to_column<bool>(implicit_upper, rank);
+  const auto names = to_column<std::string>(labels, rank);
+  if (!rank || *rank < 0 || *rank > static_cast<Index>(max_rank))
+    throw InvalidArgumentError("the arguments must agree on one rank, from 0 to 32");
+  if (std::ranges::count(std::array{ends.has_value(), maxes.has_value(), sizes.has_value()}, true) >
+      1)
+    throw InvalidArgumentError("give only one of shape, exclusive_max and inclusive_max");
+  IndexDomain domain;
+  for (Index i = 0; i < *rank; ++i) {
+    const auto at = [i](const auto& column) { return column ? (*column)[i] : std::nullopt; };
+    const std::optional<Index> min = sizes ? at(mins).value_or(0) : at(mins);
+    std::optional<Index> max = at(maxes);
+    if (const auto end = at(ends)) max = checked_affine(-1, 1, *end);
+    if (const auto size = at(sizes))
+      max = size == infinity ? infinity
+                             : checked_affine(checked_affine(-1, 1, *size), 1, min.value_or(0));
+    domain.push_back({Interval::closed(min.value_or(-infinity), max.value_or(infinity)),
+                      at(lower).value_or(!min), at(upper).value_or(!max), at(names).value_or("")});
+  }
+  check_domain(domain);
+  return IndexTransform::identity(std::move(domain));
+}
+
+template <auto Combine>
+IndexTransform combine_domains(const IndexTransform& a, const IndexTransform& b) {
+  if (a.rank() != b.rank()) throw InvalidArgumentError("the two domains differ in rank");
+  IndexDomain domain = a.domain;
+  for (std::size_t i = 0; i < domain.size(); ++i) domain[i] = (domain[i].*Combine)(b.domain[i]);
+  check_domain(domain);
+  return IndexTransform::identity(std::move(domain));
+}
+
+template <auto Part>
+nb::any column_of(const IndexTransform& transform) {
+  return tuple_of(transform.domain, Part);
+}
+
 std::vector<OutputTuple> outputs_of(const IndexTransform& transform) {
   std::vector<OutputTuple> outputs;
   for (const OutputMap& map : transform.outputs) {
@@ -76,7 +147,19 @@ void bind_transform(nb::module_& module) {
       .def("domain_json", [](Self self) { return from_json(domain_to_json(self.domain)); })
       .def("text", &IndexTransform::text)
       .def("rank", &IndexTransform::rank)
-      .def("shape", [](Self self) { return shape_of(self.domain); })
+      .def_static("of_columns", domain_of_columns, nb::arg("rank").none(),
+                  nb::arg("inclusive_min").none(), nb::arg("exclusive_max").none(),
+                  nb::arg("inclusive_max").none(), nb::arg("shape").none(),
+                  nb::arg("implicit_lower").none(), nb::arg("implicit_upper").none(),
+                  nb::arg("labels").none())
+      .def("domain", [](Self self) { return IndexTransform::identity(self.domain); })
+      .def("intersect", combine_domains<&Dim::intersect>)
+      .def("hull", combine_domains<&Dim::hull>)
+      .def("shape", column_of<[](const Dim& dim) { return dim.bounds.size(); }>)
+      .def("origin", column_of<[](const Dim& dim) { return dim.bounds.min; }>)
+      .def("inclusive_max", column_of<[](const Dim& dim) { return dim.bounds.max; }>)
+      .def("exclusive_max", column_of<[](const Dim& dim) { return dim.bounds.end(); }>)
+      .def("labels", column_of<[](const Dim& dim) { return dim.label; }>)
       .def("dims",
            [](Self self) {
              std::vector<DimTuple> dims;

@@ -26,10 +26,6 @@ struct Answer {
   std::optional<Buffer> bytes;
 };
 
-nb::object text_for(std::string_view key) {
-  return nb::steal(PyUnicode_DecodeUTF8(key.data(), std::ssize(key), "surrogateescape"));
-}
-
 Answer answer_from(nb::handle reply) {
   if (reply.is_none()) return {};
   Answer answer{nb::cast<std::uint64_t>(reply[0]), nb::cast<std::string>(reply[1]), std::nullopt};
@@ -104,7 +100,7 @@ class PythonObject final : public Object {
           fmt::format("{} was replaced or removed while it was being read", key));
     };
     return ask(adapter_, "get", take, [&] {
-      return nb::make_tuple(text_for(key_), nb::make_tuple(offset, offset + count),
+      return nb::make_tuple(text_from(key_), nb::make_tuple(offset, offset + count),
                             answer_.version);
     });
   }
@@ -171,7 +167,7 @@ class PythonStore final : public Store {
       return found;
     };
     std::vector<std::string> keys = await(ask(adapter_, "listing", names, [&] {
-      return nb::make_tuple(text_for(wanted), listing == Listing::deep);
+      return nb::make_tuple(text_from(wanted), listing == Listing::deep);
     }));
     for (std::string& key : keys) key.insert(0, prefix, 0, prefix.size() - wanted.size());
     return keys;
@@ -192,7 +188,7 @@ class PythonStore final : public Store {
       expected = options.if_equal->substr(options.if_equal->empty() ? 0 : 1);
     }
     const Answer answer = await(ask(adapter_, "put", answer_from, [&] {
-      return nb::make_tuple(text_for(checked(key)), nb::bytes(bytes.data(), bytes.size()),
+      return nb::make_tuple(text_from(checked(key)), nb::bytes(bytes.data(), bytes.size()),
                             expected);
     }));
     if (!answer.size) return std::nullopt;
@@ -205,7 +201,7 @@ class PythonStore final : public Store {
     const std::lock_guard lock(mutex_for(key));
     if (!holds(key, options)) return std::nullopt;
     await(ask(adapter_, "delete", answer_from,
-              [&] { return nb::make_tuple(text_for(checked(key))); }));
+              [&] { return nb::make_tuple(text_from(checked(key))); }));
     return Generation();
   }
 
@@ -249,7 +245,7 @@ class PythonStore final : public Store {
                                             is_named || (is_ranged && !answer.bytes));
     };
     return ask(adapter_, "open", make, [&] {
-      return nb::make_tuple(text_for(name), fetch == Fetch::whole, fetch == Fetch::if_small);
+      return nb::make_tuple(text_from(name), fetch == Fetch::whole, fetch == Fetch::if_small);
     });
   }
 
@@ -282,7 +278,7 @@ const StoreRegistration fsspec_registration({
       const InterpreterPause as_it_was;
       StorePtr store = in_python([&] {
         const nb::object open = import_from("einkorn._stores", "adapter_for_url");
-        return std::make_shared<PythonStore>(open(text_for(network::reveal(url))), url);
+        return std::make_shared<PythonStore>(open(text_from(network::reveal(url))), url);
       });
       unlock_interpreter();
       return store;

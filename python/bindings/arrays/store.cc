@@ -5,6 +5,8 @@
 #include "bindings/arrays/context.h"
 #include "bindings/arrays/transaction.h"
 #include "einkorn/array/open/group.h"
+#include "einkorn/store/posix/file_calls.h"
+#include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn::python {
@@ -14,6 +16,18 @@ using namespace arrays;
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes bytes_from(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+// Where a few small reads are over sooner than another thread could take them up.
+bool is_on_local_disk(const Json& spec, const std::string& path) {
+  if (spec.contains("base"))
+    return is_on_local_disk(spec["base"], string_member(spec["base"], "path", ""));
+  if (member(spec, "driver") != "file") return false;
+  thread_local std::pair<std::string, bool> last;
+  if (const std::string folder = folder_of(absolute_path(path)); last.first != folder) {
+    last = {folder, !file_calls().is_on_network(existing_folder(folder))};
+  }
+  return last.second;
+}
 
 // A remote store sends the bytes along with its first answer.
 ObjectPtr open_range(const KvStore& kvstore, const std::string& key, const Generation& unless,
@@ -55,6 +69,25 @@ std::pair<nb::bytes, std::optional<nb::bytes>> read_value(
     const KvStore& kvstore, const nb::bytes& key, const std::optional<nb::bytes>& if_not_equal,
     std::optional<Index> start, std::optional<Index> stop) {
   return until_not_replaced([&] { return read_version(kvstore, key, if_not_equal, start, stop); });
+}
+
+// The value and the generation. None if the read would take
+// longer than it does to hand it to another thread.
+nb::object read_if_quick(const KvStore& kvstore, const std::string& key) {
+  constexpr std::uint64_t most_quick_bytes = 64 << 10;
+  const Store& store = *kvstore.store;
+  if (store.is_remote() || kvstore.transaction) return nb::none();
+  std::optional<Buffer> value;
+  const ObjectPtr object = in_library([&] {
+    if (store.may_block()) unlock_interpreter();
+    const bool is_quick = !store.may_block() || is_on_local_disk(kvstore.place->spec, kvstore.path);
+    ObjectPtr found = is_quick ? kvstore.open_value(key, Content::data) : nullptr;
+    if (is_quick && !found) value.emplace();
+    if (found && found->size() <= most_quick_bytes) value = found->read(0, found->size());
+    return found;
+  });
+  if (!value) return nb::none();
+  return nb::make_tuple(bytes_from(value->view()), bytes_from(generation_of(object.get())));
 }
 
 std::optional<nb::bytes> write_value(const KvStore& kvstore, const nb::bytes& key,
@@ -136,6 +169,14 @@ void bind_kvstore(nb::module_& module) {
            })
       .def("read", read_value, nb::arg("key"), nb::arg("if_not_equal").none(),
            nb::arg("start").none(), nb::arg("stop").none())
+      .def("read_if_quick",
+           [](Self self, const std::string& key) {
+             return nb::borrow<nb::any>(read_if_quick(self, key));
+           })
+      .def("read_if_quick",
+           [](Self self, const nb::bytes& key) {
+             return nb::borrow<nb::any>(read_if_quick(self, text_of(key)));
+           })
       .def("write", write_value, nb::arg("key"), nb::arg("value").none(),
            nb::arg("if_equal").none())
       .def("list",
@@ -156,6 +197,14 @@ void bind_kvstore(nb::module_& module) {
              [](nb::handle spec) { return from_json(normalize_kvstore_spec(to_json(spec))); });
   module.def("kvstore_spec_with_defaults",
              [](nb::handle spec) { return from_json(kvstore_spec_with_defaults(to_json(spec))); });
+  module.def(
+      "is_on_local_disk",
+      [](nb::handle given) {
+        return without_gil([spec = to_json(given)] {
+          return is_on_local_disk(spec, string_member(spec, "path", ""));
+        });
+      },
+      nb::arg("spec").none());
   module.def("kvstore_url", [](nb::handle spec) { return kvstore_url(to_json(spec)); });
   module.def("join_path", [](const std::string& path, const std::string& more) {
     return join_path(path, more);
@@ -212,6 +261,8 @@ void bind_specs(nb::module_& module) {
   module.def("update_spec", [](nb::handle spec, nb::handle options) {
     return from_json(update_spec(to_json(spec), to_json(options)));
   });
+  module.def("normalize_spec",
+             [](nb::handle spec) { return from_json(normalize_spec(to_json(spec))); });
   module.def("spec_schema",
              [](nb::handle spec) { return from_json(spec_schema(to_json(spec)).to_json()); });
   module.def("spec_transform", [](nb::handle spec) { return spec_transform(to_json(spec)); });
@@ -262,6 +313,8 @@ const Bindings array_store_bindings(Layer::store, [](nb::module_& module) {
       .def("find", [](const ContextHandle& self,
                       const std::string& name) { return self.context->find(name); })
       .def("resources", [](const ContextHandle& self) { return self.context->resources(); })
+      .def("distinct_resources",
+           [](const ContextHandle& self) { return self.context->distinct_resources(); })
       .def("describe",
            [](const ContextHandle& self) { return from_json(self.context->describe()); });
   bind_kvstore(module);

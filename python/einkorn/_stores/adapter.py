@@ -35,7 +35,7 @@ class Adapter(abc.ABC):
 
     @abc.abstractmethod
     async def stat(self, key: str) -> Answer | None:
-        """Without bytes. None and a size of 0 are checked by a read, since stores hide errors so."""
+        """Without bytes. None and a size of 0 are checked by a read, as stores hide errors so."""
 
     @abc.abstractmethod
     async def read(self, key: str, span: Span, version: str) -> Answer | None:

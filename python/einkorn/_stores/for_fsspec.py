@@ -4,6 +4,7 @@ It never asks `exists` or `find`, which turn every error into an absence.
 """
 
 import contextlib
+import os
 import posixpath
 from typing import Any
 
@@ -13,14 +14,19 @@ from einkorn._stores.event_loop import blocking
 
 # The members of `info` that change with a value, in one filesystem or another.
 _VERSION_NAMES = ("etag", "generation", "blob_id", "mtime", "lastmodified", "last_modified", "ino")
+# The end of a name that is no key, as in the store of files.
+_HIDDEN = ".__lock"
 
 
 class FsspecAdapter(Adapter):
     absences = (*Adapter.absences, IsADirectoryError, NotADirectoryError)
 
     def __init__(self, store: Any, single_writer: bool) -> None:
+        from fsspec.implementations.local import LocalFileSystem
+
         self._fs, self._root = store.fs, store.root.rstrip("/") + "/"
         is_in_memory = self._fs.protocol == "memory"
+        self._is_local = isinstance(self._fs, LocalFileSystem)
         super().__init__(store, single_writer or is_in_memory)
         self.name = f"<{type(self._fs).__name__} at {id(self._fs):#x}>{self._root[:-1]}"
         if store.root == "" and self._fs.root_marker == "":
@@ -44,7 +50,12 @@ class FsspecAdapter(Adapter):
     async def put(self, key: str, data: bytes, expected: str | None) -> Answer | None:
         def write() -> None:
             self._fs.mkdirs(posixpath.dirname(self._root + key), exist_ok=True)
-            self._fs.pipe_file(self._root + key, data)
+            if not self._is_local:
+                self._fs.pipe_file(self._root + key, data)
+                return
+            # Or a reader, or a kill, would find half of it.
+            self._fs.pipe_file(staged := f"{self._root}{key}.{os.urandom(8).hex()}{_HIDDEN}", data)
+            os.replace(staged, self._root + key)
 
         await blocking(write)
         return len(data), "", None
@@ -65,7 +76,7 @@ class FsspecAdapter(Adapter):
             folder + posixpath.basename(name) + "/" * (it["type"] == "directory")
             for it in await blocking(look)
             # A file is listed as itself.
-            if (name := it["name"].strip("/")) != path.strip("/")
+            if (name := it["name"].strip("/")) != path.strip("/") and not name.endswith(_HIDDEN)
         ]
 
 

@@ -19,7 +19,9 @@ class ZarrAdapter(Adapter):
 
     async def stat(self, key: str) -> Answer | None:
         await self.store._ensure_open()
-        return await self.store.getsize(key), "", None
+        size = await self.store.getsize(key)
+        # A folder has a size too.
+        return (size, "", None) if size and await self.read(key, (0, 1), "") else None
 
     async def read(self, key: str, span: Span, version: str) -> Answer | None:
         from zarr.abc.store import RangeByteRequest

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, cast
 import numpy
 
 from einkorn import _core, errors
+from einkorn._base.remembered import remembered
 from einkorn.arrays import _dtype
 from einkorn.arrays._attributes import Attributes
 from einkorn.arrays._batch import Batch, native_batch
@@ -17,6 +18,7 @@ from einkorn.arrays._future import Future, WriteFutures, start
 from einkorn.arrays._index import IndexDomain, IndexTransform
 from einkorn.arrays._json import pretty
 from einkorn.arrays._kvstore import KvStore, as_given
+from einkorn.arrays._layout import ChunkLayout
 from einkorn.arrays._memory import as_array, view_memory
 from einkorn.arrays._numpy_view import NumpyView
 from einkorn.arrays._schema import HasSchema, Schema
@@ -37,7 +39,7 @@ class TensorStore(HasSchema):
     array([0, 7, 8, 0], dtype=int32)
     """
 
-    __slots__ = ("__weakref__", "_native", "_recipe")
+    __slots__ = ("__dict__", "__weakref__", "_native", "_recipe")
 
     @dataclasses.dataclass
     class StorageStatistics:
@@ -60,7 +62,7 @@ class TensorStore(HasSchema):
         return self._native.schema()
 
     def __getitem__(self, key: Any) -> Self:
-        if type(key) in (tuple, slice, int):
+        if type(key) in (tuple, slice, int, numpy.ndarray, list):
             return type(self)(self._native.index(key), self._recipe)
         return super().__getitem__(key)
 
@@ -178,32 +180,30 @@ class TensorStore(HasSchema):
         **options: Any,
     ) -> Spec:
         """The spec that opens this view again. It takes the keywords of `Spec.update` too."""
-        if any(_functions_in(self._recipe)):
+        if self._recipe and any(_functions_in(self._recipe)):
             return VirtualSpec(self)
         json = _with_given_path(self._native.spec(bool(minimal_spec)), self._native.kvstore())
         return self._spec_from(json, retain_context, **options)
 
     def _spec_from(self, json: Any, retain_context: bool | None = None, **options: Any) -> Spec:
-        spec = Spec(json)
-        kvstore = self._native.kvstore()
-        if kvstore is not None and (retain_context or options.get("unbind_context")):
+        spec = Spec._of(json)
+        if (retain_context or options.get("unbind_context")) and (
+            kvstore := self._native.kvstore()
+        ):
             spec._context = Context._of(kvstore.context())
-        spec.update(**options)
+        if options:
+            spec.update(**options)
         return spec
 
-    @property
-    def rank(self) -> int:
-        return self._transform().rank()
-
-    ndim = rank
-
-    @property
-    def domain(self) -> IndexDomain:
-        return IndexDomain._of(self._transform())
+    rank = ndim = remembered(lambda self: self._native.rank())
+    shape = remembered(lambda self: self._native.shape())
+    domain = remembered(lambda self: IndexDomain._of(self._native.transform()))
+    dtype = remembered(lambda self: _dtype.named(self._native.dtype()))
+    _layout = remembered(lambda self: self._native.layout())
 
     @property
-    def dtype(self) -> _dtype.dtype:
-        return _dtype.dtype(self._native.dtype())
+    def chunk_layout(self) -> ChunkLayout:
+        return ChunkLayout._of(self._layout, self.rank)
 
     @property
     def schema(self) -> Schema:
@@ -274,8 +274,9 @@ class TensorStore(HasSchema):
         if self._native.transaction():
             raise errors.InvalidArgumentError("an array in a transaction cannot be pickled")
         if self._recipe is None:
-            spec = self._spec_from(self._native.spec(True), retain_context=True)
-            return open_now, (spec, self.readable, self.writable)
+            kvstore = self._native.kvstore()
+            context = kvstore and Context._of(kvstore.context())
+            return _reopen, (self._native.spec(True), context, self.readable, self.writable)
         return _rebuild, (
             self._recipe,
             IndexTransform._of(self._transform()),
@@ -315,6 +316,10 @@ def _with_given_path(json: Any, store: _core.KvStore | None) -> Any:
     if "kvstore" in json:
         return {**json, "kvstore": as_given(json["kvstore"], store)}
     return {**json, "base": _with_given_path(json["base"], store)}
+
+
+def _reopen(json: Any, context: Context | None, read: bool, write: bool) -> TensorStore:
+    return TensorStore(_core.open_array(json, read, write, native_context(context), None, None))
 
 
 def _rebuild(
@@ -365,9 +370,12 @@ def open(
     native = native_transaction(transaction)
     native_batch(batch)
     complete = spec if isinstance(spec, VirtualSpec) else Spec(spec)
-    complete.update(**options)
+    if options:
+        complete.update(**options)
+    creates = complete._json.get("create", False)
     return start(
         lambda: open_now(complete, read, write, native),
-        writes=complete.open_mode.create,
+        writes=creates,
+        inline=not (creates or native) and _core.is_on_local_disk(complete._json.get("kvstore")),
         transaction=native,
     )

@@ -82,15 +82,12 @@ class Context:
         return {**self._native.describe(), **named}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        resources = {
-            name: _wrap_resource(name, it) for name, it in self._native.resources().items()
-        }
-        secrets = _core.context_secrets(self._native)
-        return (
-            _rebuild_context,
-            (resources, secrets),
-            {"_spec": self._spec, "_parent": self._parent},
+        distinct = self._native.distinct_resources().items()
+        resources = {name: _wrap_resource(name, it) for name, it in distinct}
+        state = (
+            {"_spec": self._spec, "_parent": self._parent} if self._spec or self._parent else None
         )
+        return _rebuild_context, (resources, _core.context_secrets(self._native)), state
 
 
 def _wrap_resource(name: str, native: _core.Resource) -> Context.Resource:
@@ -106,12 +103,13 @@ def _resource_of_adapter(adapter: Any) -> Context.Resource:
 
 
 def with_python_store(context: Context | None, store: _core.Resource) -> Context:
-    resources = context._native.resources() if context else {}
+    resources = context._native.distinct_resources() if context else {}
     return Context._of(_core.Context.of({**resources, PYTHON_STORE: store}))
 
 
 def _rebuild_context(resources: dict[str, Context.Resource], secrets: dict[str, str]) -> Context:
-    _core.learn_secrets(secrets)
+    if secrets:
+        _core.learn_secrets(secrets)
     return Context._of(_core.Context.of({name: it._native for name, it in resources.items()}))
 
 

@@ -1,5 +1,6 @@
 """`d[...]`: operations on chosen dimensions."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar
@@ -11,6 +12,8 @@ from einkorn.arrays._dim import inf
 
 _T = TypeVar("_T")
 _DimSpec = int | str | tuple[int | None, int | None, int]
+
+_PLAIN_BOUNDS = frozenset([int, type(None)])
 
 
 class Brackets(Generic[_T]):
@@ -31,6 +34,10 @@ class Brackets(Generic[_T]):
 
 
 def dim_specs(selection: Any) -> list[_DimSpec]:
+    if type(selection) is int or type(selection) is str:
+        return [selection]
+    if type(selection) is tuple and all(type(it) is int or type(it) is str for it in selection):
+        return list(selection)
     if isinstance(selection, DimSelection):
         return selection._dims
     if isinstance(selection, str | bytes):
@@ -56,6 +63,8 @@ def _key_text(key: Any, *, nested: bool = False) -> str:
 def _split_slice(key: slice) -> slice | tuple[slice, ...]:
     """Its start, stop and step may each be a sequence, and then it stands for several slices."""
     parts = key.start, key.stop, key.step
+    if _PLAIN_BOUNDS.issuperset(map(type, parts)):
+        return key
     sequences = [isinstance(part, list | tuple | range) or np.ndim(part) > 0 for part in parts]
     lengths = {len(part) for part, is_sequence in zip(parts, sequences, strict=True) if is_sequence}
     if len(lengths) > 1:
@@ -86,7 +95,7 @@ def _split_slices(key: Any) -> Any:
 
 
 def _values(key: Any) -> Any:
-    return list(key) if isinstance(key, Iterable) else key
+    return list(key) if type(key) is not int and isinstance(key, Iterable) else key
 
 
 class DimExpression:
@@ -103,15 +112,15 @@ class DimExpression:
         self._dims = dims
         self._steps = steps
 
-    def _then(self, name: str) -> "Brackets[DimExpression]":
-        def add_step(key: Any) -> DimExpression:
-            step = name, _split_slices(key) if name in _INDEX_MODES else key
-            return DimExpression(self._dims, (*self._steps, step))
+    def _with_step(self, name: str, key: Any) -> "DimExpression":
+        step = name, _split_slices(key) if name in _INDEX_MODES else key
+        return DimExpression(self._dims, (*self._steps, step))
 
-        return Brackets(add_step)
+    def _then(self, name: str) -> "Brackets[DimExpression]":
+        return Brackets(functools.partial(self._with_step, name))
 
     def __getitem__(self, indices: Any) -> "DimExpression":
-        return self._then("")[indices]
+        return self._with_step("", indices)
 
     oindex = property(lambda self: self._then("oindex"))
     vindex = property(lambda self: self._then("vindex"))
@@ -172,12 +181,14 @@ _INDEX_MODES = {
     "vindex": _core.IndexMode.vectorized,
 }
 
+_TRANSLATIONS = {f"translate_{kind.name}": kind for kind in _core.Translation}
+
 
 def _run_step(selected: _core.SelectedDims, name: str, key: Any) -> _core.SelectedDims:
     if name in _INDEX_MODES:
         return selected.index(key, _INDEX_MODES[name])
-    if name.startswith("translate_"):
-        return selected.translate(_values(key), _core.Translation[name.removeprefix("translate_")])
+    if name in _TRANSLATIONS:
+        return selected.translate(_values(key), _TRANSLATIONS[name])
     if name == "stride":
         return selected.stride(_values(key))
     if name == "transpose":

@@ -73,6 +73,11 @@ class dtype:
 
 
 @functools.cache
+def named(name: str) -> dtype:
+    return dtype(name)
+
+
+@functools.cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name.startswith(_FROM_ML_DTYPES):
         import ml_dtypes

@@ -14,6 +14,8 @@ from einkorn.arrays._status import name_status
 
 _T = TypeVar("_T")
 _UNSET: Any = object()
+_DONE = _core.Future.pending()
+_DONE.set_value(None)
 
 
 class Future(Generic[_T]):
@@ -47,6 +49,12 @@ class Future(Generic[_T]):
     def _of(cls, native: _core.Future) -> Self:
         future = object.__new__(cls)
         future._native, future._value, future._callbacks = native, _UNSET, []
+        return future
+
+    @classmethod
+    def _holding(cls, value: _T) -> Self:
+        future = object.__new__(cls)
+        future._native, future._value, future._callbacks = _DONE, value, []
         return future
 
     def result(self, timeout: float | None = None, deadline: float | None = None) -> _T:

@@ -7,30 +7,30 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from einkorn import _core, errors
-from einkorn.arrays._dim import Dim, DimParts, inf
+from einkorn._base.remembered import remembered
+from einkorn.arrays._dim import Dim, inf
 from einkorn.arrays._dim_expression import Brackets, DimExpression, d, dim_specs
-from einkorn.arrays._json import without_none
 from einkorn.arrays._output_map import OutputIndexMap, OutputIndexMaps
 
 _Bounds = Iterable[int] | None
 _Flags = Iterable[bool] | None
 
 
-def index_array(term: Any) -> tuple[bool, np.ndarray]:
-    """Whether the term is a mask, and then its true positions by dimension, or else its values."""
+def index_array(term: Any) -> tuple[tuple[int, ...] | None, np.ndarray]:
+    """A mask's shape and its true positions in C order, or else None and the term's values."""
     try:
         array = np.asarray(term)
     except ValueError:
         array = np.asarray(None)
     if array.dtype == bool:
-        return True, np.ascontiguousarray(np.argwhere(array).T, np.int64)
+        return array.shape, np.flatnonzero(array)
     if array.dtype.kind not in "iu" and (array.size > 0 or isinstance(term, np.ndarray)):
         raise errors.OutOfRangeError(
             "only integers, slices, `...`, `None` and integer or boolean arrays are valid indices"
         )
     if array.dtype == np.uint64 and (array > inf).any():
         raise errors.OutOfRangeError("an index array holds a value past the range of indices")
-    return False, np.asarray(array, np.int64, order="C")
+    return None, np.asarray(array, np.int64, order="C")
 
 
 class HasDomain:
@@ -72,7 +72,7 @@ class HasDomain:
 
     def transpose(self, axes: Any = None) -> Self:
         """Puts the dimensions in the order given, by default the reverse one."""
-        order = dim_specs(slice(None, None, -1) if axes is None else axes)
+        order = [(None, None, -1)] if axes is None else dim_specs(axes)
         return self._with_transform(self._transform().permute(order))
 
     @property
@@ -81,11 +81,13 @@ class HasDomain:
 
     @property
     def origin(self) -> tuple[int, ...]:
-        return tuple(dim[0] for dim in self._transform().dims())
+        origin: tuple[int, ...] = self._transform().origin()
+        return origin
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._transform().shape())
+        shape: tuple[int, ...] = self._transform().shape()
+        return shape
 
     @property
     def size(self) -> int:
@@ -129,18 +131,6 @@ class Indexable(HasDomain):
         return self._index(_core.IndexMode.vectorized)
 
 
-def _make_dims(rank: int | None, **given: Iterable[Any] | None) -> list[DimParts]:
-    columns = {name: list(values) for name, values in without_none(**given).items()}
-    ranks = {len(values) for values in columns.values()} | ({rank} - {None})
-    if len(ranks) != 1 or not 0 <= (count := ranks.pop() or 0) <= 32:
-        raise errors.InvalidArgumentError("the arguments must agree on one rank, from 0 to 32")
-    if len(columns.keys() & {"size", "exclusive_max", "inclusive_max"}) > 1:
-        raise errors.InvalidArgumentError("give only one of shape, exclusive_max and inclusive_max")
-    return [
-        Dim(**{name: column[i] for name, column in columns.items()})._parts() for i in range(count)
-    ]
-
-
 class IndexDomain(HasDomain):
     """A box of coordinates.
 
@@ -149,7 +139,7 @@ class IndexDomain(HasDomain):
     { "x": [1, 4), "y": [2, 6) }
     """
 
-    __slots__ = ("_native",)
+    __slots__ = ("__dict__", "_native")
 
     def __init__(
         self,
@@ -168,27 +158,20 @@ class IndexDomain(HasDomain):
         if json is not None:
             self._native = _core.IndexTransform.from_domain_json(json)
             return
-        if isinstance(rank, Iterable):
+        if rank is not None and isinstance(rank, Iterable):
             rank, dimensions = None, rank
         if dimensions is not None:
-            dims = [dim._parts() for dim in dimensions]
-        else:
-            dims = _make_dims(
-                rank,
-                inclusive_min=inclusive_min,
-                implicit_lower=implicit_lower_bounds,
-                exclusive_max=exclusive_max,
-                inclusive_max=inclusive_max,
-                size=shape,
-                implicit_upper=implicit_upper_bounds,
-                label=labels,
-            )
-        self._native = _core.IndexTransform.make(dims)
+            self._native = _core.IndexTransform.make([dim._parts() for dim in dimensions])
+            return
+        bounds = inclusive_min, exclusive_max, inclusive_max, shape
+        self._native = _core.IndexTransform.of_columns(
+            rank, *bounds, implicit_lower_bounds, implicit_upper_bounds, labels
+        )
 
     @classmethod
     def _of(cls, transform: _core.IndexTransform) -> Self:
         domain = cls.__new__(cls)
-        domain._native = _core.IndexTransform.make(transform.dims())
+        domain._native = transform.domain()
         return domain
 
     def _transform(self) -> _core.IndexTransform:
@@ -202,19 +185,11 @@ class IndexDomain(HasDomain):
         return self._native.rank()
 
     ndim = rank
-    inclusive_min = HasDomain.origin
-
-    @property
-    def inclusive_max(self) -> tuple[int, ...]:
-        return tuple(dim.inclusive_max for dim in self)
-
-    @property
-    def exclusive_max(self) -> tuple[int, ...]:
-        return tuple(dim.exclusive_max for dim in self)
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(dim.label for dim in self)
+    inclusive_min = origin = remembered(lambda self: self._native.origin())
+    shape = remembered(lambda self: self._native.shape())
+    inclusive_max = property(lambda self: self._native.inclusive_max())
+    exclusive_max = property(lambda self: self._native.exclusive_max())
+    labels = property(lambda self: self._native.labels())
 
     @property
     def implicit_lower_bounds(self) -> tuple[bool, ...]:
@@ -233,10 +208,10 @@ class IndexDomain(HasDomain):
         return tuple(slice(None if a == -inf else a, None if b > inf else b) for a, b in bounds)
 
     def intersect(self, other: "IndexDomain") -> "IndexDomain":
-        return IndexDomain(a.intersect(b) for a, b in zip(self, other, strict=True))
+        return IndexDomain._of(self._native.intersect(other._native))
 
     def hull(self, other: "IndexDomain") -> "IndexDomain":
-        return IndexDomain(a.hull(b) for a, b in zip(self, other, strict=True))
+        return IndexDomain._of(self._native.hull(other._native))
 
     def to_json(self) -> Any:
         return self._native.domain_json()

@@ -195,6 +195,13 @@ class KvStore(_HasPath):
             default_factory=lambda: KvStore.TimestampedStorageGeneration()
         )
 
+        def __getattr__(self, name: str) -> Any:
+            """Few readers want the stamp, so a quick read leaves it to be made here."""
+            if name != "stamp":
+                raise AttributeError(name)
+            self.stamp = _stamp(*vars(self).pop("_stamp_parts"))
+            return self.stamp
+
     def __init__(self, native: _core.KvStore) -> None:
         self._native = native
 
@@ -306,6 +313,18 @@ class KvStore(_HasPath):
         byte_range: slice | None = None,
     ) -> Future[ReadResult]:
         """Reads a value or a range of its bytes. Nothing is cached, so it is never stale."""
+        if if_not_equal is None and byte_range is None and batch is None:
+            begun = time.time()
+            # An error belongs in the future, so the read is then made again below.
+            try:
+                found = self._native.read_if_quick(key)  # type: ignore[arg-type]
+            except Exception:
+                found = None
+            if found is not None:
+                result = object.__new__(KvStore.ReadResult)
+                result.state, result.value = "value" if found[1] else "missing", found[0]
+                result._stamp_parts = found[1], begun  # type: ignore[attr-defined]
+                return Future._holding(result)
         native_batch(batch)
         name, known, span = _as_bytes(key), _condition(if_not_equal), byte_range or slice(None)
         if span.step not in (None, 1):

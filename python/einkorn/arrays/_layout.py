@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from einkorn import _core, errors
 from einkorn.arrays._dim import inf
@@ -35,8 +35,15 @@ class _Constraints:
     _json: dict[str, Any]
     _rank: int | None
 
+    @classmethod
+    def _of(cls, json: dict[str, Any], rank: int | None) -> Self:
+        """The JSON is only ever replaced, so several can share it."""
+        made = cls.__new__(cls)
+        made._json, made._rank = json, rank
+        return made
+
     def _per_dim(self, name: str) -> tuple[Any, ...] | None:
-        return None if self._rank is None else tuple(self._json.get(name, [None] * self._rank))
+        return None if self._rank is None else tuple(self._json.get(name) or (None,) * self._rank)
 
     @property
     def rank(self) -> int | None:
@@ -95,7 +102,7 @@ class ChunkLayout(_Constraints):
             return pretty("ChunkLayout.Grid", self._json)
 
     def __init__(self, json: Any = None, **constraints: Any) -> None:
-        self._json, self._rank = _core.merge_layouts(json or {}, {})
+        self._json, self._rank = _core.merge_layouts(json, {}) if json else ({}, None)
         self.update(**constraints)
 
     def update(self, *, finalize: bool = False, **constraints: Any) -> None:
@@ -121,7 +128,7 @@ class ChunkLayout(_Constraints):
         self.update(read_chunk_shape=[read or write for read, write in sizes])
 
     def _grid(self, name: str) -> Grid:
-        return ChunkLayout.Grid(self._json.get(name), rank=self._rank)
+        return self.Grid._of(self._json.get(name, {}), self._rank)
 
     def _template(self, name: str) -> IndexDomain:
         """It is unbounded where the origin or the size is not known."""

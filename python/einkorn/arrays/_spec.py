@@ -53,9 +53,15 @@ class Spec(Unopened):
             kvstore, stores = split_objects(json["kvstore"])
             if isinstance(json["kvstore"], KvStore) or names_python_store(kvstore):
                 json, self._stores = {**json, "kvstore": kvstore}, stores
-        self._json = _core.update_spec(json, {})
+        self._json = _core.normalize_spec(json)
         if isinstance(json, Spec):
             self._context, self._stores = json._context, json._stores
+
+    @classmethod
+    def _of(cls, normalized: Any) -> Self:
+        spec = cls.__new__(cls)
+        spec._json, spec._context, spec._stores = normalized, None, None
+        return spec
 
     def update(
         self,
@@ -87,7 +93,8 @@ class Spec(Unopened):
         if kvstore is not None:
             changes["kvstore"] = KvStore.Spec(kvstore)
             self._stores = changes["kvstore"]._context
-        json = _core.update_spec(self._json, changes | modes)
+        changes |= modes
+        json = _core.update_spec(self._json, changes) if changes else dict(self._json)
         for name in (_METADATA if minimal_spec else ()) + (("context",) if strip_context else ()):
             json.pop(name, None)
         if unbind_context and self._context and (resources := self._context._options_for(json)):

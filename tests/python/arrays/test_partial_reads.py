@@ -99,3 +99,18 @@ def test_a_field_a_missing_chunk_and_a_cut_one(tmp_path):
     (tmp_path / "0").write_bytes((tmp_path / "0").read_bytes()[:-1])
     with pytest.raises(errors.CorruptDataError, match="chunk"):
         array[0].read().result()
+
+
+def test_reads_in_flight_of_one_chunk_see_each_earlier_write(tmp_path):
+    layout = ts.ChunkLayout(chunk_shape=[8, 256, 256])
+    spec = {"driver": "zarr", "kvstore": f"file://{tmp_path}/"}
+    array = ts.open(
+        spec, create=True, dtype="int32", shape=[16, 256, 256], chunk_layout=layout
+    ).result()
+    earlier = []
+    for value in range(1, 20):
+        array[...] = value + np.arange(16, dtype="i4")[:, None, None]
+        reads = [array[z].read() for z in range(16)]
+        assert [int(reads[z].result().max()) for z in (0, 15)] == [value, value + 15]
+        earlier += reads
+    assert all(np.ptp(read.result()) == 0 for read in earlier)

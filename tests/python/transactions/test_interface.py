@@ -267,3 +267,23 @@ def test_other_libraries_see_an_appended_step_and_are_not_disturbed(tmp_path, ve
     assert sorted(zarr.open_group(tmp_path, use_consolidated=False)) == ["heat", "rain"]
     theirs = tensorstore.KvStore.open(f"file://{tmp_path}/").result()
     assert sorted(theirs.list().result()) == list(ts.open_group(tmp_path).kvstore)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_thousands_of_small_writes_to_one_chunk_are_all_seen(seed):
+    rng = np.random.default_rng(seed)
+    expected = rng.integers(100, size=(9, 14))
+    layout = ts.ChunkLayout(read_chunk_shape=[6, 7], write_chunk_shape=[12, 14], inner_order=[1, 0])
+    array = ts.open(
+        "memory://|zarr3:", create=True, dtype="int64", shape=[9, 14], chunk_layout=layout
+    ).result()
+    array[...] = expected
+    with ts.Transaction() as transaction:
+        held = array.with_transaction(transaction).np
+        for step in range(1500):
+            y, x = rng.integers(9), rng.integers(14)
+            keys = (y, x), (y, slice(x, None, -3)), ([y, 0], [1, x]), (slice(y, y + 2), x)
+            key = ... if step == 700 and seed % 2 else keys[rng.integers(4)]
+            np.testing.assert_array_equal(held[key], expected[key])
+            held[key] = expected[key] = step
+    np.testing.assert_array_equal(array.read().result(), expected)

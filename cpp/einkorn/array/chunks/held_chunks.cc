@@ -19,6 +19,30 @@ bool have_one_layout(const StoredArray& a, const StoredArray& b) {
          a.value_shape == b.value_shape;
 }
 
+// Each read would pass over all of a chunk's pieces, so many small ones are merged, once that takes
+// little more memory than they do.
+void merge_small_pieces(const StoredArray& array, const Indices& cell,
+                        std::vector<WritePiece>& pieces) {
+  const BlockLayout& layout = array.block;
+  if (!pieces[0].painting) {
+    if (pieces.size() < std::max<std::size_t>(16, layout.bytes >> 11) || layout.has_other_fields ||
+        layout.dtype.is_variable() ||
+        volume_of(pieces.back().selection.bounds()) * static_cast<double>(layout.dtype.size) >
+            256) {
+      return;
+    }
+    pieces.insert(pieces.begin(),
+                  {pieces[0].selection, nullptr, std::make_shared<Painting>(layout)});
+  }
+  std::shared_ptr<Painting>& painting = pieces[0].painting;
+  // Whoever else has it is reading it.
+  if (painting.use_count() > 1) painting = std::make_shared<Painting>(*painting);
+  for (const WritePiece& piece : std::span(pieces).subspan(1)) {
+    painting->paint(layout, array.chunk_box(cell), piece.selection, piece.source());
+  }
+  pieces.erase(pieces.begin() + 1, pieces.end());
+}
+
 class ChunkEdit final : public Edit {
  public:
   ChunkEdit(std::shared_ptr<const ChunkStore> store, std::string key, Suffix suffix,
@@ -46,9 +70,12 @@ class ChunkEdit final : public Edit {
     for (const auto& [cell, pieces] : more->changes_) {
       std::vector<WritePiece>& held = changes_[cell];
       for (const WritePiece& piece : pieces) {
-        while (!held.empty() && piece.selection.hides(held.back().selection)) held.pop_back();
+        while (!held.empty() && !held.back().painting &&
+               piece.selection.hides(held.back().selection))
+          held.pop_back();
         held.push_back(piece);
       }
+      merge_small_pieces(store_->array, cell, held);
     }
     return true;
   }
@@ -82,7 +109,8 @@ void make_own(WritePiece& piece, const NdArray& source, Spill& spill, const Loca
   const Buffer bytes = copy.buffer.slice(0, copy.count() * copy.dtype.size);
   if (view) copy = copy.broadcast_like(*view);
   piece.selection = Selection(piece.selection.transform(), copy.strides);
-  if (copy.dtype.is_variable()) {
+  // A few bytes take less memory than a note of where they were put.
+  if (copy.dtype.is_variable() || bytes.size() <= 64) {
     piece.source = [copy] { return copy; };
     return;
   }
@@ -102,7 +130,8 @@ void lay_over(const StoredArray& array, const Indices& cell, std::span<const Wri
   const Indices origin = origin_of(domain_of_box(box));
   std::optional<Buffer> block;
   for (const WritePiece& piece : held) {
-    if (!piece.selection.may_meet(bounds)) continue;
+    if (piece.painting) piece.painting->lay_over(layout, box, wanted, out);
+    if (piece.painting || !piece.selection.may_meet(bounds)) continue;
     if (!block) {
       block = Buffer::allocate(layout.bytes);
       wanted.copy_to({block->data() + layout.offset, origin, layout.strides}, out);

@@ -36,8 +36,9 @@ class ShardPermit {
 
 bool covers(const StoredArray& array, const ChunkChange& change, const Box& box) {
   return !array.block.has_other_fields &&
-         std::any_of(change.second.begin(), change.second.end(),
-                     [&](const WritePiece& piece) { return piece.selection.covers(box); });
+         std::any_of(change.second.begin(), change.second.end(), [&](const WritePiece& piece) {
+           return !piece.painting && piece.selection.covers(box);
+         });
 }
 
 // The part of an edge chunk outside the array counts if the array can grow, since someone else may
@@ -73,7 +74,7 @@ void read_unless_lost(Read read, MayOverwrite may_overwrite) {
 // The source's own memory, if that is laid out as the block is.
 std::optional<Buffer> source_as_block(const WritePiece& piece, const BlockLayout& layout,
                                       const Box& box) {
-  if (layout.has_other_fields || !piece.selection.is_block(box, layout.strides))
+  if (layout.has_other_fields || piece.painting || !piece.selection.is_block(box, layout.strides))
     return std::nullopt;
   const std::optional<NdArray> view = piece.selection.view_of(piece.source());
   return Buffer(std::make_shared<NdArray>(view.value()), view.value().data(), layout.bytes);
@@ -160,6 +161,7 @@ NewValue merge_shard(const ChunkStore& store, const ValueChanges& changes,
 }  // namespace
 
 void WritePiece::copy_to(const Buffer& block, const BlockLayout& layout, const Box& box) const {
+  if (painting) return painting->lay_over(block);
   selection.copy_to({block.data() + layout.offset, origin_of(domain_of_box(box)), layout.strides},
                     source());
 }

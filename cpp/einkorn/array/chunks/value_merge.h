@@ -4,7 +4,7 @@
 #include <map>
 
 #include "einkorn/array/chunks/chunk_store.h"
-#include "einkorn/array/data/selection.h"
+#include "einkorn/array/chunks/painting.h"
 #include "einkorn/store/atomic_store.h"
 
 namespace einkorn::arrays {
@@ -16,6 +16,8 @@ struct WritePiece {
   Selection selection;
   // The memory that the selection is paired with. It stays as it is while the result lives.
   std::function<NdArray()> source;
+  // If it has one, this stands in place of the other two. Only the first piece of a chunk can.
+  std::shared_ptr<Painting> painting = nullptr;
 };
 
 // The changes to one stored value: for each chunk, its pieces in the order of their writes.

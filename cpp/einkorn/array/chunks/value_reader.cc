@@ -5,11 +5,15 @@
 #include <algorithm>
 #include <set>
 
+#include "einkorn/array/chunks/shared_decoding.h"
+
 namespace einkorn::arrays {
 namespace {
 
 // In the cache, a shard's index parts come after its chunks.
 constexpr std::size_t index_fingerprint_offset = 1;
+// A smaller chunk is decoded in less time than it takes to wait for another thread.
+constexpr std::size_t least_shared_bytes = 128 << 10;
 
 }  // namespace
 
@@ -30,7 +34,8 @@ void ValueReader::read(std::span<const Indices> cells, const Use& use) {
   if (store_.array.sharding) return read_sharded(cells, use);
   std::optional<Buffer> block;
   if (!find_cached(0, 0, block)) {
-    if (value().object) block = store_.decode(store_.read_whole(value()), cells[0]);
+    if (value().object)
+      block = shared(0, [&] { return store_.decode(store_.read_whole(value()), cells[0]); });
     remember(0, 0, block);
   }
   use(0, block);
@@ -146,9 +151,19 @@ void ValueReader::read_sharded(std::span<const Indices> cells, const Use& use) {
   const bool together = wanted.size() > 1 && end - begin <= 2 * total + 4096 * wanted.size();
   const Buffer joined = together ? read_bytes({begin, end - begin}) : Buffer();
   for (const auto& [i, range] : wanted) {
-    use(i, together ? decode_part(joined, begin, range, cells[i])
-                    : decode_part(read_bytes(range), range.offset, range, cells[i]));
+    use(i, shared(range.offset, [&, &cell = cells[i], part = range] {
+          return together ? decode_part(joined, begin, part, cell)
+                          : decode_part(read_bytes(part), part.offset, part, cell);
+        }));
   }
+}
+
+template <typename Decode>
+Buffer ValueReader::shared(std::uint64_t part, Decode decode) {
+  // The generations in a transaction's view are its own, and a cache would keep what is shared.
+  if (store_.array.block.bytes < least_shared_bytes || store_.is_view || store_.cache)
+    return decode();
+  return decode_once({&store_, key_, generation(), part}, decode);
 }
 
 const ChunkStore::Value& ValueReader::value() {

@@ -53,6 +53,8 @@ class ValueReader {
 
  private:
   void read_sharded(std::span<const Indices> cells, const Use& use);
+  template <typename Decode>
+  Buffer shared(std::uint64_t part, Decode decode);
   const ChunkStore::Value& value();
   Generation generation();
   std::optional<Extent> locate(std::uint64_t number);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "einkorn/array/data/strided_copy.h"
@@ -38,29 +39,67 @@ void find_connected(const IndexTransform& transform, std::size_t seed, Dims& inp
   std::sort(inputs.begin(), inputs.end());
 }
 
-// The order of the rows of `rank` numbers each, or nothing if they span a box larger than their
-// count.
-Indices order_by_counting(const Indices& rows, std::size_t rank) {
-  const std::size_t count = rows.size() / rank;
-  Indices keys(count);
+// Fills a column of rows, one for each point of `shape` in C order, with what `value` makes of the
+// sum of the point's coordinates times `steps`.
+template <typename Value>
+void fill_column(Index* column, std::size_t width, const Indices& shape, const Indices& steps,
+                 Value value) {
+  const std::span outer = std::span(shape).first(shape.size() - 1);
+  const Index count = shape.back();
+  const Index step = steps.back();
+  Indices position(outer.size());
+  do {
+    const Index first =
+        std::inner_product(position.begin(), position.end(), steps.begin(), Index{0});
+    for (Index i = 0; i < count; ++i, column += width) *column = value(first + i * step);
+  } while (next_point(position, outer));
+}
+
+// Numbers the cells that rows lie in, so that C order is kept. There are not many more numbers than
+// rows.
+struct CellNumbers {
+  std::vector<std::uint32_t> of_row;
+  std::uint32_t count = 0;
+};
+
+// `cell_of` takes a column and a coordinate.
+template <typename CellOf>
+CellNumbers number_cells(const Index* rows, Index count, std::size_t width, CellOf cell_of) {
+  std::vector<std::uint32_t> numbers(count);
   Index span = 1;
-  for (std::size_t k = 0; k < rank; ++k) {
+  for (std::size_t k = 1; k < width && span <= count; ++k) {
     Interval range{rows[k], rows[k]};
-    for (std::size_t i = k; i < rows.size(); i += rank) {
-      range = {std::min(range.min, rows[i]), std::max(range.max, rows[i])};
+    for (Index i = 0; i < count; ++i) {
+      range = {std::min(range.min, rows[i * width + k]), std::max(range.max, rows[i * width + k])};
     }
-    if (range.size() > static_cast<Index>(count) / span) return {};
-    span *= range.size();
-    for (std::size_t i = 0; i < count; ++i) {
-      keys[i] = keys[i] * range.size() + (rows[i * rank + k] - range.min);
+    const Index first = cell_of(k, range.min);
+    const Index cells = std::min(cell_of(k, range.max) - first, count) + 1;
+    if (cells == 1 || (span *= cells) > count) continue;
+    // Looking a coordinate up is quicker than dividing it.
+    std::vector<std::uint32_t> table(range.size() <= count ? range.size() : 0);
+    for (Index i = 0; i < std::ssize(table); ++i) table[i] = cell_of(k, range.min + i) - first;
+    for (Index i = 0; i < count; ++i) {
+      const Index at = rows[i * width + k];
+      numbers[i] =
+          numbers[i] * cells + (table.empty() ? cell_of(k, at) - first : table[at - range.min]);
     }
   }
-  Indices next(span + 1);
-  for (const Index key : keys) ++next[key + 1];
-  std::partial_sum(next.begin(), next.end(), next.begin());
+  if (span <= count) return {std::move(numbers), static_cast<std::uint32_t>(span)};
+  Indices cells(count * width);
+  for (Index i = 0; i < count; ++i) {
+    for (std::size_t k = 1; k < width; ++k) cells[i * width + k] = cell_of(k, rows[i * width + k]);
+  }
+  const auto precedes = [&](Index a, Index b) {
+    return std::ranges::lexicographical_compare(std::span(&cells[a * width], width),
+                                                std::span(&cells[b * width], width));
+  };
   Indices order(count);
-  for (std::size_t i = 0; i < count; ++i) order[next[keys[i]]++] = static_cast<Index>(i);
-  return order;
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, precedes);
+  std::uint32_t last = 0;
+  for (Index i = 0; i < count; ++i)
+    numbers[order[i]] = last += i > 0 && precedes(order[i - 1], order[i]) ? 1 : 0;
+  return {std::move(numbers), last + 1};
 }
 
 }  // namespace
@@ -120,22 +159,28 @@ void Selection::add_listed_axes(const IndexTransform& transform, std::span<const
       throw LimitExceededError(fmt::format(
           "the index picks {} separate points, and the limit is {}", count, max_listed_points));
     }
-    points->rows.reserve(count * points->width());
-    Indices point = origin_of(transform.domain);
-    Indices position(inputs.size());
-    do {
-      Index offset = 0;
+    const std::size_t width = points->width();
+    points->rows.resize(count * width);
+    Indices steps;
+    for (const std::size_t in : inputs) steps.push_back(strides[in]);
+    fill_column(points->rows.data(), width, shape, steps, std::identity());
+    for (std::size_t k = 1; k < width; ++k) {
+      const OutputMap& map = transform.outputs[points->dims[k - 1]];
+      // This checks the values, and that none overflows below.
+      const Box checked = IndexTransform{transform.domain, {map}}.output_box();
+      if (!checked[0].finite())
+        throw OutOfRangeError("an index array leads past the range of indices");
+      const Indices own = map.array ? dense_strides(map.array->shape, 1) : Indices();
       for (std::size_t i = 0; i < inputs.size(); ++i) {
-        point[inputs[i]] = transform.domain[inputs[i]].bounds.min + position[i];
-        offset += position[i] * strides[inputs[i]];
+        steps[i] = !depends_on(map, inputs[i]) ? 0 : map.array ? own[inputs[i]] : 1;
       }
-      points->rows.push_back(offset);
-      for (const std::size_t out : points->dims) {
-        const OutputMap& map = transform.outputs[out];
-        points->rows.push_back(map.dim ? checked_affine(map.offset, map.stride, point[*map.dim])
-                                       : look_up(map, transform.domain, point));
-      }
-    } while (next_point(position, shape));
+      const Index* values = map.array ? map.array->values.data() : nullptr;
+      const Index least = map.dim ? transform.domain[*map.dim].bounds.min : 0;
+      fill_column(&points->rows[k], width, shape, steps,
+                  [values, least, offset = map.offset, stride = map.stride](Index at) {
+                    return offset + stride * (values != nullptr ? values[at] : least + at);
+                  });
+    }
     axes_.push_back({.count = count, .points = std::move(points)});
   }
 }
@@ -345,34 +390,24 @@ Partition::Partition(const Selection& selection, std::span<const Index> origin,
 
 Partition::Split Partition::split_list(const Selection::Axis& axis) const {
   const Selection::PointList& points = *axis.points;
-  const std::size_t rank = points.dims.size();
-  Indices cells;
-  cells.reserve(axis.count * rank);
-  for (Index i = 0; i < axis.count; ++i) {
-    const Index* row = points.row(axis.start + i);
-    for (std::size_t k = 0; k < rank; ++k) cells.push_back(cell_at(points.dims[k], row[k + 1]));
+  const std::size_t width = points.width();
+  const Index* rows = points.row(axis.start);
+  const CellNumbers numbers = number_cells(rows, axis.count, width, [&](std::size_t k, Index at) {
+    return cell_at(points.dims[k - 1], at);
+  });
+  if (numbers.count == 1) return {1, axis.points, {axis.start, axis.start + axis.count}};
+  Indices next(numbers.count + 1);
+  for (const std::uint32_t number : numbers.of_row) ++next[number + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  Indices starts = next;
+  starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+  // The rows of a cell keep their order, so that of two writes to one point the later wins.
+  auto sorted = std::make_shared<Selection::PointList>(
+      Selection::PointList{points.dims, Indices(axis.count * width)});
+  for (const std::uint32_t number : numbers.of_row) {
+    Index* to = &sorted->rows[next[number]++ * width];
+    for (std::size_t k = 0; k < width; ++k) to[k] = *rows++;
   }
-  const auto precedes = [&](Index a, Index b) {
-    const Index* first = cells.data() + a * rank;
-    const Index* second = cells.data() + b * rank;
-    return std::lexicographical_compare(first, first + rank, second, second + rank);
-  };
-  // Stable, so that of two writes to one point the later wins.
-  Indices order = order_by_counting(cells, rank);
-  if (order.empty()) {
-    order.resize(axis.count);
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), precedes);
-  }
-  auto sorted = std::make_shared<Selection::PointList>(Selection::PointList{points.dims, {}});
-  sorted->rows.reserve(axis.count * points.width());
-  Indices starts;
-  for (Index i = 0; i < axis.count; ++i) {
-    if (i == 0 || precedes(order[i - 1], order[i])) starts.push_back(i);
-    const Index* row = points.row(axis.start + order[i]);
-    sorted->rows.insert(sorted->rows.end(), row, row + points.width());
-  }
-  starts.push_back(axis.count);
   const Index count = std::ssize(starts) - 1;
   return {count, std::move(sorted), std::move(starts)};
 }

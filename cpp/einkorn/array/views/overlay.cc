@@ -41,7 +41,11 @@ Future<Done> when_all(const std::vector<Future<Done>>& futures) {
 class OverlayDriver final : public Driver {
  public:
   OverlayDriver(std::vector<Array> layers, Schema schema)
-      : layers_(std::move(layers)), schema_(std::move(schema)), dtype_(layers_[0].dtype()) {}
+      : layers_(std::move(layers)), schema_(std::move(schema)), dtype_(layers_[0].dtype()) {
+    for (const Array& layer : layers_) {
+      for (const Dim& dim : layer.domain()) bounds_.push_back(dim.bounds);
+    }
+  }
 
   const DataType& dtype() const override { return dtype_; }
   IndexDomain domain() const override { return schema_.domain.value_or(IndexDomain()); }
@@ -71,6 +75,15 @@ class OverlayDriver final : public Driver {
     read_isolated(scopes, [&] { blocking_for(pieces.size(), core_count(), read_piece); });
   }
 
+  bool is_quick(const IndexTransform& transform) const override {
+    const Box shown = transform.output_box();
+    const std::vector<const Array*> met = layers_meeting(shown);
+    if (met.size() != 1) return false;
+    const Array& layer = *met[0];
+    return intersect(shown, box_of(layer.domain())) == shown &&
+           layer.driver->is_quick(substitute(layer.transform, transform));
+  }
+
   Future<Done> write(const IndexTransform& transform, const NdArray& source) const override {
     std::vector<Future<Done>> commits;
     for (const auto& [selection, part] : split(transform, source)) {
@@ -82,12 +95,9 @@ class OverlayDriver final : public Driver {
   }
 
   void add_parts(const Box& box, std::vector<Part>& parts) const override {
-    for (const Array& layer : layers_) {
-      Box shared = box;
-      for (std::size_t i = 0; i < box.size(); ++i)
-        shared[i] = box[i].intersect(layer.domain()[i].bounds);
-      if (std::ranges::any_of(shared, &Interval::empty)) continue;
-      layer[IndexTransform::identity(domain_of_box(shared))].add_parts(parts);
+    for (const Array* layer : layers_meeting(box)) {
+      (*layer)[IndexTransform::identity(domain_of_box(intersect(box, box_of(layer->domain()))))]
+          .add_parts(parts);
     }
   }
 
@@ -107,21 +117,34 @@ class OverlayDriver final : public Driver {
     Array part;
   };
 
+  std::vector<const Array*> layers_meeting(const Box& box) const {
+    std::vector<const Array*> met;
+    const Interval* sides = bounds_.data();
+    for (const Array& layer : layers_) {
+      std::size_t i = 0;
+      while (i < box.size() &&
+             std::max(box[i].min, sides[i].min) <= std::min(box[i].max, sides[i].max))
+        ++i;
+      if (i == box.size()) met.push_back(&layer);
+      sides += box.size();
+    }
+    return met;
+  }
+
   std::vector<Piece> split(const IndexTransform& transform, const NdArray& memory) const {
     const Selection whole(transform, memory.strides);
     std::vector<Piece> pieces;
     std::vector<Box> open{whole.bounds()};
-    for (auto layer = layers_.rbegin(); layer != layers_.rend() && !open.empty(); ++layer) {
+    const std::vector<const Array*> met = layers_meeting(open[0]);
+    for (auto layer = met.rbegin(); layer != met.rend() && !open.empty(); ++layer) {
       for (Box& box : std::exchange(open, {})) {
-        Box shared = box;
-        for (std::size_t i = 0; i < box.size(); ++i)
-          shared[i] = box[i].intersect(layer->domain()[i].bounds);
-        if (std::any_of(shared.begin(), shared.end(), [](Interval side) { return side.empty(); })) {
+        const Box shared = intersect(box, box_of((*layer)->domain()));
+        if (std::ranges::any_of(shared, &Interval::empty)) {
           open.push_back(std::move(box));
           continue;
         }
         if (const auto part = whole.within(shared))
-          pieces.push_back({*part, (*layer)[part->transform()]});
+          pieces.push_back({*part, (**layer)[part->transform()]});
         add_remainder(box, shared, open);
       }
     }
@@ -134,6 +157,7 @@ class OverlayDriver final : public Driver {
   }
 
   std::vector<Array> layers_;
+  std::vector<Interval> bounds_;  // Each layer's, side by side, so that many are soon passed over.
   Schema schema_;
   DataType dtype_;
 };

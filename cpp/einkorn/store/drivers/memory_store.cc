@@ -154,7 +154,9 @@ const StoreRegistration memory_registration({
     .driver = "memory",
     .schemes = {"memory"},
     .defaults = {{"atomic", true}},
-    .resources = {{"memory_key_value_store", make_memory_store}},
+    .resources = {{.name = "memory_key_value_store",
+                   .make = make_memory_store,
+                   .holds_values = true}},
     .open = open_memory_store,
 });
 

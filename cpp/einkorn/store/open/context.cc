@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
 
@@ -29,11 +31,6 @@ bool Context::is_resource_name(std::string_view name) { return defined_resources
 Context::Context(const Json& spec, ContextPtr parent) : parent_(std::move(parent)) {
   require_object(spec, "a context");
   if (!parent_ && !spec.empty()) parent_ = std::make_shared<Context>(Json::object(), nullptr);
-  if (!parent_) {
-    for (const auto& [name, kind] : defined_resources()) {
-      resources_.emplace(name, Resource::make(name, nullptr));
-    }
-  }
   for (const auto& item : spec.items()) define(spec, item.first, 0);
 }
 
@@ -43,6 +40,7 @@ Context::Context(Resources resources)
 
 Context::Resources Context::resources() const {
   Resources all = resources_;
+  for (const auto& [name, kind] : defined_resources()) all.emplace(name, find(name));
   if (parent_) all.merge(parent_->resources());
   return all;
 }
@@ -75,8 +73,37 @@ const Context::Resource& Context::define(const Json& spec, const std::string& na
 
 const Context::Resource& Context::find(const std::string& name) const {
   if (const auto known = resources_.find(name); known != resources_.end()) return known->second;
+  const auto kind = defined_resources().find(name);
+  if (kind != defined_resources().end() && store_owner_ && kind->second.belongs_to_store) {
+    return store_owner_->find(name);
+  }
   if (parent_) return parent_->find(name);
-  throw InvalidArgumentError(fmt::format("the context has no resource {}", quote(name)));
+  if (kind == defined_resources().end()) {
+    throw InvalidArgumentError(fmt::format("the context has no resource {}", quote(name)));
+  }
+  std::mutex& mutex = made_once([] { return new_fork_safe_mutex(); });
+  if (const std::lock_guard lock(mutex); defaults_.contains(name)) return defaults_.at(name);
+  Resource made = Resource::make(name, nullptr);
+  const std::lock_guard lock(mutex);
+  return defaults_.try_emplace(name, std::move(made)).first->second;
+}
+
+Context::Resources Context::distinct_resources() const {
+  Resources all = parent_ ? parent_->distinct_resources() : Resources();
+  const auto belongs_to_store = [](const auto& entry) {
+    const auto kind = defined_resources().find(entry.first);
+    return kind != defined_resources().end() && kind->second.belongs_to_store;
+  };
+  if (store_owner_) {
+    std::erase_if(all, belongs_to_store);
+    std::ranges::copy_if(store_owner_->distinct_resources(), std::inserter(all, all.end()),
+                         belongs_to_store);
+  }
+  for (const auto& [name, resource] : resources_) all[name] = resource;
+  for (const auto& [name, kind] : defined_resources()) {
+    if (kind.holds_values) all[name] = find(name);
+  }
+  return all;
 }
 
 ContextPtr Context::for_spec(const Json& spec, ContextPtr parent) {
@@ -93,9 +120,7 @@ ContextPtr Context::for_spec(const Json& spec, ContextPtr parent) {
 
 ContextPtr Context::with_stores_of(const ContextPtr& owner, const ContextPtr& context) {
   auto combined = std::make_shared<Context>(Json::object(), context);
-  for (const auto& [name, kind] : defined_resources()) {
-    if (kind.belongs_to_store) combined->resources_[name] = owner->find(name);
-  }
+  combined->store_owner_ = owner;
   return combined;
 }
 

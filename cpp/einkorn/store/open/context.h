@@ -23,6 +23,8 @@ struct ResourceDefinition {
   // Whether a store's spec names it when it is asked for its defaults.
   bool is_shown = true;
   bool belongs_to_store = false;
+  // Whether two with the same options still differ, by what has been put in them.
+  bool holds_values = false;
 };
 
 // For a resource that no store's definition lists. Make one a constant of the resource's file.
@@ -60,6 +62,8 @@ class Context {
   const Resource& find(const std::string& name) const;
   // All that it has, with those of its parents.
   Resources resources() const;
+  // Without those for which a new one with the default options would do as well.
+  Resources distinct_resources() const;
   // The options of one resource.
   const Json& options(const std::string& name) const { return *find(name).options; }
   // The options of every resource that has any, for making a like context elsewhere.
@@ -80,7 +84,9 @@ class Context {
   const Resource& define(const Json& spec, const std::string& name, int depth);
 
   ContextPtr parent_;
+  ContextPtr store_owner_;
   Resources resources_;
+  mutable Resources defaults_;  // A context with no parent makes each when it is first wanted.
   std::string concealed_;
 };
 

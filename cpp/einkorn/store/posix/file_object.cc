@@ -13,6 +13,8 @@
 namespace einkorn {
 namespace {
 
+constexpr std::uint64_t most_hot_bytes = 16 << 20;
+
 constexpr std::int64_t nanoseconds_a_second = 1'000'000'000;
 
 std::int64_t modified_at(const struct stat& status) {
@@ -75,7 +77,9 @@ Generation stage_file(const std::string& staged, std::span<const Buffer> parts,
                       const FileObject* old, bool durable, const std::string& key) {
   const Descriptor file(staged, O_WRONLY | O_CREAT | O_TRUNC);
   if (!file) throw_file_error("create", key);
-  write_whole_file(file, parts, key, durable);
+  // What is being changed will likely be changed again, and is then best found in the page cache.
+  const bool is_hot = old != nullptr && old->size() <= most_hot_bytes;
+  write_whole_file(file, parts, key, durable && !is_hot);
   if (old != nullptr) make_newer(file, old->modified(), key);
   if (durable) file.sync(key);
   return generation_from(file.status(key));

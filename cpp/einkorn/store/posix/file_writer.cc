@@ -19,6 +19,8 @@ constexpr std::size_t direct_alignment = 4096;
 // A smaller file is cheap to cache, and likelier to be read or changed again soon.
 constexpr std::size_t least_direct_bytes = std::size_t{1} << 20;
 constexpr std::size_t largest_piece_bytes = std::size_t{4} << 20;
+// Copying fewer bytes costs less than a system call of their own.
+constexpr std::size_t least_lone_bytes = 16 << 10;
 constexpr int most_pieces_running = 4;
 constexpr std::uint64_t most_cached_bytes = std::uint64_t{32} << 20;
 
@@ -170,7 +172,20 @@ void write_whole_file(const Descriptor& file, std::span<const Buffer> parts,
   for (const Buffer& part : parts) size += part.size();
   FileWriter writer(file, path, will_be_synced);
   writer.expect(size);
-  for (const Buffer& part : parts) writer.append(part.view());
+  // A shard's chunks are many, and those that it keeps lie side by side in memory.
+  std::string gathered;
+  for (std::size_t next = 0; next < parts.size();) {
+    std::string_view run = parts[next++].view();
+    for (; next < parts.size() && parts[next].view().data() == run.end(); ++next) {
+      run = {run.data(), run.size() + parts[next].size()};
+    }
+    const bool is_small = run.size() < least_lone_bytes && parts.size() > 1;
+    if (is_small) gathered += run;
+    if (!is_small || gathered.size() >= 4 * least_lone_bytes)
+      writer.append(std::exchange(gathered, {}));
+    if (!is_small) writer.append(run);
+  }
+  writer.append(gathered);
   writer.finish();
 }
 
