@@ -15,6 +15,7 @@ MODULES += [
     ".checkpoint",
     ".multiprocessing",
     ".arrays",
+    ".xarray",
     ".dask",
     ".beam",
     ".errors",

@@ -17,7 +17,7 @@ using namespace arrays;
 std::vector<std::string> possible_keys(const ChunkStore& store) {
   const StoredArray& array = store.array;
   try {
-    std::vector<std::string> keys = store.folder.list("", "");
+    std::vector<std::string> keys = store.list_keys();
     std::erase_if(keys, [&](const std::string& key) { return !array.box_of(key); });
     return keys;
   } catch (const Error& error) {

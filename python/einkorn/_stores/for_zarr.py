@@ -14,6 +14,7 @@ class ZarrAdapter(Adapter):
 
         is_in_memory = isinstance(store, zarr.storage.MemoryStore)
         super().__init__(store, single_writer or is_in_memory)
+        self._lists_all = is_in_memory
         self.read_only = store.read_only or not store.supports_writes
         self._prototype = zarr.core.buffer.cpu.buffer_prototype
 
@@ -54,6 +55,9 @@ class ZarrAdapter(Adapter):
         return [key if value else key + "/" for key, value in zip(keys, values, strict=True)]
 
     async def keys_below(self, folder: str) -> list[str]:
+        # A store of files passes over links, and over folders that it fails to read.
+        if not self._lists_all:
+            return await super().keys_below(folder)
         await self._check_listing(folder)
         return [key async for key in self.store.list_prefix(folder)]
 
@@ -65,6 +69,7 @@ class IcechunkAdapter(ZarrAdapter):
 
     def __init__(self, store: Any, single_writer: bool) -> None:
         super().__init__(store, True)
+        self._lists_all = True
 
     async def _may_have(self, key: str) -> bool:
         """A chunk's key is one only below an array, and "c" may also be the name of a node."""

@@ -152,3 +152,11 @@ def test_memory_stays_near_the_bound(tmp_path):
         print((peak() - before) >> 10)
     """)
     assert int(grown) < 96
+
+
+def test_chunks_behind_a_link_are_no_gap(tmp_path):
+    (source := create(tmp_path / "a", [8, 8], [2, 2]))[:4] = 5
+    (tmp_path / "a/c/1").rename(tmp_path / "elsewhere")
+    (tmp_path / "a/c/1").symlink_to(tmp_path / "elsewhere")
+    ts.copy(source, target := create("memory://", [8, 8], [2, 8])).result()
+    assert target.read().result().sum() == 5 * 32

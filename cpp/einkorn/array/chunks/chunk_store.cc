@@ -174,6 +174,21 @@ void ChunkStore::read(std::span<const DriverRead> reads, const FutureState* task
   read_chunks(*this, reads, task);
 }
 
+std::vector<std::string> ChunkStore::list_keys() const {
+  if (!folder.store->is_local()) return folder.list("", "");
+  std::vector<std::string> keys;
+  for (std::vector<std::string> folders{""}; !folders.empty();) {
+    const std::string inner = std::move(folders.back());
+    folders.pop_back();
+    // No chunk lies deeper, so this also ends a loop of links.
+    if (std::ranges::count(inner, '/') > std::ssize(array.domain)) continue;
+    for (std::string& key : folder.list_prefix(inner, Listing::shallow)) {
+      (key.ends_with('/') ? folders : keys).push_back(std::move(key));
+    }
+  }
+  return keys;
+}
+
 StorageQuery ChunkStore::query(const IndexTransform& transform, StorageQuery asked) const {
   const Selection selection(transform, Indices(transform.rank()));
   StorageQuery answer;
@@ -184,7 +199,7 @@ StorageQuery ChunkStore::query(const IndexTransform& transform, StorageQuery ask
     return answer;
   }
   std::optional<Box> probed;
-  for (const std::string& key : folder.list("", "")) {
+  for (const std::string& key : list_keys()) {
     const std::optional<Box> box = array.box_of(key);
     if (!box || box == probed) continue;
     probed = box;

@@ -27,6 +27,8 @@ struct ChunkStore {
 
   void read(std::span<const DriverRead> reads, const FutureState* task) const;
   StorageQuery query(const IndexTransform& transform, StorageQuery asked) const;
+  // All that is in the folder, also behind links.
+  std::vector<std::string> list_keys() const;
 
   struct Value {
     ObjectPtr object;

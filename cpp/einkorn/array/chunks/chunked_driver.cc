@@ -219,7 +219,13 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
       return std::nullopt;
     std::vector<Box> boxes;
     try {
-      for (const std::string& key : store->folder.list("", "")) {
+      const std::vector<std::string> keys = store->list_keys();
+      // A store whose listing lacks even the metadata has none that can be trusted.
+      if (!assumed_ && store->array.folder.empty() &&
+          std::ranges::count(keys, format_.metadata_key()) == 0) {
+        return std::nullopt;
+      }
+      for (const std::string& key : keys) {
         if (std::optional<Box> box = store->array.box_of(key)) boxes.push_back(std::move(*box));
       }
     } catch (const UnsupportedError&) {
