@@ -47,6 +47,11 @@ def array(driver, shape, dtype="uint8", spec={}, **layout):
     spec = {"driver": driver, "kvstore": "memory://", **spec}
     return ts.open(spec, create=True, **options).result()
 
+def zipped(directory_bytes):
+    with open(file("a.zip", size=directory_bytes), "ab") as out:
+        out.write(b"PK\\5\\6" + struct.pack("<8xIIH", directory_bytes, 0, 0))
+    return ts.KvStore.open({"driver": "zip", "base": "a.zip"}).result()
+
 def checkpoint(chunks):
     leaf = {"chunk_shape": [1], "dtype": "int8", "leaf": "tree", "name": "w", "shape": [chunks]}
     tree = {"number": 0, "origin": "numpy", "type": "array"}
@@ -102,6 +107,8 @@ CASES = {
     "JPEG scans": ("ops.DecodeImage().map(jpeg(257))", "256 scans"),
     "resize": ("ops.Resize((2**15, 2**15)).map(np.zeros([2, 2], np.uint8))", "pixels"),
     "result": ("ops.OneHot(2**20 + 1).map(line)", "limit|GiB"),
+    "zip directory": ("zipped(2**30 + 1)['a']", "limit"),
+    "levels": ("ts.write_multiscale(ts.array([[1]]), 'memory://', levels=49).result()", "48"),
     "rank": ("array('zarr3', [1] * 33)", "32"),
     "coordinate": ("ts.IndexDomain(shape=[2**62 + 1])", "interval|range|bound"),
     "chunk": ("array('zarr3', [2**40], chunk_shape=[2**32 + 1])", "limit|GiB"),

@@ -74,12 +74,15 @@ std::vector<std::vector<std::pair<Index, Index>>> stored_blocks(const Array& vie
 const Bindings copy_bindings(Layer::transform, [](nb::module_& module) {
   using Self = const CopyOptions&;
   nb::class_<CopyOptions>(module, "Copy")
-      .def("__init__",
-           [](CopyOptions* self, double memory_bytes, const nb::bytes& temporary,
-              std::int64_t steps) {
-             new (self) CopyOptions{memory_bytes, path_from(temporary), true, true};
-             self->progress->steps = steps;
-           })
+      .def(
+          "__init__",
+          [](CopyOptions* self, double memory_bytes, const nb::bytes& temporary,
+             std::optional<std::int64_t> steps) {
+            new (self)
+                CopyOptions{memory_bytes, path_from(temporary), true, true, steps.has_value()};
+            self->progress->steps = steps.value_or(0);
+          },
+          nb::arg("memory_bytes"), nb::arg("temporary"), nb::arg("steps").none())
       .def_prop_ro("total_bytes", [](Self self) { return self.progress->total_bytes.load(); })
       .def_prop_ro("done_bytes", [](Self self) { return self.progress->done_bytes.load(); })
       .def_prop_ro("steps", [](Self self) { return self.progress->steps.load(); })

@@ -1,5 +1,6 @@
 """Copies of any size in bounded memory."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -16,8 +17,8 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_BEFORE_BAR = 1
 
 
-def new_job(memory_bytes: int, temporary: Any = None, steps: int = 0) -> _core.Copy:
-    """It skips the first `steps`, which an earlier run has stored."""
+def new_job(memory_bytes: int, temporary: Any = None, steps: int | None = None) -> _core.Copy:
+    """With `steps`, the target has nothing but what an earlier run stored in so many steps."""
     if not memory_bytes > 0:
         raise errors.InvalidArgumentError(f"memory_bytes must be positive, and is {memory_bytes}")
     return _core.Copy(float(memory_bytes), os.fsencode(temporary or ""), steps)
@@ -50,7 +51,9 @@ def finish(job: _core.Copy, work: _core.Future, note: Callable[[int], None]) -> 
     finally:
         work.cancel()
     if work.error() is not None:
-        note(job.steps)
+        # The store may be out of reach for this too.
+        with contextlib.suppress(Exception):
+            note(job.steps)
     Future._of(work).result()
 
 

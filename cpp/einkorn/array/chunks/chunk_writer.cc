@@ -5,12 +5,11 @@
 
 #include "einkorn/array/chunks/value_merge.h"
 #include "einkorn/base/entropy.h"
+#include "einkorn/base/threads.h"
 
 namespace einkorn::arrays {
 namespace {
 
-// The values that one batch is writing at the same time hold about this much.
-constexpr double write_budget_bytes = 256 << 20;
 // A write that fills a huge region from a small source is planned this many chunks at a time.
 constexpr std::size_t planned_chunks = std::size_t{1} << 18;
 // A server that keeps losing replies is an error in the end.
@@ -60,7 +59,9 @@ class BatchWriter {
 
   int threads() const {
     const double most = store_.folder.store->write_concurrency();
-    return static_cast<int>(std::clamp(write_budget_bytes / store_.value_bytes(), 1.0, most));
+    // The values that one batch is writing at the same time hold about this much.
+    const auto budget = static_cast<double>(default_read_ahead_bytes());
+    return static_cast<int>(std::clamp(budget / store_.value_bytes(), 1.0, most));
   }
 
   // Neighbouring keys share a folder, whose lock their writers would queue for.

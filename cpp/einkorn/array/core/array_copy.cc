@@ -27,10 +27,6 @@ std::string place_of(const Part& part) {
   return folder.store->is_remote() ? folder.describe("") : folder.cache_url("");
 }
 
-Array part_of(const Array& array, const Box& box) {
-  return array[IndexTransform::identity(domain_of_box(box))];
-}
-
 // Makes C order that of the target's chunks, so that blocks need not be transposed twice.
 IndexTransform in_stored_order(const Array& target) {
   const std::optional<Indices> order = target.schema().layout.inner_order.value;
@@ -68,7 +64,7 @@ class Copy {
     const bool can_stage = !source_.dtype().is_variable();
     // A block that is written first could be part of what is still to be read.
     if (may_overlap(source_, target_)) {
-      const bool fits = 2 * everything.volume() <= room_;
+      const bool fits = 2 * everything.volume() <= room_ || !target_.driver->kvstore();
       if (fits || !can_stage || !copy_in_two_passes(everything)) copy_in_one_pass(everything);
       return;
     }
@@ -93,8 +89,7 @@ class Copy {
   void find_stored() {
     if (!have_same_gaps(source_, target_)) return;
     stored_ = source_.stored_boxes();
-    // What an earlier run has written lies within the same blocks.
-    if (!stored_ || steps_.skipped() > 0) return;
+    if (!stored_ || steps_.options().target_is_new) return;
     const StoredBoxes replaced = target_.stored_boxes();
     if (!replaced) return stored_.reset();
     stored_->insert(stored_->end(), replaced->begin(), replaced->end());
@@ -105,11 +100,23 @@ class Copy {
     return stored ? intersect(chunks.cover(hull_of(*stored)), box) : box;
   }
 
+  // All blocks take memory of one size, so that each reuses what another has left in the pool.
+  NdArray allocate(const Box& box) const {
+    const NdArray memory = NdArray::allocate(source_.dtype(), {static_cast<Index>(block_volume_)});
+    const Indices shape = shape_of(domain_of_box(box));
+    return memory.view(0, shape, dense_strides(shape, memory.dtype.size));
+  }
+
+  NdArray read(const Box& box) const {
+    NdArray data = allocate(box);
+    part_of(source_, box).read_into(data, &steps_.task());
+    return data;
+  }
+
   // A block, and the chunks that are being coded.
-  double memory_for(const Box& box) const {
+  double step_memory() const {
     const double chunks = 16 * std::max(read_.volume(), written_.volume());
-    const double volume = volume_of(box);
-    return element_ * (is_serial_ ? room_ : volume + std::min(2 * volume, chunks));
+    return element_ * (is_serial_ ? room_ : block_volume_ + std::min(2 * block_volume_, chunks));
   }
 
   double bytes_in(const Box& box) const { return volume_of(box) * element_; }
@@ -125,13 +132,14 @@ class Copy {
 
   void copy_in_one_pass(const BlockGrid& grid) {
     const auto copy = [this](const Box& box, const StoredBoxes& stored) {
-      write_block(target_, box, read_block(source_, box, steps_.task()), stored);
+      write_block(target_, box, read(box), stored);
     };
+    block_volume_ = grid.volume();
     expect_blocks(grid, whole_, stored_);
     steps_.run([&] {
       grid.for_each(whole_, stored_, [&](const Box& block, const StoredBoxes& stored) {
         const Box box = trimmed(written_, block, stored);
-        steps_.add({memory_for(box), bytes_in(box), [=] { copy(box, stored); }});
+        steps_.add({step_memory(), bytes_in(box), [=] { copy(box, stored); }});
       });
     });
   }
@@ -141,6 +149,7 @@ class Copy {
   bool copy_in_two_passes(const BlockGrid& regions) {
     const BlockGrid from = read_.grown(written_, room_ / 5);
     const BlockGrid to = written_.grown(read_, room_ / 5);
+    block_volume_ = std::max(from.volume(), to.volume());
     double most_bytes = 0;
     double all_bytes = 0;
     regions.for_each(whole_, stored_, [&](const Box& region, const StoredBoxes& stored) {
@@ -181,12 +190,12 @@ class Copy {
     const StagedPieces pieces(file, staged, to, source_.dtype().size);
     steps_.run([&] {
       for (const Box& box : staged) {
-        const auto stage = [&] { pieces.put(box, read_block(source_, box, steps_.task())); };
-        steps_.add({1.25 * bytes_in(box), bytes_in(box), stage, false});
+        const auto stage = [&] { pieces.put(box, read(box)); };
+        steps_.add({1.25 * block_volume_ * element_, bytes_in(box), stage, false});
       }
     });
     const auto gather = [&](const Box& box) {
-      NdArray data = NdArray::allocate(source_.dtype(), shape_of(domain_of_box(box)));
+      NdArray data = allocate(box);
       from.for_each(box, std::nullopt, [&](const Box& piece, const StoredBoxes& /*stored*/) {
         const NdArray out = view_of_part(data, box, piece);
         if (!pieces.get(intersect(from.cover(piece), region.box), piece, out))
@@ -196,7 +205,7 @@ class Copy {
     };
     steps_.run([&] {
       to.for_each(region.box, region.stored, [&](const Box& box, const StoredBoxes& stored) {
-        steps_.add({memory_for(box), bytes_in(trimmed(written_, box, stored)),
+        steps_.add({step_memory(), bytes_in(trimmed(written_, box, stored)),
                     [&, box, stored] { write_block(target_, box, gather(box), stored); }});
       });
     });
@@ -218,6 +227,7 @@ class Copy {
   BlockGrid written_;
   double element_;
   double room_;  // In elements.
+  double block_volume_ = 0;
   bool is_serial_;
   StoredBoxes stored_;
 };
@@ -265,8 +275,8 @@ double element_bytes(const DataType& dtype) {
   return dtype.is_variable() ? 128 : static_cast<double>(dtype.size);
 }
 
-NdArray read_block(const Array& array, const Box& box, const FutureState& task) {
-  return part_of(array, box).read_now(Order::c, &task);
+Array part_of(const Array& array, const Box& box) {
+  return array[IndexTransform::identity(domain_of_box(box))];
 }
 
 void write_block(const Array& array, const Box& box, const NdArray& data,

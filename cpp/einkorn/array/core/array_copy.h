@@ -21,8 +21,8 @@ BlockGrid write_grid(const Array& array);
 // For strings, a guess.
 double element_bytes(const DataType& dtype);
 
-// These block. `data` stands for `box`. Only the chunks that meet `stored` need be written.
-NdArray read_block(const Array& array, const Box& box, const FutureState& task);
+Array part_of(const Array& array, const Box& box);
+// Blocks. `data` stands for `box`. Only the chunks that meet `stored` need be written.
 void write_block(const Array& array, const Box& box, const NdArray& data,
                  const StoredBoxes& stored);
 

@@ -18,7 +18,7 @@ struct CopyProgress {
 };
 
 struct CopyOptions {
-  // One block is held even if it has more. Zero is a share of the machine's memory.
+  // One block is held even if it has more. Zero stands for default_read_ahead_bytes().
   double memory_bytes = 0;
   // The folder of the temporary file. By default it is on the target's filesystem.
   std::string temporary{};
@@ -26,6 +26,9 @@ struct CopyOptions {
   bool decodes_once = false;
   // Whether to list the chunks, and pass over where neither array has any.
   bool skips_gaps = false;
+  // Whether the target has only what an earlier run of the same work wrote. Skipping steps needs
+  // it.
+  bool target_is_new = false;
   std::shared_ptr<CopyProgress> progress = std::make_shared<CopyProgress>();
 };
 

@@ -8,7 +8,7 @@ namespace einkorn::arrays {
 CopySteps::CopySteps(CopyOptions options, const FutureState& task)
     : options_(std::move(options)), task_(task), first_(options_.progress->steps) {
   if (options_.memory_bytes <= 0)
-    options_.memory_bytes = std::max(32, core_count()) * double{8 << 20};
+    options_.memory_bytes = static_cast<double>(default_read_ahead_bytes());
 }
 
 void CopySteps::run(const std::function<void()>& plan, double held) {

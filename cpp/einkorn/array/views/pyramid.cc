@@ -143,10 +143,13 @@ class Pyramid {
     out.assign(strided);
   }
 
+  NdArray read(const Array& array, const Box& box) const {
+    return part_of(array, box).read_now(Order::c, &steps_.task());
+  }
+
   NdArray gather(std::size_t level, Block& block) const {
     for (const Box& part : block.stored_parts) {
-      reduce_into(block, level - 1, part,
-                  read_block(levels_[level - 1].array, part, steps_.task()));
+      reduce_into(block, level - 1, part, read(levels_[level - 1].array, part));
     }
     for (const Future<Done>& part : block.parts) part.get();
     return data_of(block);
@@ -163,8 +166,7 @@ class Pyramid {
       });
     }
     const auto make = [this, level, block, parent] {
-      const NdArray data =
-          level > 0 ? gather(level, *block) : read_block(source_, block->box, steps_.task());
+      const NdArray data = level > 0 ? gather(level, *block) : read(source_, block->box);
       if (parent) reduce_into(*parent, level, block->box, data);
       if (level > 0 || writes_first())
         write_block(levels_[level].array, block->box, data, std::nullopt);

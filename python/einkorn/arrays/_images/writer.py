@@ -48,6 +48,12 @@ def _is_in_labels(folder: KvStore) -> bool:
     return folder.path.split("/")[-3:-2] == ["labels"]
 
 
+def _has_values(folder: KvStore) -> bool:
+    names = map(os.fsdecode, folder._native.members())
+    inner_last = sorted(names, key=lambda name: name.endswith("/"))
+    return any(not name.endswith("/") or _has_values(folder + name) for name in inner_last)
+
+
 def _find_group(folder: KvStore, driver: str) -> Group | None:
     has_group = driver != ome.PRECOMPUTED and _TOP_KEYS[driver] in folder
     return open_group(folder, driver) if has_group else None
@@ -101,19 +107,9 @@ class _Writer:
         scales = json.loads(self._info)["scales"] if self._info else []
         paths = [scale["key"] for scale in scales[self._first :]]
         paths += [it for it in ome.levels_of(self._old) if not (self._first and it == "0")]
-        names = [name for name in map(os.fsdecode, self._listed()) if name in self._new_folders]
+        names = [name for name in self._new_folders if _has_values(self._folder + name)]
         inside = (it for it in paths if not {"", ".", ".."} & {*it.strip("/").split("/")})
         return sorted({*names, *(it.strip("/") + "/" for it in inside)})
-
-    def _listed(self) -> list[bytes]:
-        names = self._folder._native.members()
-        return [name for name in names if name.endswith(b"/") and self._has_values(name)]
-
-    def _has_values(self, name: bytes) -> bool:
-        folder = self._folder + os.fsdecode(name)
-        return any(not it.endswith(b"/") for it in folder._native.members()) or bool(
-            folder.list().result()
-        )
 
     def _clear(self, old: list[str]) -> None:
         """The image stops being one before it loses any chunks."""
