@@ -47,9 +47,9 @@ def from_python():
     return each_epoch(ek.loads(saved_pipeline()), "label")
 
 
-def from_cpp():
+def from_cpp(saved):
     folder = build("epochs")
-    (folder / "pipeline.json").write_text(saved_pipeline())
+    (folder / "pipeline.json").write_text(saved)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     program = subprocess.Popen([folder / "epochs", folder / "pipeline.json"], **pipes)
 
@@ -82,7 +82,10 @@ def plugged_in():
 
 WORKLOADS = [
     Workload(
-        "saved", "images", {"c++": from_cpp, "python": from_python}, [Target("c++", 1, ["python"])]
+        "saved",
+        "images",
+        {"c++": lambda: from_cpp(saved_pipeline()), "python": from_python},
+        [Target("c++", 1, ["python"])],
     ),
     Workload(
         "plugin",
