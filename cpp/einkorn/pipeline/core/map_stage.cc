@@ -41,12 +41,12 @@ void MapStage::describe_order(OrderLines& lines) const {
     if (line.leeway != Leeway::shorter) continue;
     first_to_reach(0) ? leeway = Leeway::shorter : line.leeway = Leeway::none;
   }
-  if (!order_.empty()) lines.emplace_back(order_, leeway);
+  if (const std::string line = order(); !line.empty()) lines.emplace_back(line, leeway);
 }
 
 void MapStage::digest_lengths(std::string& digests) const {
   for (const MapStagePtr& stage : parents_) stage->digest_lengths(digests);
-  digests += order_;
+  digests += order();
 }
 
 void MapStage::pass_elements_on() {

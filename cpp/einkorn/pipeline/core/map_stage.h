@@ -73,6 +73,8 @@ class MapStage {
   // For one that reads its parents in order, and so begins alike if they grow: an index before
   // which it reads nothing of theirs from `index` on. Nothing for any other stage.
   virtual std::optional<std::int64_t> first_to_reach(std::int64_t /*index*/) const { return {}; }
+  // Its line in saved states. A stage overrides it if that is dear to make.
+  virtual std::string order() const { return order_; }
   // The stage is not empty.
   virtual void read_run(Run run, RunContext& context) const = 0;
 

@@ -21,6 +21,7 @@ class ReindexStage final : public MapStage, public HasBlocks {
       : MapStage({std::move(parent)}, rule.size, std::move(rule.order)),
         to_parent_(std::move(rule.to_parent)),
         from_parent_(std::move(rule.from_parent)),
+        make_order_(std::move(rule.make_order)),
         keeps_neighbours_(rule.keeps_neighbours),
         takes_part_(rule.takes_part) {
     traits_.same_each_epoch &= rule.same_each_epoch;
@@ -52,6 +53,8 @@ class ReindexStage final : public MapStage, public HasBlocks {
     return from_parent_ ? std::optional(from_parent_(index)) : std::nullopt;
   }
 
+  std::string order() const override { return make_order_ ? make_order_() : MapStage::order(); }
+
   void read_run(Run run, RunContext& context) const override {
     to_parent_(run, context.reseeding.order);
     RunContext under = takes_part_ ? context.with(context.reseeding.under_part()) : context;
@@ -60,6 +63,7 @@ class ReindexStage final : public MapStage, public HasBlocks {
 
   std::function<void(Run, std::uint64_t)> to_parent_;
   std::function<std::int64_t(std::int64_t)> from_parent_;
+  std::function<std::string()> make_order_;
   bool keeps_neighbours_;
   bool takes_part_;
 };
@@ -238,20 +242,23 @@ Parameter many_indices() {
 MapStagePtr build_gather(StageArguments& given) {
   const MapStagePtr& parent = given.map();
   const auto* array = given.values().at("indices").get<Tensor>();
-  const auto stored =
-      array != nullptr ? values_of<std::int64_t>(*array) : std::span<const std::int64_t>();
-  auto indices = array != nullptr ? std::vector(stored.begin(), stored.end())
-                                  : given.get<std::vector<std::int64_t>>("indices");
-  const std::int64_t size = std::ssize(indices);
-  Digest digest;
-  for (const std::int64_t index : indices) digest.add(static_cast<std::uint64_t>(index));
-  const auto to_parent = [shared = std::make_shared<std::vector<std::int64_t>>(std::move(indices)),
-                          parent_size = parent->size()](Index index) {
-    const auto [epoch, offset] = split_epoch(index, std::ssize(*shared));
-    return join_epoch(epoch, parent_size, (*shared)[static_cast<std::size_t>(offset)]);
+  const auto listed = [&] {
+    const auto values = given.get<std::vector<std::int64_t>>("indices");
+    return make_tensor({std::ssize(values)}, values);
   };
-  const Reindexing rule{size, fmt::format("slice(length={}, indices={})", size, digest.text()),
-                        true, for_each_index(to_parent)};
+  const Tensor indices = array != nullptr ? *array : listed();
+  const std::int64_t size = std::ssize(values_of<std::int64_t>(indices));
+  const auto to_parent = [=, parent_size = parent->size()](Index index) {
+    const auto [epoch, offset] = split_epoch(index, size);
+    return join_epoch(epoch, parent_size, indices.data<std::int64_t>()[offset]);
+  };
+  Reindexing rule{size, "", true, for_each_index(to_parent)};
+  rule.make_order = [=] {
+    Digest digest;
+    for (const std::int64_t index : values_of<std::int64_t>(indices))
+      digest.add(static_cast<std::uint64_t>(index));
+    return fmt::format("slice(length={}, indices={})", size, digest.text());
+  };
   return reindex(parent, size >= parent->size() ? rule : taking_part(rule, *parent, true));
 }
 

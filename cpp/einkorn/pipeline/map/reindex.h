@@ -22,6 +22,7 @@ struct Reindexing {
   // Turns the parent's into its own.
   std::function<void(SeedTraits&)> change_seed_traits = nullptr;
   Leeway leeway = Leeway::none;
+  std::function<std::string()> make_order = {};  // In place of an `order` that is dear to make.
 };
 MapStagePtr reindex(const MapStagePtr& parent, Reindexing rule);
 // The same for a rule that permutes anew in each epoch.
