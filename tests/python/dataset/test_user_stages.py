@@ -1,7 +1,10 @@
 """Users' own sources, datasets and iterators, anywhere in a pipeline."""
 
 import gc
+import itertools
+import json
 import threading
+import time
 import weakref
 
 import grain
@@ -68,6 +71,74 @@ def test_user_stages_give_grains_data_and_resume(prefetch):
     assert results == trace(with_user_stages(grain)[0].batch(2))[0]
     assert "einkorn" not in states[0]["parent"]["parent"]
     assert_resumes(ds, results, states)
+
+
+class Counted(ek.IterDataset):
+    """Its state is large, and slow to take."""
+
+    def __init__(self, count, failing=()):
+        super().__init__()
+        self.count, self.failing, self.states_taken = count, failing, 0
+
+    def __iter__(self):
+        return CountedIterator(self)
+
+
+class CountedIterator(ek.DatasetIterator):
+    def __init__(self, dataset):
+        super().__init__()
+        self.dataset, self.position = dataset, 0
+
+    def __next__(self):
+        if self.position == self.dataset.count:
+            raise StopIteration
+        self.position += 1
+        if self.position in self.dataset.failing:
+            raise ValueError(self.position)
+        return self.position
+
+    def get_state(self):
+        self.dataset.states_taken += 1
+        time.sleep(0.001)
+        return {"position": self.position, "order": list(range(200))}
+
+    def set_state(self, state):
+        self.position = state["position"]
+
+
+def test_a_large_state_is_not_taken_for_each_batch():
+    numbers = Counted(2000)
+    assert len(list(numbers.map(abs).batch(2))) == 1000
+    assert numbers.states_taken < 100
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        lambda ds: ds.batch(3),
+        lambda ds: ds.filter(lambda i: i % 5).batch(3),
+        lambda ds: ds.batch(2).batch(2, drop_remainder=True),
+    ],
+)
+def test_a_batch_over_a_large_state_resumes_from_any_error(batch):
+    def outcomes(iterator):
+        while True:
+            try:
+                yield next(iterator).tolist()
+            except ValueError as error:
+                yield error.args[0]
+            except StopIteration:
+                return
+
+    ds = batch(Counted(28, failing={1, 12, 13, 22, 26}))
+    expected, states = list(outcomes(iter(ds))), []
+    for stop in range(len(expected)):
+        # Asking for a state renews the mark, so each iterator is asked only once.
+        list(itertools.islice(outcomes(iterator := iter(ds)), stop))
+        states.append(json.dumps(iterator.get_state()))
+        (resumed := iter(ds)).set_state(json.loads(states[-1]))
+        assert list(outcomes(resumed)) == list(outcomes(iterator)) == expected[stop:]
+    assert any("batches_from" in state for state in states)
 
 
 def test_a_user_stage_can_be_the_last():
