@@ -27,6 +27,8 @@ def column_array(values: Sequence[Any]) -> np.ndarray:
 def stack_foreign(values: list[Any]) -> Any:
     """Stacks one level of containers, or leaves as np.stack would."""
     first = take_apart(values[0])
+    if first is None and _are_array_likes(values):
+        return _core.stack([np.asanyarray(to_numpy(value)) for value in values])
     rows = [_children_like(first, value, i, values[0]) for i, value in enumerate(values)]
     if first is not None:
         return first[2]([_core.stack(list(column)) for column in zip(*rows, strict=True)])
@@ -41,6 +43,13 @@ def stack_foreign(values: list[Any]) -> Any:
             "batch: elements must have the same structure and shapes, "
             f"but one leaf holds {', '.join(forms)}: {error}"
         ) from error
+
+
+def _are_array_likes(values: list[Any]) -> bool:
+    """Of one class that is not NumPy's own, such as Pillow's images or PyTorch's tensors."""
+    kind, *others = set(map(type, values))
+    is_array_like = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+    return is_array_like and not others and not issubclass(kind, np.ndarray | np.generic)
 
 
 def _children_like(first: Parts | None, value: Any, member: int, model: Any) -> list[Any]:
