@@ -7,14 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "einkorn/base/fork.h"
 #include "einkorn/record/array_record/index.h"
 #include "einkorn/record/array_record/options.h"
-#include "einkorn/store/store.h"
+#include "einkorn/record/unfinished_file.h"
 
 namespace einkorn {
 
-class ArrayRecordWriter {
+class ArrayRecordWriter : public UnfinishedFile {
  public:
   ArrayRecordWriter(std::string_view url, std::string_view options);
 
@@ -23,29 +22,24 @@ class ArrayRecordWriter {
   void write(std::string_view record);
   // Does nothing the second time.
   void close();
-  // Leaves nothing under the name, as dropping an open writer does.
-  void discard();
-
-  bool is_open() const { return upload_ != nullptr; }
-  bool is_closed() const { return closed_; }
 
  private:
-  void require_open() const;
-  void flush();
-  void write_pending();
+  class Batch;
 
-  Location location_;
+  // Starts to compress the pending records. With `waits` it writes them out too, and otherwise only
+  // those before them.
+  void write_pending(bool waits);
+  void write_out(Batch& batch);
+  void flush();
+
   ArrayRecordOptions options_;
   riegeli::Packer packer_;
-  std::unique_ptr<Upload> upload_;
-  bool closed_ = false;
-  std::uint64_t process_ = fork_generation();
-
   riegeli::Framer framer_;
   ArrayRecordFooter footer_;
-  std::string pending_;  // The records that are not yet in a chunk, joined.
+  std::string pending_;  // The records that are not yet in a batch, joined.
   std::vector<std::size_t> pending_sizes_;
   std::uint64_t group_bytes_ = 0;
+  std::shared_ptr<Batch> compressing_;
 };
 
 }  // namespace einkorn

@@ -44,7 +44,7 @@ class TFRecordWriter::Deflater {
 };
 
 TFRecordWriter::TFRecordWriter(std::string_view url, std::string_view compression)
-    : location_(resolve_url(url)) {
+    : UnfinishedFile(resolve_url(url)) {
   if (compression == "gzip" || compression == "zlib") {
     deflater_ = std::make_unique<Deflater>(compression == "gzip");
   } else if (!compression.empty()) {
@@ -58,7 +58,7 @@ TFRecordWriter::TFRecordWriter(std::string_view url, std::string_view compressio
 TFRecordWriter::~TFRecordWriter() = default;
 
 void TFRecordWriter::write(std::string_view record) {
-  require_usable();
+  require_usable("TFRecordWriter");
   if (record.size() > tfrecord::max_record_bytes) {
     throw LimitExceededError(
         fmt::format("TFRecordWriter: a record of {} bytes for {} is past the limit of {}",
@@ -70,18 +70,10 @@ void TFRecordWriter::write(std::string_view record) {
 
 void TFRecordWriter::close() {
   if (closed_) return;
-  require_usable();
+  require_usable("TFRecordWriter");
   flush(true);
   closed_ = true;
   discard();
-}
-
-void TFRecordWriter::require_usable() const {
-  if (upload_ && process_ == fork_generation()) return;
-  const char* state = closed_ ? "is closed" : "was discarded";
-  throw InvalidArgumentError(
-      fmt::format("TFRecordWriter: the writer of {} {}", location_.describe(),
-                  upload_ ? "belongs to the process that this one was forked from" : state));
 }
 
 void TFRecordWriter::flush(bool is_last) {

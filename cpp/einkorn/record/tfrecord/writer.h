@@ -6,12 +6,11 @@
 #include <string>
 #include <string_view>
 
-#include "einkorn/base/fork.h"
-#include "einkorn/store/store.h"
+#include "einkorn/record/unfinished_file.h"
 
 namespace einkorn {
 
-class TFRecordWriter {
+class TFRecordWriter : public UnfinishedFile {
  public:
   // `compression` is "", "gzip" or "zlib".
   TFRecordWriter(std::string_view url, std::string_view compression);
@@ -24,24 +23,14 @@ class TFRecordWriter {
   void write(std::string_view record);
   // Does nothing the second time.
   void close();
-  // Leaves nothing under the name, as dropping an open writer does.
-  void discard() { upload_.reset(); }
-
-  bool is_open() const { return upload_ != nullptr; }
-  bool is_closed() const { return closed_; }
 
  private:
   class Deflater;
 
-  void require_usable() const;
   void flush(bool is_last);
 
-  Location location_;
   std::unique_ptr<Deflater> deflater_;
-  std::unique_ptr<Upload> upload_;
   std::string pending_;
-  bool closed_ = false;
-  std::uint64_t process_ = fork_generation();
 };
 
 }  // namespace einkorn

@@ -19,21 +19,21 @@ constexpr std::size_t pending_token_bytes = 1 << 20;
 }  // namespace
 
 TokenFileWriter::TokenFileWriter(std::string_view url, std::string_view dtype)
-    : data_(resolve_url(url)) {
+    : UnfinishedFile(resolve_url(url)) {
   dtype_ = find_dtype(dtype).value_or(DType::boolean);
   if (!is_integer(dtype_) || std::ranges::count(tokens::megatron_dtypes, dtype_) == 0) {
     throw InvalidArgumentError(fmt::format(
         "TokenFileWriter: the dtype must be uint8, int8, uint16, int16, int32 or int64, not {}",
         quote(dtype)));
   }
-  const std::string stem = tokens::megatron_stem(data_.key);
-  data_.key = stem + ".bin";
+  const std::string stem = tokens::megatron_stem(location_.key);
+  location_.key = stem + ".bin";
   index_key_ = stem + ".idx";
-  upload_ = data_.store->begin_upload(data_.key);
+  upload_ = location_.store->begin_upload(location_.key);
 }
 
 void TokenFileWriter::write(const Tensor& ids) {
-  require_usable();
+  require_usable("TokenFileWriter");
   const std::int64_t count = ids.shape.count();
   if (ids.shape.rank() != 1 || (count > 0 && !is_integer(ids.dtype))) {
     throw WrongTypeError(
@@ -49,7 +49,7 @@ void TokenFileWriter::write(const Tensor& ids) {
       convert_integers(ids.dtype, ids.buffer.data(), dtype_, stored.buffer.data(), count);
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("TokenFileWriter: document {} of {}: {}", lengths_.size(),
-                                          data_.describe(), error.what()));
+                                          location_.describe(), error.what()));
   }
   try {
     lengths_.push_back(static_cast<std::int32_t>(count));
@@ -88,25 +88,17 @@ void TokenFileWriter::write_index(Upload& index) const {
 
 void TokenFileWriter::close() {
   if (closed_) return;
-  require_usable();
+  require_usable("TokenFileWriter");
   unlock_interpreter();
   const std::unique_ptr<Upload> data = std::move(upload_);
   data->append(pending_);
-  const std::unique_ptr<Upload> index = data_.store->begin_upload(index_key_);
+  const std::unique_ptr<Upload> index = location_.store->begin_upload(index_key_);
   write_index(*index);
   // An earlier .idx beside the new .bin would give wrong tokens.
-  if (data_.store->open(index_key_)) data_.store->remove(index_key_, {});
+  if (location_.store->open(index_key_)) location_.store->remove(index_key_, {});
   data->commit();
   index->commit();
   closed_ = true;
-}
-
-void TokenFileWriter::require_usable() const {
-  if (upload_ && process_ == fork_generation()) return;
-  const char* state = closed_ ? "is closed" : "was discarded";
-  throw InvalidArgumentError(
-      fmt::format("TokenFileWriter: the writer of {} {}", data_.describe(),
-                  upload_ ? "belongs to the process that this one was forked from" : state));
 }
 
 }  // namespace einkorn

@@ -5,13 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "einkorn/base/fork.h"
 #include "einkorn/base/tensor.h"
-#include "einkorn/store/store.h"
+#include "einkorn/record/unfinished_file.h"
 
 namespace einkorn {
 
-class TokenFileWriter {
+class TokenFileWriter : public UnfinishedFile {
  public:
   // `url` is either file's, or their common start.
   TokenFileWriter(std::string_view url, std::string_view dtype);
@@ -21,23 +20,14 @@ class TokenFileWriter {
   void write(const Tensor& ids);
   // Does nothing the second time.
   void close();
-  // Leaves nothing under the names, as dropping an open writer does.
-  void discard() { upload_.reset(); }
-  bool is_open() const { return upload_ != nullptr; }
-  bool is_closed() const { return closed_; }
 
  private:
-  void require_usable() const;
   void write_index(Upload& index) const;
 
-  Location data_;
   std::string index_key_;
   DType dtype_ = DType::int32;
-  std::unique_ptr<Upload> upload_;
   std::string pending_;
   std::vector<std::int32_t> lengths_;
-  bool closed_ = false;
-  std::uint64_t process_ = fork_generation();
 };
 
 }  // namespace einkorn
