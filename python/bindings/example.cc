@@ -1,37 +1,106 @@
-#include "einkorn/record/example.h"
+// Writing tf.Examples, and reading the lines that `einkorn convert` makes them from.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
 
 #include "bindings/convert.h"
 #include "bindings/module.h"
+#include "bindings/paths.h"
+#include "einkorn/base/threads.h"
+#include "einkorn/record/json_lines/line_scanner.h"
+#include "einkorn/record/json_lines/parser.h"
+#include "einkorn/record/row_examples.h"
 
 namespace einkorn::python {
 namespace {
 
-// Each value is a list of bytes, or one dimension of float32 or int64.
-nb::bytes encode_features(const nb::dict& object) {
-  Element element = to_native(object);
-  Dict& dict = element.as_dict();
-  std::vector<FeatureValues> features(dict.values.size());
-  for (std::size_t i = 0; i < features.size(); ++i) {
-    features[i].name = (*dict.keys)[i];
-    if (auto* list = dict.values[i].get<List>()) {
-      auto& views = features[i].values.emplace<0>();
-      for (Element& value : list->values) views.push_back(value.as_bytes().view());
-      continue;
-    }
-    const Tensor& numbers = dict.values[i].as_tensor();
-    const std::size_t bytes = numbers.buffer.size();
-    if (numbers.dtype == DType::float32) {
-      features[i].values.emplace<1>(numbers.data<float>(), bytes / sizeof(float));
-    } else {
-      features[i].values.emplace<2>(numbers.data<std::int64_t>(), bytes / sizeof(std::int64_t));
-    }
-  }
-  const std::string record = encode_example(std::move(features));
-  return nb::bytes(record.data(), record.size());
+// False unless the value is one part, or a list of parts that are not arrays.
+bool take_parts(FlatFeature& feature, Element value) {
+  const auto is_array = [](const Element& part) {
+    return part.get<Tensor>() != nullptr && part.get<Tensor>()->shape.rank() > 0;
+  };
+  auto* list = value.get<List>();
+  if (list != nullptr && std::ranges::any_of(list->values, is_array)) return false;
+  feature.parts = list != nullptr ? std::move(list->values) : std::vector{std::move(value)};
+  const std::optional<FeatureKind> kind = feature.kind();
+  feature.stored_as = kind.value_or(FeatureKind::none);
+  return kind.has_value();
 }
 
-const Bindings example_bindings(Layer::record, [](nb::module_& module) {
-  module.def("encode_example", encode_features, nb::arg("features"));
+// `simplify(name, value)` turns any other value into a list of bytes or an array.
+nb::bytes encode_features(const nb::dict& object, nb::handle simplify) {
+  Element element = to_native(object);
+  Dict& dict = element.as_dict();
+  std::vector<FlatFeature> features(dict.values.size());
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    features[i].name = (*dict.keys)[i];
+    if (take_parts(features[i], std::move(dict.values[i]))) continue;
+    const nb::object name = nb::cast(features[i].name);
+    Element simple = to_native(simplify(name, object[name]));
+    if (simple.get<List>() == nullptr) simple.as_tensor();
+    take_parts(features[i], std::move(simple));
+  }
+  return bytes_of(encode_flat_features(features));
+}
+
+// A line that has been parsed. It can be used once.
+struct ParsedLine {
+  Element value;
+};
+
+Element take_table_row(nb::handle row) {
+  return nb::isinstance<ParsedLine>(row) ? std::move(nb::cast<ParsedLine&>(row).value)
+                                         : to_native(row);
+}
+
+// The next lines, parsed on every core. One that is not plain stays its number and its bytes.
+nb::list parse_next_lines(json_lines::LineScanner& scanner) {
+  constexpr std::size_t run_bytes = 1 << 20;
+  constexpr std::size_t lines_of_a_task = 16;
+  std::vector<std::pair<std::int64_t, std::string>> lines;
+  std::vector<std::optional<Element>> rows;
+  without_gil([&] {
+    for (std::size_t bytes = 0; bytes < run_bytes; bytes += lines.back().second.size() + 256) {
+      const std::optional<json_lines::Line> line = scanner.next_whole();
+      if (!line) break;
+      lines.emplace_back(line->number, line->text);
+    }
+    rows.resize(lines.size());
+    parallel_for((lines.size() + lines_of_a_task - 1) / lines_of_a_task, [&](std::size_t task) {
+      const std::size_t end = std::min(lines.size(), (task + 1) * lines_of_a_task);
+      for (std::size_t i = task * lines_of_a_task; i < end; ++i)
+        rows[i] = json_lines::parse_plain_line(lines[i].second);
+    });
+  });
+  nb::list result;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    std::optional<Element>& row = rows[i];
+    row ? result.append(ParsedLine{std::move(*row)})
+        : result.append(nb::make_tuple(lines[i].first, bytes_of(lines[i].second)));
+  }
+  return result;
+}
+
+const Bindings example_bindings(Layer::sources, [](nb::module_& module) {
+  module.def("encode_example", encode_features, nb::arg("features"), nb::arg("simplify"));
+  const nb::class_<ParsedLine> parsed_line(module, "ParsedLine");
+  module.def("parse_next_lines", parse_next_lines);
+  nb::class_<RowEncoder>(module, "RowEncoder")
+      .def("__init__",
+           [](RowEncoder* self, bool rounds_floats, nb::handle open) {
+             new (self) RowEncoder(
+                 rounds_floats,
+                 [function = share(open)](const Element& value, const std::string& name) {
+                   return to_native(nb::handle(function.get())(to_python(value), name));
+                 });
+           })
+      .def("survey", [](RowEncoder& self, nb::handle row,
+                        std::int64_t number) { return self.survey(take_table_row(row), number); })
+      .def("encode", [](const RowEncoder& self, nb::handle row) {
+        return bytes_of(self.encode(take_table_row(row)));
+      });
 });
 
 }  // namespace

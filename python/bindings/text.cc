@@ -38,11 +38,8 @@ std::shared_ptr<const PinnedFile> pinned(const nb::bytes& path) {
 
 // Its number and its bytes, or None at the end.
 nb::any next_line(json_lines::LineScanner& scanner) {
-  const std::optional<json_lines::Line> line = in_library([&] { return scanner.next(); });
+  const std::optional<json_lines::Line> line = in_library([&] { return scanner.next_whole(); });
   if (!line) return nb::borrow<nb::any>(nb::none());
-  if (line->is_too_long) {
-    throw LimitExceededError("line " + std::to_string(line->number) + " is over 256 MiB long");
-  }
   return nb::borrow<nb::any>(
       nb::make_tuple(line->number, nb::bytes(line->text.data(), line->text.size())));
 }

@@ -1,11 +1,11 @@
-"""JSON Lines. To convert them, Python parses them, as it shows what an array would hide."""
+"""JSON Lines. Python parses the unusual ones, since it shows what an array would hide."""
 
 import codecs
 import collections
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import einkorn as ek
@@ -16,17 +16,28 @@ from einkorn._cli.records import RecordFiles, skip
 class JsonLines(RecordFiles):
     """They are read in order, which needs no index and takes compressed files of any size."""
 
-    def _lines(self) -> Iterator[tuple[str, int, bytes]]:
+    def _scan(self, read: Callable[[_core.LineScanner], Any]) -> Iterator[tuple[str, Any]]:
+        """Each file's name with what `read` gives, until that is nothing."""
         for path in self.paths:
-            name, scanner = (
-                os.fsdecode(self._file(path).name()),
-                _core.LineScanner(os.fsencode(path)),
-            )
+            name = os.fsdecode(self._file(path).name())
+            scanner = _core.LineScanner(os.fsencode(path))
             try:
-                for number, line in iter(scanner.next, None):
-                    yield from ((name, number, it) for it in line.split(b"\r") if it.strip())
+                while found := read(scanner):
+                    yield name, found
             except errors.Error as error:
                 raise type(error)(f"{name}: {error}") from None
+
+    def _lines(self) -> Iterator[tuple[str, int, bytes]]:
+        for name, line in self._scan(_core.LineScanner.next):
+            yield from _split(name, *line)
+
+    def _rows(self) -> Iterator[Any]:
+        for name, rows in self._scan(_core.parse_next_lines):
+            for row in rows:
+                if type(row) is tuple:
+                    yield from map(_parse_line, _split(name, *row))
+                else:
+                    yield row
 
     def count(self) -> int:
         return sum(1 for _ in self._lines())
@@ -38,12 +49,19 @@ class JsonLines(RecordFiles):
         return iter(ek.experimental.JsonLinesIterDataset(self.paths))
 
     def read_doubtful(self) -> Iterable[Any]:
-        return self.read()
+        return self._rows()
+
+    def read_to_convert(self, start: int) -> Iterator[Any]:
+        return skip(self._rows(), start)
 
     def read_column(self, name: str) -> tuple[ek.IterDataset[Any], int | None]:
         is_plain = all(path.lower().endswith((".jsonl", ".ndjson")) for path in self.paths)
         count = len(self.source) if is_plain and sys.stderr.isatty() else None
         return ek.experimental.JsonLinesIterDataset(self.paths, [name]), count
+
+
+def _split(name: str, number: int, line: bytes) -> Iterator[tuple[str, int, bytes]]:
+    return ((name, number, part) for part in line.split(b"\r") if part.strip())
 
 
 def _object_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

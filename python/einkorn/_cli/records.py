@@ -57,6 +57,10 @@ class Records(abc.ABC):
         """As a pipeline would read them, where `read` has a way of its own."""
         return self.read()
 
+    def read_to_convert(self, start: int) -> Iterator[Any]:
+        """As `read`, or in another form that `_core.RowEncoder` takes."""
+        return self.read(start)
+
     def read_column(self, name: str) -> tuple[ek.IterDataset[Any], int | None]:
         """Dicts that have only that field, and their number if that is quickly found."""
         raise errors.UnsupportedError("--tokenizer takes JSON Lines or Parquet")

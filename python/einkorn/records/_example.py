@@ -23,14 +23,18 @@ def encode_example(features: Mapping[str, Any]) -> bytes:
         >>> ek.ops.ParseExample().map(record)
         {'label': array([3]), 'text': b'hello'}
     """
-    if not isinstance(features, Mapping):
-        raise WrongTypeError(f"encode_example: expected a dict, not {type(features).__name__}")
-    return _core.encode_example({name: _values(name, value) for name, value in features.items()})
+    if type(features) is not dict:
+        if not isinstance(features, Mapping):
+            raise WrongTypeError(f"encode_example: expected a dict, not {type(features).__name__}")
+        features = dict(features)
+    for name in features:
+        if not isinstance(name, str):
+            raise WrongTypeError(f"encode_example: the name {name!r} is not a string")
+    return _core.encode_example(features, _values)
 
 
 def _values(name: str, value: Any) -> list[bytes] | np.ndarray:
-    if not isinstance(name, str):
-        raise WrongTypeError(f"encode_example: the name {name!r} is not a string")
+    """For a value that the library does not take as it is."""
     if isinstance(value, _STRINGS):
         return [_to_bytes(value)]
     # NumPy would drop the trailing zeros of bytes, and turn numbers beside them into text.

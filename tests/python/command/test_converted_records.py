@@ -93,6 +93,31 @@ def test_a_field_has_one_type_in_every_record(einkorn):
     assert "'a' twice" in einkorn("convert", "in.jsonl", "other", code=1).err
 
 
+def test_lines_give_the_same_records_whichever_parser_reads_them(einkorn):
+    chat = [{"role": "user", "n": [1, None]}, None, {"n": [], "role": "é", "w": True}]
+    rows = [{"id": i, "chat": chat[: i % 4], "x": [[i, 0.5], []], "e": {}} for i in range(5000)]
+    einkorn("convert", write_lines(rows), "plain")
+    # Only Python reads NaN.
+    einkorn("convert", write_lines([row | {"odd": float("nan")} for row in rows]), "odd")
+    plain, odd = examples_in("plain"), examples_in("odd")
+    assert all(np.isnan(row.pop("odd")) for row in odd)
+    assert as_builtins(plain) == as_builtins(odd)
+    assert as_builtins(plain[4999]) == {
+        "id": [4999],
+        "chat/nulls": [1],
+        "chat/role": [b"user", "é".encode()],
+        "chat/n": [1],
+        "chat/n/nulls": [1],
+        "chat/n/row_lengths_0": [2, 0],
+        "chat/w": [1],
+        "chat/w/nulls": [0],
+        "x": [4999, 0.5],
+        "x/row_lengths_0": [2, 0],
+    }
+    source = write_lines([{"x": [0.5, 2**60 + 1]}])
+    assert f"'x' has {2**60 + 1}" in einkorn("convert", source, "no", code=1).err
+
+
 def test_a_tensor_keeps_its_shape(einkorn):
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(6).reshape(1, 2, 3))
     pq.write_table(pa.table({"t": tensors}), "in.parquet")

@@ -80,6 +80,13 @@ std::optional<Line> LineScanner::read_line() {
   return line;
 }
 
+std::optional<Line> LineScanner::next_whole() {
+  const std::optional<Line> line = next();
+  if (!line || !line->is_too_long) return line;
+  throw LimitExceededError(
+      fmt::format("line {} is over {} MiB long", line->number, max_line_bytes >> 20));
+}
+
 std::optional<Line> LineScanner::next() {
   while (true) {
     std::optional<Line> line = read_line();

@@ -29,6 +29,8 @@ class LineScanner {
 
   // Nothing at the end.
   std::optional<Line> next();
+  // The same, but that a line which is too long is an error.
+  std::optional<Line> next_whole();
   // What it has read so far.
   std::uint64_t offset() const { return offset_; }
   std::int64_t lines() const { return lines_; }

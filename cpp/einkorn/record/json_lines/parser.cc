@@ -19,13 +19,14 @@ namespace dom = simdjson::dom;
 // The lines of a file have few forms of object, whose keys are made once.
 using KeyCache = std::array<Keys, 64>;
 
+constexpr std::int64_t exact_in_double = std::int64_t{1} << 53;
+
 class Converter {
  public:
   // `numbers` is null unless the line was mended.
-  Converter(KeyCache& forms, const std::vector<Number>* numbers)
-      : forms_(forms), numbers_(numbers) {}
+  explicit Converter(const std::vector<Number>* numbers) : numbers_(numbers) {}
 
-  Element convert(dom::element value) const {
+  Element convert(dom::element value) {
     if (value.is_string()) return make_string(value.get_string().value_unsafe());
     if (value.is_object()) return convert_object(value.get_object().value_unsafe());
     if (value.is_array()) return convert_array(value.get_array().value_unsafe());
@@ -39,13 +40,16 @@ class Converter {
     return whole != nullptr ? Element(*whole) : Element(std::get<double>(number));
   }
 
-  Dict select(dom::object object, const Keys& columns) const {
+  Dict select(dom::object object, const Keys& columns) {
     Dict dict{columns, std::vector<Element>(columns->size())};
     for (const auto& [key, value] : object) {
       if (Element* wanted = dict.find(key)) *wanted = convert(value);
     }
     return dict;
   }
+
+  // Whether it has dropped a repeated key, or may have rounded an integer.
+  bool has_hidden() const { return has_hidden_; }
 
  private:
   Number number_in(dom::element value) const {
@@ -65,32 +69,54 @@ class Converter {
     return tensor;
   }
 
-  Element convert_array(dom::array array) const {
+  // The usual long array, such as tokens, in one pass.
+  [[gnu::flatten]] static std::optional<Tensor> convert_integers(dom::array array) {
+    constexpr std::size_t longest_counted = 0xfffffe;  // By simdjson.
+    const std::size_t count = array.size();
+    if (count == 0 || count > longest_counted || !(*array.begin()).is_int64()) return std::nullopt;
+    Tensor tensor = Tensor::allocate(DType::int64, {static_cast<std::int64_t>(count)});
+    auto* out = tensor.data<std::int64_t>();
+    for (const dom::element item : array) {
+      if (item.get_int64().get(*out++) != simdjson::SUCCESS) return std::nullopt;
+    }
+    return tensor;
+  }
+
+  Element convert_array(dom::array array) {
+    if (auto integers = numbers_ == nullptr ? convert_integers(array) : std::nullopt)
+      return std::move(*integers);
     std::int64_t numbers = 0;
     bool has_float = false;
     bool has_large = false;
     bool has_negative = false;
+    bool has_long = false;
     for (const dom::element item : array) {
       if (!item.is_number()) return convert_list(array);
       const Number number = number_in(item);
       has_float |= std::holds_alternative<double>(number);
       has_large |= std::holds_alternative<std::uint64_t>(number);
-      has_negative |= std::holds_alternative<std::int64_t>(number) && std::get<0>(number) < 0;
+      if (const auto* whole = std::get_if<std::int64_t>(&number)) {
+        has_negative |= *whole < 0;
+        has_long |= *whole > exact_in_double || *whole < -exact_in_double;
+      }
       ++numbers;
     }
     if (numbers == 0) return List();
-    if (has_float || (has_large && has_negative)) return convert_numbers<double>(array, numbers);
+    if (has_float || (has_large && has_negative)) {
+      has_hidden_ |= has_large || has_long;
+      return convert_numbers<double>(array, numbers);
+    }
     return has_large ? convert_numbers<std::uint64_t>(array, numbers)
                      : convert_numbers<std::int64_t>(array, numbers);
   }
 
-  List convert_list(dom::array array) const {
+  List convert_list(dom::array array) {
     List list;
     for (const dom::element item : array) list.values.push_back(convert(item));
     return list;
   }
 
-  Dict convert_object(dom::object object) const {
+  Dict convert_object(dom::object object) {
     std::vector<std::string_view> names;
     std::size_t hash = 0;
     Dict dict;
@@ -99,9 +125,11 @@ class Converter {
       hash = hash * 31 + std::hash<std::string_view>()(key);
       dict.values.push_back(convert(value));
     }
-    Keys& known = forms_[hash % forms_.size()];
+    thread_local KeyCache forms;
+    Keys& known = forms[hash % forms.size()];
     if (!known || !std::ranges::equal(*known, names)) known = drop_repeats(names, dict.values);
     dict.keys = known;
+    has_hidden_ |= known->size() < names.size();
     return dict;
   }
 
@@ -119,8 +147,8 @@ class Converter {
     return make_keys(std::move(keys));
   }
 
-  KeyCache& forms_;
   const std::vector<Number>* numbers_;
+  bool has_hidden_ = false;
 };
 
 [[noreturn]] void refuse_line(std::string_view line, simdjson::error_code error) {
@@ -132,14 +160,29 @@ class Converter {
       "it is not JSON{}: {}", has_return ? ", and only LF ends a line, not CR" : "", quote(line)));
 }
 
+// A parser keeps memory in proportion to the longest line that it has read.
+dom::parser& parser_for(std::string_view line, dom::parser& for_this_line) {
+  thread_local dom::parser for_short_lines;
+  return line.size() < 1 << 20 ? for_short_lines : for_this_line;
+}
+
 }  // namespace
 
+std::optional<Element> parse_plain_line(std::string_view line) {
+  dom::parser own;
+  dom::element root;
+  if (parser_for(line, own).parse(line.data(), line.size()).get(root) != simdjson::SUCCESS ||
+      !root.is_object()) {
+    return std::nullopt;
+  }
+  Converter converter(nullptr);
+  Element object = converter.convert(root);
+  return converter.has_hidden() ? std::nullopt : std::optional(std::move(object));
+}
+
 Element parse_line(std::string_view line, const Keys& columns) {
-  thread_local dom::parser for_short_lines;
-  thread_local KeyCache forms;
-  // A parser keeps memory in proportion to the longest line that it has read.
-  dom::parser for_this_line;
-  dom::parser& parser = line.size() < 1 << 20 ? for_short_lines : for_this_line;
+  dom::parser own;
+  dom::parser& parser = parser_for(line, own);
   line = without_byte_order_mark(line);
   dom::element root;
   std::optional<MendedLine> mended;
@@ -149,7 +192,7 @@ Element parse_line(std::string_view line, const Keys& columns) {
         parser.parse(mended->text.data(), mended->text.size()).get(root);
     if (error != simdjson::SUCCESS) refuse_line(line, error);
   }
-  const Converter converter(forms, mended ? &mended->numbers : nullptr);
+  Converter converter(mended ? &mended->numbers : nullptr);
   if (!columns) return converter.convert(root);
   if (!root.is_object()) throw CorruptDataError("it is not a JSON object: " + quote(line));
   return converter.select(root.get_object().value_unsafe(), columns);

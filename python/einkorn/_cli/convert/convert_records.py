@@ -65,7 +65,7 @@ def convert(records: kinds.Records, arguments: argparse.Namespace) -> dict[str, 
 
     encoder = Encoder(records, arguments.round_floats)
     starts = [encoder.count * shard // len(paths) for shard in range(len(paths) + 1)]
-    numbered = enumerate(records.read(starts[first]), starts[first])
+    numbered = enumerate(records.read_to_convert(starts[first]), starts[first])
     try:
         with progress(encoder.count, " records", starts[first]) as advance:
             for shard in range(first, len(paths)):
