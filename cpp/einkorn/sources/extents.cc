@@ -30,13 +30,15 @@ std::vector<FileStretches> join_neighbours(std::span<const FileExtent> extents) 
   constexpr std::uint64_t longest = 256 << 10;
   std::vector<FileStretches> files;
   for (std::size_t i = 0; i < extents.size(); ++i) {
-    const auto& [file, begin, size] = extents[i];
+    const auto& [file, begin, size, map] = extents[i];
     if (files.empty() || files.back().file != file) files.push_back({file});
     std::vector<Stretch>& stretches = files.back().stretches;
     Stretch* last = stretches.empty() ? nullptr : &stretches.back();
     const std::uint64_t end = begin + size;
-    if (last != nullptr && begin >= last->begin &&
-        (end <= last->end || (begin <= last->end + widest_gap && end - last->begin <= longest))) {
+    const bool is_near =
+        last != nullptr && begin >= last->begin &&
+        (end <= last->end || (begin <= last->end + widest_gap && end - last->begin <= longest));
+    if (is_near || (last != nullptr && map != nullptr)) {
       last->last = i + 1;
       last->end = std::max(last->end, end);
     } else {
@@ -44,6 +46,11 @@ std::vector<FileStretches> join_neighbours(std::span<const FileExtent> extents) 
     }
   }
   return files;
+}
+
+std::string_view mapped_bytes(const FileExtent& extent) {
+  const std::string_view all = extent.map->bytes().view();
+  return all.substr(std::min<std::uint64_t>(extent.offset, all.size()), extent.size);
 }
 
 void start_fetching(FileStretches& remote, ReadPlan& requests) {
@@ -81,7 +88,17 @@ void read_extents(std::span<const FileExtent> extents,
       for (std::size_t i = first; i < last; ++i) fail(i);
     }
   };
+  const auto read_mapped = [&](const Stretch& stretch) {
+    for (std::size_t i = stretch.first; i < stretch.last; ++i) {
+      const std::string_view coming = mapped_bytes(extents[std::min(i + 2, stretch.last - 1)]);
+      for (std::size_t at = 0; at < std::min<std::size_t>(coming.size(), 8192); at += 64)
+        __builtin_prefetch(&coming[at]);
+      failing(i, i + 1, [&] { use(i, {mapped_bytes(extents[i]), nullptr}); });
+    }
+    extents[stretch.first].map->check();
+  };
   const auto read_stretch = [&](const Object& file, const Stretch& stretch) {
+    if (extents[stretch.first].map != nullptr) return read_mapped(stretch);
     const Buffer room = Buffer::allocate(stretch.end - stretch.begin);
     const std::string_view found =
         room.view().substr(0, file.read_some(stretch.begin, {room.data(), room.size()}));

@@ -15,7 +15,8 @@ namespace {
 auto describe_class_folders(const nb::bytes& root) {
   const std::string path = path_from(root);
   std::vector<std::tuple<nb::bytes, std::vector<nb::bytes>, std::size_t>> folders;
-  for (const auto& [name, folder] : without_gil([&] { return find_class_folders(path); })) {
+  for (const auto& [name, folder] :
+       without_gil([&] { return find_class_folders(folder_at(path)); })) {
     std::vector<nb::bytes> images;
     for (std::size_t i = 0; i < folder.wanted.size(); ++i)
       images.push_back(bytes_of(folder.wanted[i]));

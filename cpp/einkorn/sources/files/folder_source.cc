@@ -16,15 +16,15 @@ namespace {
 
 using OptionalNames = std::optional<std::vector<std::string>>;
 
+}  // namespace
+
 Location folder_at(const std::string& path) {
   Location folder = resolve_url(path);
   if (!folder.key.empty() && !folder.key.ends_with('/')) folder.key += '/';
   return folder;
 }
 
-}  // namespace
-
-std::map<std::string, ClassFolder> find_class_folders(const std::string& root,
+std::map<std::string, ClassFolder> find_class_folders(const Location& root,
                                                       const OptionalNames& extensions) {
   // The last few are not decoded, but to leave them out would lose them unnoticed.
   std::vector<std::string> endings = extensions.value_or(std::vector<std::string>{
@@ -33,7 +33,7 @@ std::map<std::string, ClassFolder> find_class_folders(const std::string& root,
   for (std::string& ending : endings) {
     ending = lower_case(ending.find('.') == std::string::npos ? "." + ending : ending);
   }
-  return list_class_folders(folder_at(root), [&](std::string_view name) {
+  return list_class_folders(root, [&](std::string_view name) {
     return std::ranges::any_of(endings, [&](const std::string& ending) {
       return name.size() >= ending.size() &&
              lower_case(name.substr(name.size() - ending.size())) == ending;
@@ -47,8 +47,7 @@ FolderSource::FolderSource(Parameters& given) try
   if (key == "label" || key == "path")
     throw InvalidArgumentError("the key must not be " + quote(key));
   keys_ = make_keys({key, "label", "path"});
-  auto folders =
-      find_class_folders(given.get<std::string>("root"), given.get<OptionalNames>("extensions"));
+  auto folders = find_class_folders(root_, given.get<OptionalNames>("extensions"));
   folders.erase("");
   const auto classes = given.get<OptionalNames>("classes");
   if (classes) {

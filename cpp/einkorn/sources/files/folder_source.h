@@ -7,9 +7,11 @@
 
 namespace einkorn {
 
-// The folders of the classes in a path or URL. By default, the wanted files are the images.
+// That of a path or URL.
+Location folder_at(const std::string& path);
+// The folders of the classes in such a folder. By default, the wanted files are the images.
 std::map<std::string, ClassFolder> find_class_folders(
-    const std::string& root, const std::optional<std::vector<std::string>>& extensions = {});
+    const Location& root, const std::optional<std::vector<std::string>>& extensions = {});
 
 class FolderSource final : public WholeFileSource {
  public:

@@ -64,42 +64,27 @@ class WebDatasetSource final : public Source {
     std::vector<FileExtent> extents;
     std::vector<const RecordRead*> wanted;
     tar::SampleBuilder builder = builder_;
-    const auto use = [&](std::size_t i, std::string_view bytes) {
-      try {
-        if (bytes.size() < extents[i].size) throw CutFileError();
-        *wanted[i]->value = tar::read_sample(bytes, extents[i].offset, builder);
-      } catch (...) {
-        fail_reads(*this, {wanted[i], 1});
-      }
-    };
     for (const PartReads& group :
          group_by_part(reads, [&](std::int64_t record) { return part_holding(starts_, record); })) {
       const auto& [file, bounds] = shards_[group.part];
-      const std::size_t first = extents.size();
       for (const RecordRead& read : group.reads) {
         const auto at = static_cast<std::size_t>(2 * (read.record - starts_[group.part]));
         try {
           if (bounds[at + 1] - bounds[at] > tar::max_member_bytes)
             throw LimitExceededError("it is over 4 GiB");
-          extents.push_back({file.get(), bounds[at], bounds[at + 1] - bounds[at]});
+          extents.push_back(
+              {file.get(), bounds[at], bounds[at + 1] - bounds[at], maps_[group.part].get()});
           wanted.push_back(&read);
         } catch (...) {
           fail_reads(*this, {&read, 1});
         }
       }
-      if (!maps_[group.part]) continue;
-      try {
-        read_mapped(*maps_[group.part], std::span(extents).subspan(first),
-                    [&](std::size_t i, std::string_view bytes) { use(first + i, bytes); });
-      } catch (...) {
-        fail_reads(*this, group.reads);
-      }
-      extents.resize(first);
-      wanted.resize(first);
     }
-    read_extents(
-        extents, [&](std::size_t i, const ExtentBytes& bytes) { use(i, bytes.view); },
-        [&](std::size_t i) { fail_reads(*this, {wanted[i], 1}); });
+    const auto use = [&](std::size_t i, const ExtentBytes& bytes) {
+      if (bytes.view.size() < extents[i].size) throw CutFileError();
+      *wanted[i]->value = tar::read_sample(bytes.view, extents[i].offset, builder);
+    };
+    read_extents(extents, use, [&](std::size_t i) { fail_reads(*this, {wanted[i], 1}); });
   }
 
  private:

@@ -115,37 +115,42 @@ class TokenSource final : public Source, public HasTokens {
     std::vector<const TokenRead*> wanted;
     extents.reserve(reads.size());
     wanted.reserve(reads.size());
-    for (std::size_t next = 0; next < reads.size();) {
-      const std::size_t part = part_holding(starts_, reads[next].record);
-      const std::size_t first = extents.size();
-      for (; next < reads.size() && reads[next].record < starts_[part + 1]; ++next) {
-        const TokenRead& read = reads[next];
-        try {
-          extents.push_back(
-              prepare(*files_[part], static_cast<std::size_t>(read.record - starts_[part]), read));
-          wanted.push_back(&read);
-        } catch (...) {
-          fail(read.record, *read.error);
-        }
-      }
+    // Whole records may be kept, so each has memory of its own. Parts of records share theirs.
+    std::size_t shared_bytes = 0;
+    std::vector<std::size_t> parts;
+    for (const TokenRead& read : reads) {
+      if (parts.empty() || read.record >= starts_[parts.back() + 1])
+        parts.push_back(part_holding(starts_, read.record));
+      const std::size_t part = parts.back();
       try {
-        if (maps_[part])
-          copy_from_map(*maps_[part], std::span(extents).subspan(first),
-                        std::span(wanted).subspan(first));
-        files_[part]->check_unchanged();
-        if (!maps_[part]) continue;
+        extents.push_back(
+            prepare(*files_[part], static_cast<std::size_t>(read.record - starts_[part]), read));
+        extents.back().map = maps_[part].get();
+        wanted.push_back(&read);
+        shared_bytes += read.count == TokenRead::all ? 0 : extents.back().size;
       } catch (...) {
-        for (const TokenRead* read : std::span(wanted).subspan(first))
-          fail(read->record, *read->error);
+        fail(read.record, *read.error);
       }
-      extents.resize(first);
-      wanted.resize(first);
     }
+    const Buffer shared = Buffer::allocate(shared_bytes);
     const auto use = [&](std::size_t i, const ExtentBytes& bytes) {
-      if (bytes.view.size() < extents[i].size) throw CutFileError();
-      wanted[i]->tokens->buffer = bytes.keep(0, bytes.view.size());
+      const std::size_t size = extents[i].size;
+      if (bytes.view.size() < size) throw CutFileError();
+      const bool is_whole = wanted[i]->count == TokenRead::all;
+      Buffer& own = wanted[i]->tokens->buffer;
+      own = is_whole ? bytes.keep(0, size) : shared.slice(shared_bytes -= size, size);
+      if (!is_whole) std::ranges::copy(bytes.view, reinterpret_cast<char*>(own.data()));
     };
     read_extents(extents, use, [&](std::size_t i) { fail(wanted[i]->record, *wanted[i]->error); });
+    for (const std::size_t part : parts) {
+      try {
+        files_[part]->check_unchanged();
+      } catch (...) {
+        for (const TokenRead* read : wanted) {
+          if (part_holding(starts_, read->record) == part) fail(read->record, *read->error);
+        }
+      }
+    }
   }
 
   std::string digest_lengths() const override {
@@ -162,24 +167,6 @@ class TokenSource final : public Source, public HasTokens {
   static std::vector<FilePart> parts_of(const tokens::TokenFile& file) {
     if (file.index() == nullptr) return {{&file.data()}};
     return {{&file.data()}, {file.index()}};
-  }
-
-  // Whole records may be kept, so each has memory of its own. Parts of records share theirs.
-  static void copy_from_map(const GuardedMap& map, std::span<const FileExtent> extents,
-                            std::span<const TokenRead* const> reads) {
-    std::size_t bytes = 0;
-    for (std::size_t i = 0; i < extents.size(); ++i)
-      bytes += reads[i]->count == TokenRead::all ? 0 : extents[i].size;
-    const Buffer shared = Buffer::allocate(bytes);
-    std::size_t at = 0;
-    read_mapped(map, extents, [&](std::size_t i, std::string_view found) {
-      const std::size_t size = extents[i].size;
-      if (found.size() < size) throw CutFileError();
-      Buffer& own = reads[i]->tokens->buffer;
-      own = reads[i]->count == TokenRead::all ? Buffer::allocate(size)
-                                              : shared.slice(std::exchange(at, at + size), size);
-      std::copy_n(found.data(), size, reinterpret_cast<char*>(own.data()));
-    });
   }
 
   // Gives the result all but its bytes, and says where those are.
