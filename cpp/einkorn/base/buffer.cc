@@ -11,6 +11,7 @@
 #include <new>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/base/host_share.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -26,7 +27,6 @@ constexpr std::size_t buffer_alignment = 64;
 // Below this, malloc reuses memory as well as a pool would.
 constexpr std::size_t smallest_pooled = std::size_t{64} << 10;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
-constexpr std::size_t pool_limit = std::size_t{512} << 20;
 // A block that this many later releases have passed over is of a size that is no longer wanted.
 constexpr std::uint64_t stale_after = 1024;
 
@@ -93,7 +93,7 @@ class BlockPool {
   }
 
   void give_back(std::uint8_t* data, std::size_t size, int core) {
-    if (size > pool_limit) return unmap_pages(data, size);
+    if (size > limit_) return unmap_pages(data, size);
     ASAN_POISON_MEMORY_REGION(data, size);
     std::unique_lock lock(mutex_);
     try {
@@ -103,7 +103,7 @@ class BlockPool {
     }
     idle_bytes_ += size;
     while (!idle_.empty() &&
-           (idle_bytes_ > pool_limit || idle_.front().release + stale_after < releases_)) {
+           (idle_bytes_ > limit_ || idle_.front().release + stale_after < releases_)) {
       const Block evicted = idle_.front();
       idle_bytes_ -= evicted.size;
       idle_.pop_front();
@@ -126,6 +126,7 @@ class BlockPool {
     int core;  // Where it was last taken.
   };
 
+  const std::size_t limit_ = std::max(std::size_t{512} << 20, host_share().read_ahead_bytes());
   std::mutex mutex_;
   std::deque<Block> idle_;
   std::size_t idle_bytes_ = 0;

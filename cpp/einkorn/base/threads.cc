@@ -1,64 +1,25 @@
 #include "einkorn/base/threads.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <condition_variable>
 #include <deque>
-#include <fstream>
 #include <limits>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <thread>
 #include <vector>
 
 #include "einkorn/base/fork.h"
+#include "einkorn/base/host_share.h"
 #include "einkorn/base/interpreter.h"
 #include "einkorn/base/parallel_loop.h"
 
 namespace einkorn {
 namespace {
-
-// The tightest CPU quota of this process's cgroup and those above it, in cores.
-double cgroup_quota() {
-  double cores = std::numeric_limits<int>::max();
-  const auto tighten = [&](std::istream& quotas, std::istream& periods) {
-    double quota = 0;
-    double period = 0;
-    if (quotas >> quota && periods >> period && quota > 0 && period > 0) {
-      cores = std::min(cores, quota / period);
-    }
-  };
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  tighten(v1_quota, v1_period);
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3) + "/"; !path.empty();) {
-      path.resize(path.rfind('/'));
-      std::ifstream v2("/sys/fs/cgroup" + path + "/cpu.max");
-      tighten(v2, v2);
-    }
-  }
-  return cores;
-}
-
-struct CoreCount {
-  CoreCount() {
-#ifdef __linux__
-    cpu_set_t mask;
-    if (sched_getaffinity(0, sizeof mask, &mask) == 0) value = CPU_COUNT(&mask);
-#endif
-    value = std::max(1, std::min(value, static_cast<int>(std::ceil(cgroup_quota()))));
-  }
-  int value = static_cast<int>(std::thread::hardware_concurrency());
-};
 
 constexpr int unlimited_threads = std::numeric_limits<int>::max();
 
@@ -153,10 +114,7 @@ std::int64_t physical_memory() {
       [] { return new std::int64_t(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); });
 }
 
-int core_count() {
-  static PerProcess<CoreCount> count;
-  return count.get().value;
-}
+int core_count() { return host_share().cores; }
 
 bool hand_over(Pool pool, std::function<void()>& work) noexcept {
   try {

@@ -11,7 +11,7 @@ from einkorn.errors import InvalidArgumentError
 
 def _require_not_negative(options: object, *names: str) -> None:
     for name in names:
-        if (value := getattr(options, name)) < 0:
+        if (value := getattr(options, name)) is not None and value < 0:
             raise InvalidArgumentError(f"{name} must be non-negative, got {value}")
 
 
@@ -24,7 +24,8 @@ class ReadOptions:
             faster. Native work takes every core, unless this is below 16. At 0, everything runs on
             the caller's thread.
         prefetch_buffer_size: How many elements to read ahead, rounded up to whole batches.
-        prefetch_buffer_bytes: The most memory for the elements that are read ahead.
+        prefetch_buffer_bytes: The most memory for the elements that are read ahead. By default it
+            grows with the cores that the process has, from 256 MiB.
 
     >>> import einkorn as ek
     >>> list(ek.MapDataset.range(3).to_iter_dataset(ek.ReadOptions(num_threads=2)))
@@ -33,7 +34,7 @@ class ReadOptions:
 
     num_threads: int = 16
     prefetch_buffer_size: int = 500
-    prefetch_buffer_bytes: int = dataclasses.field(default=256 << 20, repr=False)
+    prefetch_buffer_bytes: int | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         _require_not_negative(self, "num_threads", "prefetch_buffer_size", "prefetch_buffer_bytes")

@@ -354,7 +354,8 @@ def flat_map_arguments(transform: Any, max_fan_out: int | None) -> dict[str, Any
 
 def read_arguments(options: ReadOptions) -> dict[str, Any]:
     names = "num_threads", "prefetch_buffer_size", "prefetch_buffer_bytes"
-    return {name: min(int(getattr(options, name)), sys.maxsize) for name in names}
+    given = {name: getattr(options, name) for name in names}
+    return {name: it if it is None else min(int(it), sys.maxsize) for name, it in given.items()}
 
 
 @builds("select_from_datasets")

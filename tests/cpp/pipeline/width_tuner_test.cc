@@ -13,6 +13,7 @@ namespace {
 struct Cost {
   double wall;
   double cpu;
+  bool sleeps = true;
 };
 using CostModel = std::function<Cost(int width)>;
 
@@ -27,7 +28,7 @@ int usual_width(WidthTuner& tuner, double& now, const CostModel& model) {
     now += cost.wall / width;
     seconds[width] += cost.wall / width;
     tuner.count_time(now, width);
-    tuner.count_work(tuner.trial(), 1, cost.cpu);
+    tuner.count_work(tuner.trial(), 1, cost.cpu, cost.sleeps ? cost.wall - cost.cpu : 0);
   }
   const auto usual =
       std::ranges::find_if(seconds, [](const auto& entry) { return entry.second > 9; });
@@ -48,6 +49,15 @@ TEST_CASE("the tuner finds each kind of work's width, and follows a change") {
   CHECK(usual_width(tuner, now, holding_the_lock) == 1);
   CHECK(usual_width(tuner, now, sleeping) == 16);
   CHECK(usual_width(tuner, now, computing) == model_cores);
+}
+
+TEST_CASE("native work that never sleeps keeps a thread a core, also on a crowded machine") {
+  WidthTuner tuner(model_cores, 16, model_cores, model_cores);
+  double now = 0;
+  const auto crowded = [](int /*width*/) { return Cost{2e-2, 1e-3, false}; };
+  CHECK(usual_width(tuner, now, crowded) == model_cores);
+  CHECK(usual_width(tuner, now, sleeping) == 16);
+  CHECK(usual_width(tuner, now, crowded) == model_cores);
 }
 
 }  // namespace

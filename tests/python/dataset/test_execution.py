@@ -72,6 +72,47 @@ def test_prefetching_is_bounded_in_bytes():
     assert settled(calls) <= 110
 
 
+@pytest.mark.parametrize("seeks", [False, True])
+def test_after_two_short_reads_nothing_is_read_in_vain_until_one_goes_further(seeks):
+    calls = []
+    ds = MapDataset.range(9999).map(lambda i: calls.append(i) or i).to_iter_dataset().batch(4)
+    iterator = iter(ds)
+    start = iterator.get_state()
+    for reads_ahead in True, True, False, False:
+        assert [next(iterator)[0] for _ in range(3)] == [0, 4, 8]
+        assert settled(calls) >= 500 if reads_ahead else settled(calls) == 12
+        if seeks:
+            iterator.set_state(start)
+        else:
+            del iterator
+            iterator = iter(ds)
+        calls.clear()
+    assert [next(iterator)[0] for _ in range(4)] == [0, 4, 8, 12]
+    assert settled(calls) >= 500
+    assert np.hstack(list(iterator)).tolist() == list(range(16, 9999))
+
+
+def test_a_seek_does_not_wait_for_a_call_that_nobody_wants():
+    blocked, release = threading.Event(), threading.Event()
+
+    def read(i):
+        if i == 50:
+            blocked.set()
+            release.wait(60)
+        return i
+
+    iterator = iter(MapDataset.range(60).map(read).to_iter_dataset(ek.ReadOptions(4, 500)))
+    start = iterator.get_state()
+    next(iterator)
+    blocked.wait()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        iterator.set_state(start)
+        try:
+            assert pool.submit(next, iterator).result(30) == 0
+        finally:
+            release.set()
+
+
 def test_threads_that_share_an_iterator_get_each_element_once():
     iterator = iter(MapDataset.range(5000).map(abs).to_iter_dataset().batch(3))
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
@@ -218,6 +259,14 @@ def test_a_thousand_iterators_leak_no_thread_descriptor_or_memory():
         print(after[0] - before[0], after[1] - before[1] < 8 << 20, me.num_threads() - threads)
     """
     assert run_script(script) == "0 True 0\n"
+
+
+def test_a_subset_keeps_its_indices_when_their_array_changes():
+    indices = np.arange(5)
+    subset = MapDataset.range(9).slice(indices)
+    state = iter(MapDataset.range(9).slice([0, 1, 2, 3, 4])).get_state()
+    indices[:] = 0
+    assert list(subset) == [0, 1, 2, 3, 4] and iter(subset).get_state() == state
 
 
 def test_stats_name_the_bottleneck_and_what_to_try():

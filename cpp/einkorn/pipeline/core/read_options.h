@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace einkorn {
 
@@ -15,7 +16,8 @@ struct ReadOptions {
   // lowered.
   int threads = default_threads;
   std::int64_t buffer_size = 500;  // In elements.
-  std::size_t buffer_bytes = std::size_t{256} << 20;
+  // By default it grows with the cores that the process has, from 256 MiB.
+  std::optional<std::size_t> buffer_bytes = {};
 };
 
 }  // namespace einkorn

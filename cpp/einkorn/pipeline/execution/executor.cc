@@ -7,7 +7,7 @@
 namespace einkorn {
 namespace {
 
-// Only for a segment with a head, whose task can begin again after an interrupt.
+// Only for a segment with a head.
 class InlineRunner final : public Runner {
  public:
   InlineRunner(SegmentPtr segment, std::shared_ptr<Statistics> statistics)
@@ -22,10 +22,7 @@ class InlineRunner final : public Runner {
   void forget_tasks() override {}
 
   void collect(Task& task, const CloseFlag& /*closed*/) override {
-    RunContext context{&counted_};
-    const double start = now_in_seconds();
-    segment_->run(task, context);
-    task.seconds = now_in_seconds() - start;
+    segment_->run_here(task, counted_);
     statistics_->absorb(counted_);
   }
 

@@ -38,6 +38,13 @@ std::vector<std::shared_ptr<const void>> Segment::enter_sources() const {
   return entered;
 }
 
+void Segment::run_here(Task& task, LocalStatistics& counted) const {
+  RunContext context{&counted};
+  const double start = now_in_seconds();
+  run(task, context);
+  task.seconds = now_in_seconds() - start;
+}
+
 void Segment::run(Task& task, RunContext& context) const {
   context.reseeding = task.reseeding;
   const auto count = static_cast<std::size_t>(task.count);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "einkorn/pipeline/execution/reading_history.h"
 #include "einkorn/pipeline/execution/transform_stage.h"
 
 namespace einkorn {
@@ -16,6 +17,8 @@ struct Task {
   std::int64_t first = 0;  // The position of the first input.
   std::int64_t count = 0;
   bool stacks = false;  // It is guessed to begin a batch, so its batches are stacked in advance.
+  // It is awaited at once and should be over in a moment, so the consumer may run it itself.
+  bool is_brief = false;
   Reseeding reseeding{};
 
   // One for each input. They start as the inputs, or as nothing if the segment has a head.
@@ -45,13 +48,14 @@ struct Segment {
   // Throws only for an interrupt of the calling thread, if the task is abandoned, or if there is no
   // memory for its items.
   void run(Task& task, RunContext& context) const;
+  // On the consumer's thread. It needs a head, so that the task can begin again after an interrupt.
+  void run_here(Task& task, LocalStatistics& counted) const;
 
   // With a base, the head, the inputs are its elements. Without, they come from a stream.
   StagedSteps work;
   std::int64_t batch_size = 0;  // If positive, a batch of this size follows.
   Element head_for_workers;     // As a Step's, for the head together with its own steps.
-  // The thread count that suited the last iterator, if one has found out.
-  std::shared_ptr<std::atomic<int>> proven_width = std::make_shared<std::atomic<int>>(0);
+  std::shared_ptr<ReadingHistory> history = std::make_shared<ReadingHistory>();
 };
 using SegmentPtr = std::shared_ptr<const Segment>;
 

@@ -56,7 +56,9 @@ std::size_t TaskSizer::first_tasks(const TaskSizing& sizing) const {
 }
 
 double TaskSizer::inputs_within_bytes() const {
-  return bytes_ < 1 ? 1e18 : static_cast<double>(options_.buffer_bytes) * inputs_ / bytes_;
+  return bytes_ < 1
+             ? 1e18
+             : static_cast<double>(options_.buffer_bytes.value_or(SIZE_MAX)) * inputs_ / bytes_;
 }
 
 }  // namespace einkorn

@@ -1,5 +1,7 @@
 #include "einkorn/pipeline/execution/thread_runner.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <ctime>
@@ -22,6 +24,13 @@ double thread_cpu_seconds() {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
 
+// How often this thread has gone to sleep, as against losing its core to another.
+long thread_sleeps() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
 WidthTuner make_tuner(const Segment& segment, int threads) {
   const Needs needs = segment.needs();
   const int cores = core_count();
@@ -30,6 +39,13 @@ WidthTuner make_tuner(const Segment& segment, int threads) {
   const int widest = needs == Needs::blocking ? std::max(width, threads) : width;
   const bool is_remote = std::ranges::any_of(segment.sources(), &Source::is_remote);
   return {width, widest, is_remote ? widest : width, cores};
+}
+
+double task_seconds_for(Needs needs) {
+  // Each turn with the interpreter's lock may have to wait for it.
+  if (needs == Needs::interpreter) return 2e-3;
+  // The consumer spends some microseconds on each task, however many cores make them.
+  return std::max(5e-4, 4e-5 * core_count());
 }
 
 // The threads that work for one runner. They share it with the consumer, and may outlive the
@@ -41,11 +57,10 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
       : segment_(std::move(segment)),
         statistics_(std::move(statistics)),
         needs_(segment_->needs()),
-        // Each turn with the interpreter's lock may have to wait for it.
-        task_seconds_(needs_ == Needs::interpreter ? 2e-3 : 5e-4),
-        buffer_bytes_(options.buffer_bytes),
+        task_seconds_(task_seconds_for(needs_)),
+        buffer_bytes_(options.buffer_bytes.value_or(SIZE_MAX)),
         tuner_(make_tuner(*segment_, options.threads)) {
-    if (const int width = *segment_->proven_width; width > 0) tuner_.resume_at(width);
+    if (const int width = segment_->history->proven_width; width > 0) tuner_.resume_at(width);
   }
 
   TaskSizing sizing() {
@@ -58,11 +73,20 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
   void submit(const TaskPtr& task) {
     const std::lock_guard lock(mutex_);
     queue_.push_back(task);
-    recruit();
+    queued_inputs_ += task->count;
+    if (!task->is_brief) recruit();
   }
 
   void collect(Task& task, const CloseFlag& closed) {
     std::unique_lock lock(mutex_);
+    if (task.is_brief && !task.done && queue_.size() == 1 && working_ + starting_ == 0) {
+      lock.unlock();
+      segment_->run_here(task, counted_here_);
+      statistics_->absorb(counted_here_);
+      lock.lock();
+      take_task();
+      return;
+    }
     awaited_ = &task;
     recruit();
     if (!task.done && working_ + starting_ == 0 && cannot_start_)
@@ -79,6 +103,7 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
     std::deque<TaskPtr> dropped;
     const std::lock_guard lock(mutex_);
     dropped.swap(queue_);
+    queued_inputs_ = 0;
     held_bytes_ = 0;
     awaited_ = nullptr;
   }
@@ -186,6 +211,7 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
       lock.unlock();
       wall_start_ = now_in_seconds();
       if (group_.needs_ != Needs::compute) cpu_start_ = thread_cpu_seconds();
+      if (group_.needs_ == Needs::blocking) sleeps_at_start_ = thread_sleeps();
     }
 
     double end_span(Task& task, double records, Lock& lock) {
@@ -193,6 +219,7 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
       const double now = now_in_seconds();
       const double wall = now - wall_start_;
       const double cpu = group_.needs_ != Needs::compute ? thread_cpu_seconds() - cpu_start_ : wall;
+      const bool has_slept = group_.needs_ != Needs::blocking || thread_sleeps() > sleeps_at_start_;
       if (group_.needs_ == Needs::interpreter) {
         counted_.interpreter_seconds += wall;
         counted_.interpreter_cpu_seconds += cpu;
@@ -201,9 +228,9 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
       lock.lock();
       task.seconds += wall;
       group_.add_working(0);
-      group_.tuner_.count_work(trial_, records, cpu);
+      group_.tuner_.count_work(trial_, records, cpu, has_slept ? wall - cpu : 0);
       if (const int width = group_.tuner_.proven_width(); width > 0)
-        *group_.segment_->proven_width = width;
+        group_.segment_->history->proven_width = width;
       return wall;
     }
 
@@ -214,6 +241,7 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
     std::uint64_t trial_ = 0;
     double wall_start_ = 0;
     double cpu_start_ = 0;
+    long sleeps_at_start_ = 0;
   };
 
   // The methods below need the lock.
@@ -241,10 +269,38 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
     working_ += change;
   }
 
+  TaskPtr take_task() {
+    TaskPtr task = std::move(queue_.front());
+    queue_.pop_front();
+    queued_inputs_ -= task->count;
+    return task;
+  }
+
+  std::size_t shared_items() const {
+    std::size_t items = 0;
+    for (const SharedRun* run : shared_runs_) items += run->rest.size();
+    return items;
+  }
+
+  // Threads that trade the interpreter's lock lose more than a little work can gain.
+  bool is_worth(int threads) const {
+    constexpr double worth_a_thread = 5e-4;
+    if (threads <= 1 || needs_ != Needs::interpreter || items_seen_ == 0) return true;
+    // The threads at work may be stuck in tasks that nobody wants any more.
+    if (!queue_.empty() && queue_.front().get() == awaited_) return true;
+    const double items = static_cast<double>(queued_inputs_) * segment_->records_per_input() +
+                         static_cast<double>(shared_items());
+    return items * measured_seconds_ > worth_a_thread * measured_items_;
+  }
+
   // Starts one more thread if there is room and work for it. That one does the same.
   void recruit() {
-    if (starting_ > 0 || working_ >= tuner_.width() || (!can_start_task() && shared_runs_.empty()))
-      return;
+    const int threads = working_ + starting_ + 1;
+    if (threads > tuner_.width() || (starting_ > 0 && needs_ == Needs::interpreter)) return;
+    const std::size_t jobs = (can_start_task() ? queue_.size() : 0) + shared_items() / piece_size();
+    const bool has_job =
+        starting_ == 0 ? jobs > 0 || !shared_runs_.empty() : std::cmp_less(starting_, jobs);
+    if (!has_job || !is_worth(threads)) return;
     const bool starts = try_post(needs_ == Needs::compute ? Pool::compute : Pool::elastic,
                                  [group = shared_from_this()] { group->work(); });
     starting_ += starts ? 1 : 0;
@@ -253,13 +309,15 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
 
   void work() {
     const Activity activity;
+    // So the next thread is recruited only once this one lets go, when more may be known.
+    if (needs_ == Needs::interpreter) lock_interpreter();
     Worker worker(*this);
     // The compute pool is shared, so a turn on it is short.
     const double deadline = now_in_seconds() + 5e-3;
     Lock lock(mutex_);
     --starting_;
     add_working(1);
-    while (working_ <= tuner_.width() &&
+    while (working_ <= tuner_.width() && is_worth(working_) &&
            (needs_ != Needs::compute || now_in_seconds() < deadline)) {
       // Sharing a run costs its owner a wait at the end, which idles a core if the work is native.
       // So there a new task comes first, unless the run's owner has stepped back.
@@ -269,8 +327,7 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
             *std::ranges::min(shared_runs_, {}, [](SharedRun* run) { return run->task->first; }),
             lock);
       } else if (can_start_task()) {
-        TaskPtr task = std::move(queue_.front());
-        queue_.pop_front();
+        const TaskPtr task = take_task();
         recruit();
         worker.run_task(*task, lock);
       } else {
@@ -287,11 +344,13 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
   const double task_seconds_;
   const std::size_t buffer_bytes_;
   std::weak_ptr<const void> entered_;
+  LocalStatistics counted_here_;  // On the consumer's thread.
 
   std::mutex mutex_;
   std::condition_variable changed_;
   WidthTuner tuner_;
   std::deque<TaskPtr> queue_;
+  std::int64_t queued_inputs_ = 0;
   std::vector<SharedRun*> shared_runs_;
   const Task* awaited_ = nullptr;
   int working_ = 0;

@@ -28,7 +28,7 @@ void WidthTuner::count_time(double now, int threads) {
   last_time_ = now;
 }
 
-void WidthTuner::count_work(std::uint64_t trial, double records, double cpu) {
+void WidthTuner::count_work(std::uint64_t trial, double records, double cpu, double slept) {
   if (narrowest_ == widest_) return;
   if (samples_to_skip_ > 0) {
     if (trial == trial_ && records > 0) --samples_to_skip_;
@@ -37,6 +37,7 @@ void WidthTuner::count_work(std::uint64_t trial, double records, double cpu) {
   }
   window_.records += records;
   window_.cpu += cpu;
+  window_.slept += slept;
   if (records > 0) ++window_.samples;
   // The first width is only a guess, so it gets a shorter hearing.
   const bool is_guess = trial_ == 0 && losses_ == 0;
@@ -45,11 +46,18 @@ void WidthTuner::count_work(std::uint64_t trial, double records, double cpu) {
     return;
   }
   const Window window = std::exchange(window_, {});
-  decide(window.records / window.elapsed, window.cpu / window.elapsed);
+  decide(window.records / window.elapsed, window.cpu / window.elapsed,
+         window.slept > window.cpu / 8);
 }
 
-void WidthTuner::decide(double rate, double cores_used) {
+void WidthTuner::decide(double rate, double cores_used, bool sleeps) {
   if (settled_width_ != 0) return judge_trial(rate, cores_used);
+  // Threads that only wait for a core gain nothing from more threads, whatever a trial seems to
+  // say.
+  if (!sleeps && narrowest_ >= cores_) {
+    proven_width_ = narrowest_;
+    return set_width(narrowest_);
+  }
   if (cores_used < asleep) return set_width(widest_);
   if (windows_to_rest_ > 0) {
     --windows_to_rest_;

@@ -25,17 +25,19 @@ class WidthTuner {
 
   // Call it before each change in the number of threads at work.
   void count_time(double now, int threads);
-  void count_work(std::uint64_t trial, double records, double cpu);
+  // `slept` is time off a core that was not, as far as is known, a wait for one.
+  void count_work(std::uint64_t trial, double records, double cpu, double slept);
 
  private:
   struct Window {
     double elapsed = 0;  // With at least one thread at work.
     double records = 0;
     double cpu = 0;
+    double slept = 0;
     int samples = 0;
   };
 
-  void decide(double rate, double cores_used);
+  void decide(double rate, double cores_used, bool sleeps);
   void judge_trial(double rate, double cores_used);
   int next_candidate(double cores_used);
   void set_width(int width);

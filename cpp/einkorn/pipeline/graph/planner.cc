@@ -109,7 +109,7 @@ struct SegmentStage final : StreamStage {
   }
 
   StreamStagePtr with(Segment changed) const {
-    changed.proven_width = Segment().proven_width;
+    changed.history = Segment().history;
     return std::make_shared<SegmentStage>(upstream, std::move(changed), traits().read_options);
   }
 

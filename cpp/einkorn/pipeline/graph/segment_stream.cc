@@ -27,7 +27,10 @@ class SegmentStream final : public Stream {
         watch_(segment_->work.chain, context_) {}
   SegmentStream(const SegmentStream&) = delete;
   SegmentStream& operator=(const SegmentStream&) = delete;
-  ~SegmentStream() override { abandon_tasks(); }
+  ~SegmentStream() override {
+    note_read();
+    abandon_tasks();
+  }
 
   bool next(Item& item) override {
     while (true) {
@@ -71,8 +74,10 @@ class SegmentStream final : public Stream {
   void restore(const State& state) override {
     const std::int64_t position =
         upstream_ ? 0 : head_form.integer(state, "next_index", segment_->work.base->size());
+    note_read();
     abandon_tasks();
-    position_ = submitted_ = batch_start_ = position;
+    position_ = submitted_ = batch_start_ = read_start_ = position;
+    expected_ = segment_->history->expected_inputs();
     watch_.forget(counts_nothing(state));
     if (!upstream_) return;
     handed_out_.reset();
@@ -80,7 +85,10 @@ class SegmentStream final : public Stream {
     upstream_->restore(state);
   }
 
-  void start() override { upstream_ ? upstream_->start() : submit_tasks(true); }
+  void start() override {
+    expected_ = infinite_size;
+    upstream_ ? upstream_->start() : submit_tasks(true);
+  }
 
   void close() override {
     abandon_tasks();
@@ -94,6 +102,15 @@ class SegmentStream final : public Stream {
     TaskPtr task;
     std::vector<State> marks;  // The upstream's position after each input.
   };
+
+  void note_read() {
+    // An epoch that was read to its end wasted nothing.
+    const bool has_ended = segment_->has_head() && position_ == segment_->work.base->size();
+    if (position_ > read_start_)
+      segment_->history->note_read(has_ended ? infinite_size : position_ - read_start_,
+                                   read_seconds_);
+    read_seconds_ = 0;
+  }
 
   // The element is sound, so it stays the next one.
   [[noreturn]] void throw_outage(Item output) {
@@ -120,6 +137,7 @@ class SegmentStream final : public Stream {
   bool load() {
     if (current_.task && cursor_ < current_.task->items.size()) return true;
     current_ = {};
+    if (position_ - read_start_ >= expected_) expected_ = infinite_size;
     submit_tasks(false);
     if (pending_.empty()) {
       if (end_) handed_out_ = std::exchange(end_, std::nullopt);
@@ -131,6 +149,7 @@ class SegmentStream final : public Stream {
     cursor_ = 0;
     pending_.pop_front();
     sizer_.learn(*current_.task);
+    read_seconds_ += current_.task->seconds;
     submit_tasks(true);
     // A signal that came during a short wait is handled before the element is taken, not after.
     if (const double now = now_in_seconds(); now > std::min(start + 1e-3, next_interrupt_check_)) {
@@ -150,10 +169,14 @@ class SegmentStream final : public Stream {
     const TaskSizing sizing = runner_->sizing();
     const std::int64_t whole = sizer_.task_size(sizing);
     const std::int64_t capacity = sizer_.capacity(sizing, whole);
+    const std::int64_t unit = sizer_.unit();
     for (int added = 0;; ++added) {
       // A task that ends where a batch is guessed to begin lets the next ones stack theirs again.
-      const std::int64_t lead = split_epoch(Index{batch_start_} - submitted_, sizer_.unit()).offset;
-      const std::int64_t count = lead > 0 ? lead : sizing.tapers ? tapered(whole) : whole;
+      const std::int64_t lead = split_epoch(Index{batch_start_} - submitted_, unit).offset;
+      const std::int64_t wanted = expected_ - (submitted_ - read_start_);
+      if (wanted <= 0) return;
+      const std::int64_t most = whole <= wanted ? whole : (wanted + unit - 1) / unit * unit;
+      const std::int64_t count = lead > 0 ? lead : sizing.tapers ? tapered(most) : most;
       if (ahead || !pending_.empty()) {
         if (submitted_ - position_ + count > capacity) return;
         if (!ahead && !sizer_.has_learnt() && pending_.size() >= sizer_.first_tasks(sizing)) return;
@@ -164,8 +187,10 @@ class SegmentStream final : public Stream {
       if (!(upstream_ ? gather_inputs(count) : count_inputs(count))) return;
       Task& task = *gathering_.task;
       task.first = submitted_;
-      task.stacks = segment_->batch_size > 0 && lead == 0 &&
-                    (end_ || !upstream_ || task.count % sizer_.unit() == 0);
+      task.stacks =
+          segment_->batch_size > 0 && lead == 0 && (end_ || !upstream_ || task.count % unit == 0);
+      task.is_brief = !ahead && pending_.empty() && !upstream_ && count >= wanted &&
+                      segment_->history->expects_brief_read();
       task.reseeding = context_.reseeding();
       runner_->submit(gathering_.task);
       submitted_ += task.count;
@@ -233,6 +258,11 @@ class SegmentStream final : public Stream {
   std::int64_t position_ = 0;
   std::int64_t submitted_ = 0;
   std::int64_t batch_start_ = 0;  // Batches are guessed to begin here, and at every batch_size on.
+  // Of the read since the start or the last restore: where it began, how many inputs it is expected
+  // to take, and how long their work has taken.
+  std::int64_t read_start_ = 0;
+  std::int64_t expected_ = segment_->history->expected_inputs();
+  double read_seconds_ = 0;
   Pending gathering_;
   std::deque<Pending> pending_;
   Pending current_;

@@ -126,7 +126,7 @@ std::vector<Parameter> read_parameters(std::vector<Parameter> more) {
   more.insert(more.begin(),
               {integer("num_threads").at_least(0).by_default(defaults.threads),
                integer("prefetch_buffer_size").at_least(0).by_default(defaults.buffer_size),
-               integer("prefetch_buffer_bytes").at_least(0).by_default(defaults.buffer_bytes)});
+               integer("prefetch_buffer_bytes").at_least(0).or_none()});
   return more;
 }
 

@@ -46,10 +46,8 @@ struct FilterLimits {
 
 // What all the streams of an iterator share, and what a stage can change for those under it.
 struct StreamContext {
-  std::size_t share_of(std::size_t bytes) const {
-    return memory_share == 1 ? bytes
-                             : static_cast<std::size_t>(static_cast<double>(bytes) * memory_share);
-  }
+  // Of a bound on bytes, or of the default one.
+  std::size_t share_of(std::optional<std::size_t> bound) const;
 
   std::shared_ptr<Statistics> statistics = std::make_shared<Statistics>();
   std::shared_ptr<CloseFlag> closed = std::make_shared<CloseFlag>();

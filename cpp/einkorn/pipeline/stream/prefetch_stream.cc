@@ -107,7 +107,7 @@ class PrefetchStream final : public Stream {
     queue_->parent = parent.open(context);
     queue_->grows_for_small = grows_for_small;
     queue_->most_entries = queue_->buffer_size = buffer_size;
-    queue_->most_bytes = context.share_of(ReadOptions().buffer_bytes);
+    queue_->most_bytes = context.share_of(std::nullopt);
   }
   PrefetchStream(const PrefetchStream&) = delete;
   PrefetchStream& operator=(const PrefetchStream&) = delete;

@@ -15,7 +15,7 @@ int read_threads(StageArguments& given) {
 
 StreamStagePtr build_to_iter_dataset(StageArguments& given) {
   const ReadOptions options{read_threads(given), given.get<std::int64_t>("prefetch_buffer_size"),
-                            given.get<std::size_t>("prefetch_buffer_bytes")};
+                            given.get<std::optional<std::size_t>>("prefetch_buffer_bytes")};
   return iterate_stage(given.map(), options, given.get<bool>("allow_nones"), given.for_workers());
 }
 
