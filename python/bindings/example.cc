@@ -9,6 +9,7 @@
 #include "bindings/module.h"
 #include "bindings/paths.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/base/values.h"
 #include "einkorn/record/json_lines/line_scanner.h"
 #include "einkorn/record/json_lines/parser.h"
 #include "einkorn/record/row_examples.h"
@@ -23,24 +24,44 @@ bool take_parts(FlatFeature& feature, Element value) {
   };
   auto* list = value.get<List>();
   if (list != nullptr && std::ranges::any_of(list->values, is_array)) return false;
-  feature.parts = list != nullptr ? std::move(list->values) : std::vector{std::move(value)};
+  if (list != nullptr) {
+    feature.parts = std::move(list->values);
+  } else {
+    feature.parts.assign(1, value);
+  }
   const std::optional<FeatureKind> kind = feature.kind();
   feature.stored_as = kind.value_or(FeatureKind::none);
   return kind.has_value();
 }
 
+// A list of integers, such as tokens, needs no element for each.
+Element to_part(nb::handle value) {
+  if (!PyList_CheckExact(value.ptr()) || nb::len(value) == 0) return to_native(value);
+  std::vector<std::int64_t> integers;
+  integers.reserve(nb::len(value));
+  for (const nb::handle item : nb::borrow<nb::list>(value)) {
+    if (!PyLong_CheckExact(item.ptr())) return to_native(value);
+    int overflow = 0;
+    integers.push_back(PyLong_AsLongLongAndOverflow(item.ptr(), &overflow));
+    if (overflow != 0) return to_native(value);
+  }
+  return make_tensor({std::ssize(integers)}, integers);
+}
+
 // `simplify(name, value)` turns any other value into a list of bytes or an array.
 nb::bytes encode_features(const nb::dict& object, nb::handle simplify) {
-  Element element = to_native(object);
-  Dict& dict = element.as_dict();
-  std::vector<FlatFeature> features(dict.values.size());
-  for (std::size_t i = 0; i < features.size(); ++i) {
-    features[i].name = (*dict.keys)[i];
-    if (take_parts(features[i], std::move(dict.values[i]))) continue;
-    const nb::object name = nb::cast(features[i].name);
-    Element simple = to_native(simplify(name, object[name]));
+  std::vector<FlatFeature> features;
+  features.reserve(object.size());
+  for (const auto& [name, value] : object) {
+    FlatFeature& feature = features.emplace_back();
+    if (!nb::try_cast(name, feature.name)) {
+      throw WrongTypeError(std::string("encode_example: the name ") + nb::repr(name).c_str() +
+                           " is not a string");
+    }
+    if (take_parts(feature, to_part(value))) continue;
+    Element simple = to_native(simplify(name, value));
     if (simple.get<List>() == nullptr) simple.as_tensor();
-    take_parts(features[i], std::move(simple));
+    take_parts(feature, std::move(simple));
   }
   return bytes_of(encode_flat_features(features));
 }

@@ -1,6 +1,7 @@
 #include "einkorn/record/example.h"
 
 #include <algorithm>
+#include <memory>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
@@ -91,7 +92,13 @@ void write_feature(protozero::pbf_writer& entry, const FeatureValues& feature) {
   } else if (const auto* floats = std::get_if<1>(&feature.values)) {
     values.add_packed_float(1, floats->begin(), floats->end());
   } else if (const auto* integers = std::get_if<2>(&feature.values)) {
-    values.add_packed_int64(1, integers->begin(), integers->end());
+    // protozero's own packing grows a string by one byte at a time.
+    const auto packed =
+        std::make_unique_for_overwrite<char[]>(integers->size() * protozero::max_varint_length);
+    std::size_t size = 0;
+    for (const std::int64_t number : *integers)
+      size += protozero::add_varint_to_buffer(&packed[size], static_cast<std::uint64_t>(number));
+    if (size > 0) values.add_bytes(1, packed.get(), size);
   }
   entry.add_string(1, feature.name.data(), feature.name.size());
   protozero::pbf_writer(entry, 2).add_message(

@@ -23,14 +23,9 @@ def encode_example(features: Mapping[str, Any]) -> bytes:
         >>> ek.ops.ParseExample().map(record)
         {'label': array([3]), 'text': b'hello'}
     """
-    if type(features) is not dict:
-        if not isinstance(features, Mapping):
-            raise WrongTypeError(f"encode_example: expected a dict, not {type(features).__name__}")
-        features = dict(features)
-    for name in features:
-        if not isinstance(name, str):
-            raise WrongTypeError(f"encode_example: the name {name!r} is not a string")
-    return _core.encode_example(features, _values)
+    if not isinstance(features, (dict, Mapping)):
+        raise WrongTypeError(f"encode_example: expected a dict, not {type(features).__name__}")
+    return _core.encode_example(dict(features), _values)
 
 
 def _values(name: str, value: Any) -> list[bytes] | np.ndarray:

@@ -1,6 +1,6 @@
 #include "einkorn/sources/files/class_folders.h"
 
-#include <fmt/core.h>
+#include <dirent.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -30,27 +30,30 @@ void walk_local(const std::string& root, const std::string& inner, std::vector<s
   throw_if_cancelled();
   above.push_back(*real);
   std::vector<std::string> folders;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(*real, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string_view name = std::string_view(entry->path().native()).substr(real->size());
+  std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(real->c_str()), ::closedir);
+  while (stream) {
+    errno = 0;
+    const dirent* entry = ::readdir(stream.get());
+    if (entry == nullptr) break;
+    if (is_hidden_name(entry->d_name)) continue;
     std::error_code unknown;
-    if (!is_hidden_name(name))
-      (entry->is_directory(unknown) ? folders : paths).push_back(inner + std::string(name));
+    const bool is_folder =
+        entry->d_type == DT_DIR ||
+        (entry->d_type != DT_REG && std::filesystem::is_directory(*real + entry->d_name, unknown));
+    (is_folder ? folders : paths).push_back(inner + entry->d_name);
   }
-  if (error) {
-    errno = error.value();
-    throw_file_error("list", root + inner);
-  }
+  if (errno != 0) throw_file_error("list", root + inner);
+  stream.reset();
   for (const std::string& folder : folders) walk_local(root, folder + "/", above, paths);
   above.pop_back();
 }
 
-std::vector<std::string> paths_in_class(const Location& root, const std::string& name) {
+std::vector<std::string> paths_in_class(const Location& root, const std::string& real_root,
+                                        const std::string& name) {
   const std::string folder = root.key + name + "/";
   std::vector<std::string> paths;
   if (root.store->is_local()) {
-    std::vector<std::string> above{canonical_folder(root.key).value_or("")};
+    std::vector<std::string> above{real_root};
     walk_local(folder, "", above, paths);
     return paths;
   }
@@ -91,9 +94,11 @@ std::map<std::string, ClassFolder> list_class_folders(
       ++classes[""].others;
     }
   }
+  const std::string real_root =
+      root.store->is_local() ? canonical_folder(root.key).value_or("") : "";
   awaiting_for(unlisted.size(), std::max(16, core_count()), [&](std::size_t i) {
     auto& [name, folder] = *unlisted[i];
-    std::vector<std::string> paths = paths_in_class(root, name);
+    std::vector<std::string> paths = paths_in_class(root, real_root, name);
     folder.others = std::erase_if(paths, std::not_fn(is_wanted));
     folder.wanted = ClassFiles(std::move(paths));
   });
