@@ -5,8 +5,10 @@ A value that has no such form stays as it is, so that the library refuses it in 
 
 from __future__ import annotations
 
+import functools
 import operator
 import os
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
@@ -22,6 +24,8 @@ from einkorn.errors import WrongTypeError
 def plain(value: Any) -> Any:
     """A copy made of dicts, lists, tuples, and Python's own numbers and strings."""
     if value is None or type(value) in (bool, float, str, bytes):
+        return value
+    if type(value) is int and -(2**63) <= value < 2**63:
         return value
     if isinstance(value, Mapping):
         return {key: plain(child) for key, child in value.items()}
@@ -113,10 +117,20 @@ _CONVERSIONS: dict[Holds, Callable[[Any], Any]] = {
 }
 
 
+@functools.cache
+def parameters_of(definition: _core.Definition) -> list[Any]:
+    """Its parameters as plain objects, whose fields are far quicker to read."""
+    fields = "name", "holds", "detail", "takes_none", "is_variadic", "is_derived"
+    return [
+        types.SimpleNamespace(**{field: getattr(parameter, field) for field in fields})
+        for parameter in definition.parameters
+    ]
+
+
 def check_arguments(definition: _core.Definition, given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns them in their checked forms, with the defaults. Objects stay as they are."""
     arguments = dict(given)
-    for parameter in definition.parameters:
+    for parameter in parameters_of(definition):
         if (value := arguments.get(name := parameter.name, ...)) is ...:
             continue
         if parameter.is_variadic:
@@ -137,7 +151,7 @@ def _items(value: Any) -> Iterable[Any]:
 def find_paths(definition: _core.Definition, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Arguments that will lead to the files that these name now, also in another process."""
     found: dict[str, Any] = {}
-    for parameter in definition.parameters:
+    for parameter in parameters_of(definition):
         if not (
             value := parameter.holds in (Holds.path, Holds.paths) and arguments[parameter.name]
         ):
@@ -152,7 +166,7 @@ def find_paths(definition: _core.Definition, arguments: Mapping[str, Any]) -> di
 def print_arguments(definition: _core.Definition, arguments: Mapping[str, Any]) -> str:
     """As they would be written in a call, but for the secrets of URLs."""
     words: list[str] = []
-    for parameter in definition.parameters:
+    for parameter in parameters_of(definition):
         value = arguments[parameter.name]
         if parameter.holds is Holds.paths:
             value = [shown(os.fsdecode(path)) for path in value]

@@ -14,14 +14,12 @@ from einkorn.errors import InvalidArgumentError
 
 def column_array(values: Sequence[Any]) -> np.ndarray:
     """A batch of leaves that are not numbers. Bytes stay objects, so trailing NULs survive."""
-    if values and all(isinstance(value, str) for value in values):
+    kinds = set(map(type, values))
+    if kinds and all(issubclass(kind, str) for kind in kinds):
         return np.array(values)
-    if values and all(isinstance(value, np.ndarray | np.generic) for value in values):
+    if kinds and all(issubclass(kind, np.ndarray | np.generic) for kind in kinds):
         return np.stack(values)
-    column = np.empty(len(values), object)
-    for i, value in enumerate(values):
-        column[i] = value
-    return column
+    return np.fromiter(values, object, len(values))
 
 
 def stack_foreign(values: list[Any]) -> Any:

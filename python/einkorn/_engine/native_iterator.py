@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import weakref
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from einkorn._engine.statistics import Stats
 
 T = TypeVar("T")
+_NO_OPTIONS = DatasetOptions()
 
 
 class NativeIterator(DatasetIterator[T]):
@@ -26,9 +28,8 @@ class NativeIterator(DatasetIterator[T]):
     def __init__(self, dataset: Any, *, stamps_states: bool = True) -> None:
         super().__init__()
         self._dataset = dataset
-        options = DatasetOptions()
-        for node in walk(dataset):
-            options = options.merge(_options_of(node))
+        given = filter(None, map(_options_of, walk(dataset)))
+        options = functools.reduce(DatasetOptions.merge, given, _NO_OPTIONS)
         self._ctx = IteratorContext(options)
         # The Python parts of the running streams, which the native ones refer to weakly.
         self._keep_alive: set[Any] = set()

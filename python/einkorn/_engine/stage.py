@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from einkorn import _core
-from einkorn._base.arguments import check_arguments, find_paths
+from einkorn._base.arguments import check_arguments, find_paths, parameters_of
 from einkorn._core import Holds
 from einkorn._engine.chunked_arrays import lower_array
 from einkorn._engine.element_specs import infer_element_spec
@@ -48,7 +48,7 @@ class Stage(Dataset):
         self._stage = stage
         definition = self._definition
         self._adds_depth = not definition.adds_no_depth
-        for parameter in definition.parameters:
+        for parameter in parameters_of(definition):
             value = given.get(parameter.name)
             if parameter.holds is Holds.transform and parameter.detail:
                 if value is not None or not parameter.takes_none:
@@ -93,7 +93,7 @@ class Stage(Dataset):
 
     def _build(self, keep_alive: list[Any]) -> Any:
         parents, arguments = self._lower_parents(keep_alive), self._arguments | self._found_paths
-        for parameter in self._definition.parameters:
+        for parameter in parameters_of(self._definition):
             if (value := arguments.get(parameter.name)) is None:
                 continue
             if parameter.holds is Holds.transform:
