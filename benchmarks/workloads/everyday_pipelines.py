@@ -4,6 +4,7 @@ import atexit
 import gzip
 import importlib
 import io
+import itertools
 import json
 import os
 import pathlib
@@ -238,8 +239,36 @@ def elastic_restart(grain, options):
     rows = grain.MapDataset.range(10**6).shuffle(0).repeat().map(increment)
     host, given = grain.sharding.ShardOptions(3, 8), {"read_options": options} if options else {}
     start = partial(grain.experimental.ElasticIterator, rows, 256, host, **given)
-    state = start().get_state()
+    next(first := start())
+    state = first.get_state()
     return repeated(100, lambda _: ((it := start()).set_state(state), next(it)))
+
+
+def save_position(who):
+    """Saves an iterator's state with a step, and restores it."""
+    grain, folder = importlib.import_module(who), scratch()
+    iterator = iter(grain.MapDataset.range(10**6).shuffle(0).to_iter_dataset().batch(8))
+    if who == "einkorn":
+        manager, saved = grain.checkpoint.Manager(folder), {"data": iterator}
+        save, restore = partial(manager.save, tree=saved), partial(manager.restore, like=saved)
+    else:
+        import orbax.checkpoint as ocp
+
+        manager = ocp.CheckpointManager(folder, options=ocp.CheckpointManagerOptions(max_to_keep=3))
+        save = partial(manager.save, args=grain.checkpoint.CheckpointSave(iterator))
+        restore = partial(manager.restore, args=grain.checkpoint.CheckpointRestore(iterator))
+    wait, steps = getattr(manager, "wait", None) or manager.wait_until_finished, itertools.count()
+    return repeated(
+        10, lambda _: (next(iterator), save(step := next(steps)), wait(), restore(step))
+    )
+
+
+compare(
+    "save_position",
+    "saves",
+    einkorn=partial(save_position, "einkorn"),
+    grain_orbax=partial(save_position, "grain"),
+)
 
 
 # Writing records
@@ -454,6 +483,86 @@ def buckets_in_tf_data():
     return lambda: drain(batches.as_numpy_iterator())()
 
 
+def chats():
+    rows = questions()
+    turns = (
+        [{"role": "ab"[i % 2], "content": rows[n + i]["text"]} for i in range(4)]
+        for n in range(0, 20_000, 4)
+    )
+    return cached_file("chats.jsonl", lambda: lines_of({"messages": it} for it in turns))
+
+
+def render(chat):
+    turns = [f"{turn['role']}: {turn['content']}\n" for turn in chat["messages"]]
+    return {"tokens": turns, "learn": [turn["role"] == "b" for turn in chat["messages"]]}
+
+
+def fine_tune_natively():
+    """Each pass plans the rows too."""
+    ek = einkorn()
+    source = ek.sources.JsonLinesDataSource(chats(), index_dir=scratch())
+    rendered = ek.MapDataset.source(source).shuffle(0).map(render)
+    documents = rendered.map(ek.ops.Tokenize(text.gpt2(), "tokens", mask="learn"))
+
+    def run():
+        rows = documents.pack(2049, ["tokens", "learn"], whole=True).shuffle(1)
+        return count(rows.map(ek.ops.NextTokenTargets(mask="learn")).batch(8))() and len(source)
+
+    return run
+
+
+def fine_tune_in_grain():
+    import grain
+
+    encode = text.peers_tokenizer("tokenizers")[0]
+    lines = pathlib.Path(chats()).read_bytes().splitlines()
+
+    def tokenize(line, _):
+        chat = render(json.loads(line))
+        turns = list(map(encode, chat["tokens"]))
+        learn = np.repeat(chat["learn"], list(map(len, turns)))
+        return {"tokens": np.concatenate(turns), "learn": learn}
+
+    rows = grain.experimental.FirstFitPackIterDataset(
+        in_tuned_grain(lines, tokenize),
+        length_struct={"tokens": 2049, "learn": 2049},
+        num_packing_bins=128,
+    )
+    return lambda: count(rows.batch(8))() and len(lines)
+
+
+def corpus_megabytes():
+    return sum(map(os.path.getsize, text.json_lines())) / 1e6
+
+
+def tokenize_with_numpy():
+    target = scratch() + "/corpus.bin"
+
+    def run():
+        encode = text.peers_tokenizer("tokenizers")[1]
+        texts = [row["text"] for path in text.json_lines() for row in json_rows(path)]
+        np.concatenate(encode(texts)).astype(np.uint16).tofile(target)
+        return corpus_megabytes()
+
+    return run
+
+
+compare("fine_tune", "chats", einkorn=fine_tune_natively, grain_tuned=fine_tune_in_grain)
+compare(
+    "convert_text",
+    "MB",
+    "einkorn is the whole command. The peer's imports are not timed, and it holds the corpus in memory.",
+    einkorn=lambda: command(
+        corpus_megabytes(),
+        "convert",
+        *text.json_lines(),
+        scratch() + "/a.bin",
+        "--overwrite",
+        "--tokenizer",
+        text.gpt2(),
+    ),
+    tokenizers=tokenize_with_numpy,
+)
 compare_lines("short_lines", short_lines)
 compare_lines("long_gzip_lines", long_gzip_lines)
 compare("classify_text", "lines", einkorn=classify_natively, grain_tuned=classify_in_grain)
@@ -530,6 +639,17 @@ def serve_with_opencv():
     return repeated(len(photos), lambda i: prepare(photos[i]))
 
 
+def mix_batches(make):
+    images = np.random.default_rng(0).random((32, 3, 224, 224), np.float32)
+    batch, mix = {"image": images, "label": np.arange(32)}, make()
+    return repeated(20, lambda i: mix(batch, np.random.default_rng(i)))
+
+
+def mixup_with_numpy(batch, rng):
+    share, labels = np.float32(rng.beta(0.8, 0.8)), np.eye(1000, dtype=np.float32)[batch["label"]]
+    return [share * it + (1 - share) * np.roll(it, 1, 0) for it in (batch["image"], labels)]
+
+
 def gzip_tar():
     def make(path):
         with tarfile.open(path, "w:gz", compresslevel=6) as tar:
@@ -553,6 +673,12 @@ compare(
     python=list_with_python,
 )
 compare("serve_picture", "images", einkorn=serve_natively, opencv=serve_with_opencv)
+compare(
+    "mixup",
+    "batches",
+    einkorn=partial(mix_batches, lambda: einkorn().ops.MixBatch(1000, cutmix=0).random_map),
+    numpy=partial(mix_batches, lambda: mixup_with_numpy),
+)
 compare(
     "gzip_tar",
     "samples",
