@@ -11,7 +11,7 @@
 #include <new>
 
 #include "einkorn/base/fork.h"
-#include "einkorn/base/host_share.h"
+#include "einkorn/base/threads.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -126,7 +126,7 @@ class BlockPool {
     int core;  // Where it was last taken.
   };
 
-  const std::size_t limit_ = std::max(std::size_t{512} << 20, host_share().read_ahead_bytes());
+  const std::size_t limit_ = std::max(std::size_t{512} << 20, default_read_ahead_bytes());
   std::mutex mutex_;
   std::deque<Block> idle_;
   std::size_t idle_bytes_ = 0;

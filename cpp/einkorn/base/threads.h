@@ -12,8 +12,12 @@
 
 namespace einkorn {
 
-// The cores that this process may use, by its affinity mask and its cgroup's quota.
+// The cores that this process may use, by its affinity mask and its cgroup's quota. The ranks of a
+// job that share a host divide its cores, if their launcher has set LOCAL_WORLD_SIZE or its like.
+// EINKORN_CORES sets the count outright. It is found on first use, and again after a fork.
 int core_count();
+// It grows with those cores, within this rank's share of the memory.
+std::size_t default_read_ahead_bytes();
 // The machine's, in bytes.
 std::int64_t physical_memory();
 

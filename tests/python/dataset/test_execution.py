@@ -113,6 +113,18 @@ def test_a_seek_does_not_wait_for_a_call_that_nobody_wants():
             release.set()
 
 
+def test_the_inputs_of_a_mix_share_the_bound_on_bytes_by_their_weights():
+    calls = [[], []]
+    options = ek.ReadOptions(1, 500, prefetch_buffer_bytes=40 << 20)
+    parts = [
+        MapDataset.range(9999).map(lambda i, own=own: own.append(i) or np.empty(1 << 20, np.uint8))
+        for own in calls
+    ]
+    iterator = iter(ek.IterDataset.mix([it.to_iter_dataset(options) for it in parts], [99, 1]))
+    iterator.start_prefetch()
+    assert 28 <= settled(calls[0]) <= 32 and 9 <= settled(calls[1]) <= 12
+
+
 def test_threads_that_share_an_iterator_get_each_element_once():
     iterator = iter(MapDataset.range(5000).map(abs).to_iter_dataset().batch(3))
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

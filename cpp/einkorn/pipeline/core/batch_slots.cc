@@ -7,19 +7,24 @@ Tensor BatchSlots::take(int result, std::int64_t position, DType dtype, const Sh
   constexpr std::size_t largest_guess = std::size_t{4} << 30;
   const std::size_t bytes = checked_bytes(dtype, shape);
   const auto size = static_cast<std::size_t>(size_);
-  if (bytes <= largest_guess / size) {
+  if (bytes > largest_guess / size) return Tensor::allocate(dtype, shape);
+  const Form* form = find(result);
+  if (form == nullptr) {
     const std::lock_guard lock(mutex_);
-    std::size_t i = 0;
-    while (i < forms_.size() && forms_[i].result != result) ++i;
-    if (i == forms_.size()) {
-      buffers_.push_back(Buffer::allocate(bytes * size));
-      forms_.push_back({result, dtype, shape});
-    }
-    if (forms_[i].dtype == dtype && forms_[i].shape == shape) {
-      return {buffers_[i].slice(static_cast<std::size_t>(position) * bytes, bytes), shape, dtype};
+    form = find(result);
+    if (form == nullptr) {
+      const Buffer& buffer = buffers_.emplace_back(Buffer::allocate(bytes * size));
+      latest_ = form = &forms_.emplace_front(Form{result, dtype, shape, buffer, latest_});
     }
   }
-  return Tensor::allocate(dtype, shape);
+  if (form->dtype != dtype || form->shape != shape) return Tensor::allocate(dtype, shape);
+  return {form->buffer.slice(static_cast<std::size_t>(position) * bytes, bytes), shape, dtype};
+}
+
+const BatchSlots::Form* BatchSlots::find(int result) const {
+  const Form* form = latest_;
+  while (form != nullptr && form->result != result) form = form->earlier;
+  return form;
 }
 
 }  // namespace einkorn

@@ -2,6 +2,8 @@
 // its element's slot, and stacking then finds the values in place.
 #pragma once
 
+#include <atomic>
+#include <forward_list>
 #include <mutex>
 #include <vector>
 
@@ -26,11 +28,17 @@ class BatchSlots {
     int result;
     DType dtype;
     Shape shape;
+    Buffer buffer;
+    const Form* earlier;
   };
 
+  const Form* find(int result) const;
+
   std::int64_t size_ = 0;
+  // Only adding a form takes the lock, since every element of the batch looks one up.
+  std::atomic<const Form*> latest_{nullptr};
   std::mutex mutex_;
-  std::vector<Form> forms_;
+  std::forward_list<Form> forms_;
   std::vector<Buffer> buffers_;
 };
 

@@ -47,6 +47,7 @@ void Segment::run_here(Task& task, LocalStatistics& counted) const {
 
 void Segment::run(Task& task, RunContext& context) const {
   context.reseeding = task.reseeding;
+  task.spent = std::vector<Item>();
   const auto count = static_cast<std::size_t>(task.count);
   if (has_head()) {
     task.items = std::vector<Item>(count);

@@ -23,6 +23,8 @@ struct Task {
 
   // One for each input. They start as the inputs, or as nothing if the segment has a head.
   std::vector<Item> items;
+  // Those of an earlier task, which are left to this one's thread to free.
+  std::vector<Item> spent;
   double seconds = 0;  // Summed over threads.
   std::size_t bytes = 0;
   std::exception_ptr failure{};  // Set if there was no memory even for the items.

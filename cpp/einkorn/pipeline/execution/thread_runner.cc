@@ -152,7 +152,11 @@ class ThreadGroup final : public std::enable_shared_from_this<ThreadGroup> {
       if (!task.abandoned) group_.held_bytes_ += task.bytes;
       group_.last_task_bytes_ = task.bytes;
       task.done = true;
-      if (--group_.running_tasks_ == 0 || group_.awaited_ == &task) group_.changed_.notify_all();
+      if (--group_.running_tasks_ > 0 && group_.awaited_ != &task) return;
+      // To wake a thread takes longer than all else that is done under the lock.
+      lock.unlock();
+      group_.changed_.notify_all();
+      lock.lock();
     }
 
     void run_piece(SharedRun& shared, Lock& lock) {

@@ -136,6 +136,7 @@ class SegmentStream final : public Stream {
   // Makes cursor_ point at an item. Returns false at the end.
   bool load() {
     if (current_.task && cursor_ < current_.task->items.size()) return true;
+    if (current_.task && !upstream_) spent_ = std::move(current_.task->items);
     current_ = {};
     if (position_ - read_start_ >= expected_) expected_ = infinite_size;
     submit_tasks(false);
@@ -209,6 +210,7 @@ class SegmentStream final : public Stream {
     if (count == 0) return false;
     gathering_.task = std::make_shared<Task>();
     gathering_.task->count = count;
+    gathering_.task->spent = std::move(spent_);
     return true;
   }
 
@@ -267,6 +269,7 @@ class SegmentStream final : public Stream {
   std::deque<Pending> pending_;
   Pending current_;
   std::size_t cursor_ = 0;
+  std::vector<Item> spent_;  // Until the next task takes them.
 
   std::optional<State> handed_out_;  // Empty while the upstream has not been read.
   std::optional<State> end_;         // Set while the upstream has ended and this has not.

@@ -1,7 +1,7 @@
 #include "einkorn/pipeline/graph/stream.h"
 
 #include "einkorn/base/error.h"
-#include "einkorn/base/host_share.h"
+#include "einkorn/base/threads.h"
 
 namespace einkorn {
 namespace {
@@ -33,7 +33,7 @@ class GenericStage final : public StreamStage {
 }  // namespace
 
 std::size_t StreamContext::share_of(std::optional<std::size_t> bound) const {
-  const std::size_t bytes = bound.value_or(host_share().read_ahead_bytes());
+  const std::size_t bytes = bound.value_or(default_read_ahead_bytes());
   return memory_share == 1 ? bytes
                            : static_cast<std::size_t>(static_cast<double>(bytes) * memory_share);
 }

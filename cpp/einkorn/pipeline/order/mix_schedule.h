@@ -25,6 +25,9 @@ class MixSchedule {
   std::vector<Index> counts_before(Index position) const;
   // How long the mix is before one of the datasets runs out.
   std::int64_t size(std::span<const std::int64_t> sizes) const;
+  double share_of(std::size_t dataset) const {
+    return static_cast<double>(shares_[dataset]) / static_cast<double>(total_);
+  }
   std::string text() const;
 
  private:

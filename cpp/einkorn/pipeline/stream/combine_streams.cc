@@ -17,10 +17,14 @@ const StateForm zip_form("zip", {"parents"});
 
 class CombinedStream : public Stream {
  public:
-  CombinedStream(const std::vector<StreamStagePtr>& stages, StreamContext context)
-      : stages_(stages), context_(std::move(context)) {
-    context_.memory_share /= static_cast<double>(stages.size());
-    for (const StreamStagePtr& stage : stages) parents_.push_back(stage->open(context_));
+  // The parents divide half of the memory and the threads evenly, and half by their turns.
+  CombinedStream(const std::vector<StreamStagePtr>& stages, const StreamContext& context,
+                 const MixSchedule& turns)
+      : stages_(stages), contexts_(stages.size(), context) {
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      contexts_[i].memory_share *= (1 / static_cast<double>(stages.size()) + turns.share_of(i)) / 2;
+      parents_.push_back(stages[i]->open(contexts_[i]));
+    }
   }
 
   void start() override {
@@ -43,11 +47,11 @@ class CombinedStream : public Stream {
   }
 
   void reopen(std::size_t parent) {
-    std::exchange(parents_[parent], stages_[parent]->open(context_))->close();
+    std::exchange(parents_[parent], stages_[parent]->open(contexts_[parent]))->close();
   }
 
   std::vector<StreamStagePtr> stages_;
-  StreamContext context_;
+  std::vector<StreamContext> contexts_;
   std::vector<StreamPtr> parents_;
 };
 
@@ -61,7 +65,9 @@ class MixStream final : public CombinedStream {
  public:
   MixStream(const std::vector<StreamStagePtr>& stages, const StreamContext& context,
             MixSchedule schedule, Keys names)
-      : CombinedStream(stages, context), schedule_(std::move(schedule)), names_(std::move(names)) {}
+      : CombinedStream(stages, context, schedule),
+        schedule_(std::move(schedule)),
+        names_(std::move(names)) {}
 
   bool next(Item& item) override {
     if (stopped_) return false;
@@ -101,7 +107,7 @@ class MixStream final : public CombinedStream {
 class ZipStream final : public CombinedStream {
  public:
   ZipStream(const std::vector<StreamStagePtr>& stages, const StreamContext& context, bool strict)
-      : CombinedStream(stages, context), strict_(strict) {}
+      : CombinedStream(stages, context, MixSchedule(stages.size(), {})), strict_(strict) {}
 
   // All parents are read even if one fails, so that they stay in step.
   bool next(Item& item) override {
