@@ -551,7 +551,7 @@ compare("fine_tune", "chats", einkorn=fine_tune_natively, grain_tuned=fine_tune_
 compare(
     "convert_text",
     "MB",
-    "einkorn is the whole command. The peer's imports are not timed, and it holds the corpus in memory.",
+    "einkorn is the whole command. The peer's imports are not timed, and it syncs nothing.",
     einkorn=lambda: command(
         corpus_megabytes(),
         "convert",

@@ -3,7 +3,6 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <thread>
 
 #include "einkorn/pipeline/graph/iterator.h"
 #include "einkorn/pipeline/graph/planner.h"
@@ -25,9 +24,9 @@ class Sleep final : public Op {
 
   void apply(Element& element, OpContext& context) const override {
     element = context.allocate(DType::uint8, {bytes_});
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
     std::unique_lock lock(mutex_);
-    if (is_over()) return;
+    ended_.wait_for(lock, std::chrono::milliseconds(1), [&] { return is_over(); });
+    if (!has_begun_ || is_over()) return;
     const int round = full_rounds_ + short_rounds_;
     const auto has_ended = [&] { return full_rounds_ + short_rounds_ > round; };
     const bool is_full = ++in_flight_ == 90;
@@ -42,6 +41,7 @@ class Sleep final : public Op {
     Iterator iterator(stage, {}, true);
     while (iterator.next()) {
       const std::lock_guard lock(mutex_);
+      has_begun_ = true;
       if (is_over()) break;
     }
     const std::lock_guard lock(mutex_);
@@ -50,13 +50,14 @@ class Sleep final : public Op {
 
  private:
   static constexpr int wanted_rounds = 40;
-  // One may fall short before any cost is known, or behind a thread that was held up.
+  // One may fall short behind a thread that was held up.
   bool is_over() const { return full_rounds_ == wanted_rounds || short_rounds_ == 4; }
 
   Needs needs_;
   std::int64_t bytes_;
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;
+  mutable bool has_begun_ = false;  // The first batch is made alone, so that it comes soon.
   mutable int in_flight_ = 0;
   mutable int full_rounds_ = 0;
   mutable int short_rounds_ = 0;
