@@ -66,6 +66,13 @@ std::vector<Element> items_in(Element& list) {
   return rows;
 }
 
+[[noreturn]] void refuse_mixture(const std::string& name) {
+  throw InvalidArgumentError(
+      fmt::format("'{}' must hold bytes, strings, floats, 64-bit integers, lists or dicts, and "
+                  "only one of those",
+                  name));
+}
+
 class Flattener {
  public:
   explicit Flattener(const RowEncoder::Opener& open) : open_(open) {}
@@ -129,6 +136,7 @@ class Flattener {
 
   void add_items(std::vector<Element> items, const std::string& name) {
     for (Element& item : items) {
+      if (is_inner_list(item)) refuse_mixture(name);
       // An entry of Parquet's map.
       auto* pair = item.get<List>();
       if (pair != nullptr && pair->kind == List::Kind::tuple && pair->values.size() == 2)
@@ -153,10 +161,7 @@ class Flattener {
   void add_feature(const std::string& name, std::vector<Element> parts) {
     FlatFeature& feature = features_.emplace_back(FlatFeature{name, std::move(parts)});
     const std::optional<FeatureKind> kind = feature.kind();
-    if (!kind) {
-      throw InvalidArgumentError(fmt::format(
-          "'{}' must hold bytes, strings, floats or 64-bit integers, and only one of those", name));
-    }
+    if (!kind) refuse_mixture(name);
     feature.stored_as = *kind;
   }
 

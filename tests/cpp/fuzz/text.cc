@@ -8,6 +8,7 @@
 #include "einkorn/record/json_lines/line_index.h"
 #include "einkorn/record/json_lines/line_scanner.h"
 #include "einkorn/record/json_lines/parser.h"
+#include "einkorn/record/row_examples.h"
 #include "einkorn/record/tar/samples.h"
 #include "einkorn/record/tokens/token_file.h"
 #include "einkorn/record/tokens/token_writer.h"
@@ -27,6 +28,7 @@ Location text_file(const std::string& name, std::string_view bytes) {
 Seeds json_lines_seeds() {
   const std::string lines =
       "\xef\xbb\xbf{\"text\": \"caf\\u00e9 \\ud83d\", \"ids\": [1, -2, 3]}\r\n\n"
+      "{\"chat\": [{\"n\": [1, null]}, null, {\"t\": \"a\"}], \"x\": [[0.1, 2], []]}\n"
       "{\"score\": [NaN, 1e400, 0.5], \"big\": 123456789012345678901234567890, \"a\": {\"b\": [[], "
       "null]}}";
   return {lines, std::string(make_zstd()->encode(lines).view()),
@@ -46,6 +48,11 @@ void read_json_lines(std::string_view input) {
       std::abort();
     json_lines::parse_line(line->text, nullptr);
     json_lines::parse_line(line->text, columns);
+    if (std::optional<Element> row = json_lines::parse_plain_line(line->text)) {
+      RowEncoder encoder(false, nullptr);
+      encoder.survey(*row, 0);
+      ExampleParser().parse(encoder.encode(std::move(*row)));
+    }
   }
 }
 

@@ -174,6 +174,7 @@ def test_untidy_json_lines_become_examples(einkorn, pack):
         (b'{"a":' * 10**5, "line 3 of .*a.jsonl is not JSON"),
         (b"1", "line 3 of .*a.jsonl is not a JSON object"),
         (b'{"a": [1, "\\u001b"]}', "record 1 of .*a.jsonl: 'a' must hold"),
+        (b'{"a": [1, [2, 3]]}', "record 1 of .*a.jsonl: 'a' must hold"),
         (b'{"a": {"b": 1}, "a/b": 2}', "record 1 of .*a.jsonl: two features"),
     ],
     ids=lambda value: str(value)[:20],

@@ -27,7 +27,11 @@ double thread_cpu_seconds() {
 // How often this thread has gone to sleep, as against losing its core to another.
 long thread_sleeps() {
   rusage usage{};
+#ifdef __linux__
   getrusage(RUSAGE_THREAD, &usage);
+#else
+  getrusage(RUSAGE_SELF, &usage);
+#endif
   return usage.ru_nvcsw;
 }
 
