@@ -27,8 +27,13 @@ struct BlockCache::Contents {
     ranks.insert(entry.rank = rank);
   }
 
-  const Value& use(std::int64_t key, Entry& entry, const Forecast* forecast) {
-    set_rank(entry, {forecast != nullptr ? forecast->next_use(key) : never, -++uses, key});
+  // A forecast is slow, so it is asked before the lock is taken.
+  static std::int64_t next_use_of(std::int64_t key, const Forecast* forecast) {
+    return forecast != nullptr ? forecast->next_use(key) : never;
+  }
+
+  const Value& use(std::int64_t key, Entry& entry, std::int64_t next_use) {
+    set_rank(entry, {next_use, -++uses, key});
     return entry.block.value;
   }
 
@@ -67,16 +72,18 @@ BlockCache::~BlockCache() = default;
 
 BlockCache::Value BlockCache::find(std::int64_t key, const Forecast* forecast) const {
   Contents& contents = contents_.get();
+  const std::int64_t next_use = Contents::next_use_of(key, forecast);
   const std::lock_guard lock(contents.mutex);
   const auto found = contents.entries.find(key);
   if (found == contents.entries.end() || !found->second.block.value) return nullptr;
-  return contents.use(key, found->second, forecast);
+  return contents.use(key, found->second, next_use);
 }
 
 BlockCache::Value BlockCache::get(std::int64_t key, const Load& load, const Forecast* forecast,
                                   bool waits) const {
   Contents& contents = contents_.get();
   {
+    const std::int64_t next_use = Contents::next_use_of(key, forecast);
     std::unique_lock lock(contents.mutex);
     const auto is_settled = [&] {
       const auto found = contents.entries.find(key);
@@ -89,7 +96,7 @@ BlockCache::Value BlockCache::get(std::int64_t key, const Load& load, const Fore
       return false;
     });
     const auto [entry, is_new] = contents.entries.try_emplace(key);
-    if (!is_new) return contents.use(key, entry->second, forecast);
+    if (!is_new) return contents.use(key, entry->second, next_use);
   }
   return load_claimed(key, load, forecast);
 }
@@ -124,7 +131,9 @@ BlockCache::Value BlockCache::load_claimed(std::int64_t key, const Load& load,
                                            const Forecast* forecast) const {
   Contents& contents = contents_.get();
   Block block;
+  std::int64_t next_use = never;
   try {
+    next_use = Contents::next_use_of(key, forecast);
     block = load();
   } catch (...) {
     const auto error = capture_error();
@@ -139,7 +148,7 @@ BlockCache::Value BlockCache::load_claimed(std::int64_t key, const Load& load,
   Contents::Entry& entry = contents.entries[key];
   entry.block = block;
   contents.bytes += block.bytes;
-  contents.use(key, entry, forecast);
+  contents.use(key, entry, next_use);
   contents.trim(limit_, forecast, dropped);
   contents.settled.notify_all();
   return block.value;
