@@ -156,6 +156,10 @@ class ElasticIterator(DatasetIterator[Any]):
         if "einkorn" in state:
             reached = min(int(position), len(self._whole))
             try_state(self._whole, {"next_index": reached, "einkorn": state["einkorn"]}, check)
+        batches, rest = divmod(int(position) - self._start, self._global_batch_size)
+        if not rest and self._start <= position <= len(self._whole) and not self._is_closed:
+            self._parent.set_state({"next_index": batches})
+            return
         self._parent.close()
         self._start = int(position)
         self._parents, self._is_closed = (self._open(),), False
