@@ -14,19 +14,19 @@ from einkorn.errors import InvalidArgumentError
 
 def column_array(values: Sequence[Any]) -> np.ndarray:
     """A batch of leaves that are not numbers. Bytes stay objects, so trailing NULs survive."""
-    if values and all(isinstance(value, str) for value in values):
+    kinds = set(map(type, values))
+    if kinds and all(issubclass(kind, str) for kind in kinds):
         return np.array(values)
-    if values and all(isinstance(value, np.ndarray | np.generic) for value in values):
+    if kinds and all(issubclass(kind, np.ndarray | np.generic) for kind in kinds):
         return np.stack(values)
-    column = np.empty(len(values), object)
-    for i, value in enumerate(values):
-        column[i] = value
-    return column
+    return np.fromiter(values, object, len(values))
 
 
 def stack_foreign(values: list[Any]) -> Any:
     """Stacks one level of containers, or leaves as np.stack would."""
     first = take_apart(values[0])
+    if first is None and _are_array_likes(values):
+        return _core.stack([np.asanyarray(to_numpy(value)) for value in values])
     rows = [_children_like(first, value, i, values[0]) for i, value in enumerate(values)]
     if first is not None:
         return first[2]([_core.stack(list(column)) for column in zip(*rows, strict=True)])
@@ -41,6 +41,13 @@ def stack_foreign(values: list[Any]) -> Any:
             "batch: elements must have the same structure and shapes, "
             f"but one leaf holds {', '.join(forms)}: {error}"
         ) from error
+
+
+def _are_array_likes(values: list[Any]) -> bool:
+    """Of one class that is not NumPy's own, such as Pillow's images or PyTorch's tensors."""
+    kind, *others = set(map(type, values))
+    is_array_like = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+    return is_array_like and not others and not issubclass(kind, np.ndarray | np.generic)
 
 
 def _children_like(first: Parts | None, value: Any, member: int, model: Any) -> list[Any]:
