@@ -1,13 +1,17 @@
 # The Python module, its type stubs, and the classes of its ops and sources. Outside pip, all are
 # written into python/einkorn, so that the source tree can be imported as it is.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS python/bindings/*.cc)
-nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
+# Each of the first two takes effect only where the interpreter allows it, and the stable ABI only
+# in a wheel.
+nanobind_add_module(_core STABLE_ABI FREE_THREADED NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+                    ${binding_sources})
 einkorn_compile_options(_core)
 target_compile_options(_core PRIVATE -O2)
 target_include_directories(_core PRIVATE python)

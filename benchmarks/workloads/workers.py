@@ -1,10 +1,11 @@
-"""About 100 microseconds of pure Python for each element, in a process for each core."""
+"""About 100 microseconds of pure Python for each element, in processes or on threads."""
 
 import atexit
 import contextlib
 import multiprocessing
 import os
 import sys
+import sysconfig
 
 import numpy as np
 
@@ -32,6 +33,13 @@ def batches_from_workers(grain, options):
 
 def in_python(grain, options):
     return next_batches(iter(batches_from_workers(grain, options)), BATCHES, batch_size)
+
+
+def on_threads():
+    import einkorn
+
+    batches = einkorn.MapDataset.range(10**7).map(busy).to_iter_dataset().batch(32)
+    return next_batches(iter(batches), BATCHES, batch_size)
 
 
 def on_ray():
@@ -114,3 +122,14 @@ WORKLOADS = [
         "starts worker processes, takes one batch, and stops them.",
     ),
 ]
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    WORKLOADS.append(
+        Workload(
+            "workers:threads",
+            "elements",
+            {"einkorn": on_threads, "one-core": one_core, "every-core": every_core},
+            [Target("einkorn", 1.7, ["one-core"])],
+            "is in free-threaded Python, with the default threads and no processes.",
+        )
+    )

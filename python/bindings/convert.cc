@@ -1,6 +1,7 @@
 #include "bindings/convert.h"
 
 #include <array>
+#include <atomic>
 
 #include "bindings/errors.h"
 #include "bindings/numpy.h"
@@ -12,19 +13,16 @@ namespace {
 constexpr int deepest_nesting = 100;
 
 // The keys of one form of dict on both sides of the border. Pipelines repeat a few forms, so two
-// small caches, guarded by the GIL, spare converting the keys of each element.
+// small caches spare converting the keys of each element.
 struct DictForm {
   Keys keys;
-  PyObject* names = nullptr;  // A tuple of str.
-
-  void replace(Keys new_keys, nb::object new_names) {
-    keys = std::move(new_keys);
-    Py_XSETREF(names, new_names.release().ptr());
-  }
+  SharedObject names;  // A tuple of str.
 };
-using FormCache = std::array<DictForm, 61>;
-FormCache& forms_by_names = *new FormCache;
-FormCache& forms_by_keys = *new FormCache;
+struct DictForms {
+  static constexpr std::size_t size = 61;
+  std::array<DictForm, size> by_names;
+  std::array<DictForm, size> by_keys;
+};
 
 std::optional<std::string_view> view_utf8(PyObject* text) {
   Py_ssize_t size = 0;
@@ -40,7 +38,7 @@ nb::object to_str(std::string_view text) {
   return nb::steal(result);
 }
 
-// Null unless every key is a plain str.
+// Null unless every key is a plain str. The caller guards the dict.
 Keys keys_of(PyObject* dict) {
   PyObject* key = nullptr;
   std::size_t hash = 0;
@@ -48,33 +46,34 @@ Keys keys_of(PyObject* dict) {
     if (!PyUnicode_CheckExact(key)) return nullptr;
     hash = hash * 31 + static_cast<std::size_t>(PyObject_Hash(key));
   }
-  DictForm& form = forms_by_names[hash % forms_by_names.size()];
-  bool same = form.names != nullptr && PyTuple_GET_SIZE(form.names) == PyDict_GET_SIZE(dict);
+  DictForm& form = holders_own<DictForms>().by_names[hash % DictForms::size];
+  bool same = form.keys && std::ssize(*form.keys) == PyDict_Size(dict);
   for (Py_ssize_t at = 0, i = 0; same && PyDict_Next(dict, &at, &key, nullptr) != 0; ++i) {
-    PyObject* known = PyTuple_GET_ITEM(form.names, i);
+    PyObject* known = PyTuple_GetItem(form.names.get(), i);
     same = key == known || PyUnicode_Compare(key, known) == 0;
   }
   if (same) return form.keys;
 
-  std::vector<std::string> names;
-  for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, nullptr) != 0;) {
-    const auto text = view_utf8(key);
+  const nb::tuple names{nb::handle(dict)};
+  std::vector<std::string> texts;
+  for (const nb::handle name : names) {
+    const auto text = view_utf8(name.ptr());
     if (!text) return nullptr;
-    names.emplace_back(*text);
+    texts.emplace_back(*text);
   }
-  form.replace(make_keys(std::move(names)), nb::tuple(nb::handle(dict)));
+  form = {make_keys(std::move(texts)), share(names)};
   return form.keys;
 }
 
 nb::object names_of(const Keys& keys) {
-  DictForm& form =
-      forms_by_keys[reinterpret_cast<std::uintptr_t>(keys.get()) % forms_by_keys.size()];
+  const auto address = reinterpret_cast<std::uintptr_t>(keys.get());
+  DictForm& form = holders_own<DictForms>().by_keys[address % DictForms::size];
   if (form.keys != keys) {
     nb::list names;
     for (const std::string& key : *keys) names.append(to_str(key));
-    form.replace(keys, nb::tuple(names));
+    form = {keys, share(nb::tuple(names))};
   }
-  return nb::borrow(form.names);
+  return nb::borrow(form.names.get());
 }
 
 bool open_object(nb::handle object, Element& native, int depth);
@@ -88,6 +87,7 @@ void append_opened(std::vector<Element>& values, PyObject* child, int depth) {
 }
 
 bool open_dict(PyObject* object, Element& native, int depth) {
+  const nb::ft_object_guard guard(object);
   Dict dict{keys_of(object), {}};
   if (!dict.keys) return false;
   dict.values.reserve(dict.keys->size());
@@ -102,18 +102,25 @@ bool open_dict(PyObject* object, Element& native, int depth) {
   return true;
 }
 
+// Of a list or a tuple. The caller guards it.
+PyObject* item_of(PyObject* sequence, bool is_list, Py_ssize_t i) {
+  return is_list ? PyList_GetItem(sequence, i) : PyTuple_GetItem(sequence, i);
+}
+
 void open_sequence(PyObject* object, List::Kind kind, Element& native, int depth) {
+  const nb::ft_object_guard guard(object);
+  const bool is_list = kind != List::Kind::tuple;
   List list{{}, kind};
-  list.values.reserve(static_cast<std::size_t>(PySequence_Fast_GET_SIZE(object)));
-  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
-    append_opened(list.values, PySequence_Fast_GET_ITEM(object, i), depth);
+  list.values.reserve(static_cast<std::size_t>(Py_SIZE(object)));
+  for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
+    append_opened(list.values, item_of(object, is_list, i), depth);
   }
   native = std::move(list);
 }
 
 Bytes view_bytes(nb::handle bytes) {
-  return {Buffer(share(bytes), PyBytes_AS_STRING(bytes.ptr()),
-                 static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr())))};
+  return {Buffer(share(bytes), PyBytes_AsString(bytes.ptr()),
+                 static_cast<std::size_t>(PyBytes_Size(bytes.ptr())))};
 }
 
 bool open_string(nb::handle object, Element& native) {
@@ -132,7 +139,7 @@ bool open_object(nb::handle object, Element& native, int depth) {
     if (overflow != 0) return false;
     native = value;
   } else if (PyFloat_CheckExact(raw)) {
-    native = PyFloat_AS_DOUBLE(raw);
+    native = PyFloat_AsDouble(raw);
   } else if (PyBool_Check(raw)) {
     native = raw == Py_True;
   } else if (PyBytes_CheckExact(raw)) {
@@ -181,31 +188,33 @@ std::size_t estimate_bytes(PyObject* object, int depth) {
   constexpr std::size_t small_object = 32;
   constexpr Py_ssize_t sampled = 32;
   if (PyLong_Check(object) || PyFloat_Check(object) || object == Py_None) return small_object;
-  if (PyBytes_Check(object)) return static_cast<std::size_t>(PyBytes_GET_SIZE(object));
-  if (PyUnicode_Check(object)) return static_cast<std::size_t>(PyUnicode_GET_LENGTH(object));
-  if (PyByteArray_Check(object)) return static_cast<std::size_t>(PyByteArray_GET_SIZE(object));
+  if (PyBytes_Check(object)) return static_cast<std::size_t>(PyBytes_Size(object));
+  if (PyUnicode_Check(object)) return static_cast<std::size_t>(PyUnicode_GetLength(object));
+  if (PyByteArray_Check(object)) return static_cast<std::size_t>(PyByteArray_Size(object));
   if (const auto bytes = numpy_bytes(object)) return *bytes;
   if (depth == 0) return small_object;
   std::size_t total = 0;
   Py_ssize_t seen = 0;
   Py_ssize_t count = 0;
   if (PyDict_Check(object)) {
-    count = PyDict_GET_SIZE(object);
+    const nb::ft_object_guard guard(object);
+    count = PyDict_Size(object);
     PyObject* value = nullptr;
     for (Py_ssize_t at = 0; seen < sampled && PyDict_Next(object, &at, nullptr, &value) != 0;
          ++seen) {
       total += estimate_bytes(nb::borrow(value).ptr(), depth - 1);
     }
-  } else if (PyList_Check(object) || PyTuple_Check(object)) {
-    for (; seen < std::min(sampled, count = PySequence_Fast_GET_SIZE(object)); ++seen) {
-      total += estimate_bytes(nb::borrow(PySequence_Fast_GET_ITEM(object, seen)).ptr(), depth - 1);
+  } else if (const bool is_list = PyList_Check(object); is_list || PyTuple_Check(object)) {
+    const nb::ft_object_guard guard(object);
+    for (; seen < std::min(sampled, count = Py_SIZE(object)); ++seen) {
+      total += estimate_bytes(nb::borrow(item_of(object, is_list, seen)).ptr(), depth - 1);
     }
   } else {
     // A guarded static would deadlock if the import let go of the GIL.
-    static PyObject* contents = nullptr;
+    static constinit std::atomic<PyObject*> contents{nullptr};
     if (contents == nullptr)
       contents = import_from("einkorn._base.sizes", "contents").release().ptr();
-    const nb::object inner = call(contents, {object});
+    const nb::object inner = call(contents.load(), {object});
     return PyLong_Check(inner.ptr()) ? nb::cast<std::size_t>(inner)
                                      : estimate_bytes(inner.ptr(), depth - 1);
   }
@@ -231,7 +240,11 @@ class PythonObject final : public Opaque {
   std::size_t bytes() const override {
     return in_python([&] { return estimate_bytes(object_, 4); });
   }
-  std::string type_name() const override { return Py_TYPE(object_)->tp_name; }
+  std::string type_name() const override {
+    const InterpreterPause leave_as_found;
+    return in_python(
+        [&] { return std::string(nb::str(nb::handle(object_).type().attr("__name__")).c_str()); });
+  }
 
  private:
   PyObject* object_;
@@ -257,7 +270,8 @@ struct ToPython {
     const nb::object names = names_of(dict.keys);
     for (std::size_t i = 0; i < dict.values.size(); ++i) {
       const nb::object value = to_python(dict.values[i]);
-      if (PyDict_SetItem(result.ptr(), PyTuple_GET_ITEM(names.ptr(), i), value.ptr()) != 0) {
+      if (PyDict_SetItem(result.ptr(), PyTuple_GetItem(names.ptr(), static_cast<Py_ssize_t>(i)),
+                         value.ptr()) != 0) {
         throw_pending_error();
       }
     }

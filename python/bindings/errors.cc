@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
+#include <atomic>
 #include <new>
 
 #include "bindings/convert.h"
@@ -52,7 +53,7 @@ void translate_exception(const std::exception_ptr& error, void* /*payload*/) {
 }
 
 // einkorn._base.blame.blame_for, which is never dropped.
-PyObject* find_blame = nullptr;
+std::atomic<PyObject*> find_blame{nullptr};
 
 Blame blame_for(nb::handle exception) {
   const auto is_a = [&](PyObject* kind) {
@@ -61,7 +62,8 @@ Blame blame_for(nb::handle exception) {
   if (!is_a(PyExc_Exception)) return Blame::interrupt;
   // With these, a call may fail too.
   if (is_a(PyExc_MemoryError) || is_a(PyExc_RecursionError)) return Blame::job;
-  return find_blame == nullptr ? Blame::job : nb::cast<Blame>(call(find_blame, {exception.ptr()}));
+  PyObject* find = find_blame;
+  return find == nullptr ? Blame::job : nb::cast<Blame>(call(find, {exception.ptr()}));
 }
 
 const Bindings error_bindings(Layer::base, [](nb::module_& module) {

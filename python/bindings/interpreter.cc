@@ -10,11 +10,6 @@
 #include "einkorn/base/error.h"
 #include "einkorn/base/fork.h"
 
-#if PY_VERSION_HEX < 0x030D0000
-#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
-#define Py_IsFinalizing _Py_IsFinalizing
-#endif
-
 namespace einkorn::python {
 namespace {
 
@@ -35,8 +30,13 @@ auto stop_if_unwound(Work work) {
 }
 
 bool holds_gil() {
+#if PY_VERSION_HEX < 0x030C0000
   const PyThreadState* own = PyGILState_GetThisThreadState();
-  return own != nullptr && own == PyThreadState_GetUnchecked();
+  return own != nullptr && own == _PyThreadState_UncheckedGet();
+#else
+  // The stable ABI has no other call that may be made either way.
+  return PyThreadState_GetDict() != nullptr;
+#endif
 }
 
 // References that were dropped without the GIL.
@@ -177,6 +177,6 @@ nb::object import_from(const char* module, const char* name) {
   return nb::module_::import_(module).attr(name);
 }
 
-bool is_exiting() { return Py_IsInitialized() == 0 || Py_IsFinalizing() != 0; }
+bool is_exiting() { return Py_IsInitialized() == 0; }
 
 }  // namespace einkorn::python

@@ -1,11 +1,17 @@
 // How native code calls into Python and holds its objects, from any thread. See base/interpreter.h
 // for the lazy way in which the GIL is held.
+//
+// In free-threaded Python, "holding the GIL" means being attached to the interpreter, and many
+// threads are at once. So it guards nothing: keep a cache in `holders_own`, guard other state with
+// an nb::ft_mutex, and read a user's dict or list under an nb::ft_object_guard. A thread must still
+// let go before it waits, since the garbage collector waits for every holder.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
 #include <initializer_list>
 #include <memory>
+#include <utility>
 
 #include "einkorn/base/interpreter.h"
 
@@ -45,6 +51,26 @@ void drop_reference(PyObject* object);
 // A reference that any thread may copy and drop.
 using SharedObject = std::shared_ptr<PyObject>;
 inline SharedObject share(nb::handle object) { return {object.inc_ref().ptr(), drop_reference}; }
+
+// A T that the holder of the GIL may use with no lock: the process's or, in free-threaded Python,
+// the thread's. The latter goes with its thread, without the GIL.
+template <typename T>
+T& holders_own() {
+#ifdef Py_GIL_DISABLED
+  // A finalizer that runs as the thread ends may come here after the T has gone.
+  thread_local T* own = nullptr;
+  if (own == nullptr) {
+    own = new T;
+    thread_local const struct Owner {
+      ~Owner() { delete std::exchange(own, nullptr); }
+    } owner;
+  }
+  return *own;
+#else
+  static T& own = *new T;
+  return own;
+#endif
+}
 
 // Calls a user's function, holding the GIL. Throws InterpreterError.
 nb::object call(nb::handle function, std::initializer_list<PyObject*> arguments);

@@ -16,6 +16,7 @@ const Bindings label_bindings(Layer::pipeline, [](nb::module_& module) {
 
 LabelKeys::LabelKeys(nb::handle element) : is_whole_element_(is_array_of_labels(element)) {
   if (!PyDict_Check(element.ptr())) return;
+  const nb::ft_object_guard guard(element);
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(element.ptr(), &at, &key, &value) != 0;) {

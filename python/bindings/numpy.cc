@@ -26,6 +26,13 @@ nb::object checked(void* result) {
   return nb::steal(static_cast<PyObject*>(result));
 }
 
+// Asking NumPy for these is slow.
+struct KnownTypes {
+  std::array<std::optional<std::optional<DType>>, 512> by_number;
+  std::array<SharedObject, dtype_count> plain;
+  std::array<SharedObject, dtype_count> labels;
+};
+
 std::optional<DType> dtype_by_name(PyArray_Descr* descr) {
   return find_dtype(
       nb::cast<std::string>(nb::handle(reinterpret_cast<PyObject*>(descr)).attr("name")));
@@ -35,8 +42,7 @@ std::optional<DType> native_dtype(PyArray_Descr* descr) {
   if (!PyArray_ISNBO(descr->byteorder)) return std::nullopt;
   const int number = descr->type_num;
   if (!PyTypeNum_ISNUMBER(number) && !PyTypeNum_ISUSERDEF(number)) return std::nullopt;
-  // Asking for a name is slow, so the answer is kept for each of NumPy's type numbers.
-  static std::array<std::optional<std::optional<DType>>, 512> known;
+  auto& known = holders_own<KnownTypes>().by_number;
   if (number >= std::ssize(known)) return dtype_by_name(descr);
   auto& entry = known[static_cast<std::size_t>(number)];
   if (!entry) entry = dtype_by_name(descr);
@@ -48,16 +54,14 @@ std::optional<DType> native_dtype(PyArray_Descr* descr) {
 constexpr const char* labels_mark = "einkorn.labels";
 
 nb::object labels_descr(DType dtype) {
-  static std::array<PyObject*, dtype_count> known{};
-  PyObject*& descr = known[static_cast<std::size_t>(dtype)];
+  SharedObject& descr = holders_own<KnownTypes>().labels[static_cast<std::size_t>(dtype)];
   if (descr == nullptr) {
     nb::dict metadata;
     metadata[labels_mark] = true;
-    descr = import_from("numpy", "dtype")(to_numpy_dtype(dtype), nb::arg("metadata") = metadata)
-                .release()
-                .ptr();
+    descr =
+        share(import_from("numpy", "dtype")(to_numpy_dtype(dtype), nb::arg("metadata") = metadata));
   }
-  return nb::borrow(descr);
+  return nb::borrow(descr.get());
 }
 
 std::optional<Tensor> view_array(nb::handle object) {
@@ -163,15 +167,14 @@ DType to_dtype(nb::handle dtype) {
 }
 
 nb::object to_numpy_dtype(DType dtype) {
-  static std::array<PyObject*, dtype_count> known{};
-  PyObject*& descr = known[static_cast<std::size_t>(dtype)];
+  SharedObject& descr = holders_own<KnownTypes>().plain[static_cast<std::size_t>(dtype)];
   if (descr == nullptr) {
     const std::string name(dtype_name(dtype));
     const nb::object type =
         dtype >= DType::bfloat16 ? import_from("ml_dtypes", name.c_str()) : nb::cast(name);
-    descr = import_from("numpy", "dtype")(type).release().ptr();
+    descr = share(import_from("numpy", "dtype")(type));
   }
-  return nb::borrow(descr);
+  return nb::borrow(descr.get());
 }
 
 }  // namespace einkorn::python

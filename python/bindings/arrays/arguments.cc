@@ -92,7 +92,7 @@ Json to_json(nb::handle object, int depth) {
   if (object.is_none()) return nullptr;
   if (PyBool_Check(raw)) return raw == Py_True;
   if (PyLong_Check(raw)) return integer_to_json(object);
-  if (PyFloat_Check(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyFloat_Check(raw)) return PyFloat_AsDouble(raw);
   if (PyUnicode_Check(raw)) {
     const auto bytes = nb::borrow<nb::bytes>(object.attr("encode")("utf-8", "surrogateescape"));
     return std::string(bytes.c_str(), bytes.size());
@@ -141,7 +141,7 @@ arrays::IndexSpec to_index_spec(nb::handle key, arrays::IndexMode mode) {
     spec.scalar = append_term(key, spec.terms);
     return spec;
   }
-  spec.terms.reserve(PyTuple_GET_SIZE(key.ptr()));
+  spec.terms.reserve(nb::len(key));
   for (const nb::handle term : nb::borrow<nb::tuple>(key)) append_term(term, spec.terms);
   return spec;
 }

@@ -42,7 +42,11 @@ LentGenerator::Parts make_generator() {
   return {generator.release().ptr(), bit_generator, Py_REFCNT(bit_generator), state};
 }
 
-std::vector<LentGenerator::Parts>& idle_generators = *new std::vector<LentGenerator::Parts>;
+struct IdleGenerators : std::vector<LentGenerator::Parts> {
+  ~IdleGenerators() {
+    for (const LentGenerator::Parts& parts : *this) drop_reference(parts.generator);
+  }
+};
 
 // Lets native ops draw from a user's Generator.
 class PythonGenerator final : public Random {
@@ -66,6 +70,7 @@ class PythonGenerator final : public Random {
 }  // namespace
 
 LentGenerator::LentGenerator(const Philox& state) {
+  auto& idle_generators = holders_own<IdleGenerators>();
   if (idle_generators.empty()) {
     parts_ = make_generator();
   } else {
@@ -82,7 +87,7 @@ LentGenerator::LentGenerator(const Philox& state) {
 LentGenerator::~LentGenerator() {
   if (Py_REFCNT(parts_.generator) == 1 &&
       Py_REFCNT(parts_.bit_generator) == parts_.bit_generator_references) {
-    idle_generators.push_back(parts_);
+    holders_own<IdleGenerators>().push_back(parts_);
   } else {
     drop_reference(parts_.generator);
   }

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include <deque>
+#include <mutex>
 
 #include "bindings/convert.h"
 #include "bindings/errors.h"
@@ -108,7 +109,7 @@ class WorkerRunner final : public Runner {
 };
 
 // A worker's end: runs the tasks on threads, and gives their results in order. One thread may
-// submit while another collects, since the GIL guards the queue.
+// submit while another collects.
 class TaskServer {
  public:
   TaskServer(const StreamHandle& stage, int threads)
@@ -127,14 +128,19 @@ class TaskServer {
       task->items.resize(static_cast<std::size_t>(count));
       items_from_python(inputs, {}, task->items);
     }
-    tasks_.push_back(task);
     runner_->submit(task);
+    const nb::ft_lock_guard lock(mutex_);
+    tasks_.push_back(task);
   }
 
   nb::tuple collect() {
+    std::unique_lock lock(mutex_);
     const TaskPtr task = tasks_.at(0);
+    lock.unlock();
     in_library([&] { runner_->collect(*task, closed_); });
+    lock.lock();
     tasks_.pop_front();
+    lock.unlock();
     return nb::make_tuple(items_to_python(task->items, sources_, true), task->seconds, task->bytes,
                           runner_->sizing().width,
                           nb::make_tuple(statistics_to_python(statistics_->take())));
@@ -142,6 +148,7 @@ class TaskServer {
 
   void cancel() {
     closed_.set();
+    const nb::ft_lock_guard lock(mutex_);
     for (const TaskPtr& task : tasks_) task->abandoned = true;
   }
 
@@ -157,6 +164,7 @@ class TaskServer {
   std::vector<const Source*> sources_;
   std::shared_ptr<Statistics> statistics_ = std::make_shared<Statistics>();
   std::unique_ptr<Runner> runner_;
+  nb::ft_mutex mutex_;  // For the queue.
   std::deque<TaskPtr> tasks_;
   CloseFlag closed_;
 };

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from typing import Any
 
 from einkorn import _core
@@ -138,6 +139,11 @@ def _advise(slowest: StageStats, keeps_up: bool, sleeps: bool, has_workers: bool
         return "It is native and has every core that it may: do less in it, or use more cores."
     if sleeps:
         return "It is Python that mostly waits: raise ReadOptions.num_threads."
+    if not has_workers and not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return (
+            "It is Python, on free threads: put it before to_iter_dataset, raise "
+            "ReadOptions.num_threads, or use an op from einkorn.ops."
+        )
     if has_workers:
         return "It is Python: use more workers, or an op from einkorn.ops."
     return (

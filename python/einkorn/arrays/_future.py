@@ -99,8 +99,10 @@ class Future(Generic[_T]):
         self._callbacks.append(holder)
 
         def call() -> None:
-            while holder:
-                holder.pop()(self)
+            # Another thread may empty it at any moment.
+            for function in holder.copy():
+                holder.clear()
+                function(self)
 
         self._native.when_done(call, self._is_write)
 
