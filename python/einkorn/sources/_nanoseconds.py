@@ -1,7 +1,7 @@
 """Turns Arrow's values into Python's without losing nanoseconds.
 
-PyArrow drops those of a time of day, and without pandas it refuses those of a timestamp or a
-duration. Every other value stays as PyArrow gives it.
+PyArrow drops those of a time of day, and without pandas it refuses any. Every other value stays as
+PyArrow gives it.
 """
 
 import contextlib
@@ -84,7 +84,8 @@ def exact_value(scalar: Any) -> Any:
     if getattr(scalar.type, "unit", None) != "ns" or scalar.value % 1000 == 0:
         return scalar.as_py()
     if isinstance(scalar, pa.Time64Scalar):
-        time = NanosecondTime(*_parts(scalar.as_py())[:-1])
+        coarse = pa.scalar(scalar.value // 1000, pa.time64("us")).as_py()
+        time = NanosecondTime(*_parts(coarse)[:-1])
         time.nanosecond = scalar.value % 1000
         return time
     try:

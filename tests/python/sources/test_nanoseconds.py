@@ -67,8 +67,9 @@ def test_a_hugging_face_source_keeps_those_of_a_time():
     assert (str(row["time"]), row["day"], row["n"]) == ("01:02:03.000004005", datetime.date.max, 1)
 
 
-def test_they_are_numpys_without_pandas(tmp_path):
+def test_they_are_kept_without_pandas(tmp_path):
     kinds = {"timestamp": pa.timestamp("ns", "Europe/Paris"), "duration": pa.duration("ns")}
+    kinds["time"] = pa.time64("ns")
     paths = [str(write_table(tmp_path / name, kind)) for name, kind in kinds.items()]
     printed = run_script(f"""
         import sys
@@ -82,7 +83,7 @@ def test_they_are_numpys_without_pandas(tmp_path):
             print(row["plain"], row["struct"]["inner"][0], row["map"][0][0], sep="\\n")
     """)
     expected = ["1970-01-01T01:02:03.000004005"] * 3 + [f"{NANOSECONDS} nanoseconds"] * 3
-    assert printed.splitlines() == expected
+    assert printed.splitlines() == expected + ["01:02:03.000004005"] * 3
 
 
 def test_a_time_with_nanoseconds_is_still_a_time(tmp_path):
