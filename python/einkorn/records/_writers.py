@@ -1,7 +1,9 @@
 """The writers of record files."""
 
 import os
+import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 from einkorn import _core, errors
@@ -36,7 +38,10 @@ class _Writer:
     def _discard(self) -> None:
         self._writer.discard()
 
-    def __del__(self) -> None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        # Another finalizer may yet close it. The report of failed writes comes after them all.
+        if is_exiting():
+            return
         # A forked child has only a copy, and its parent may yet close the file.
         if hasattr(self, "_writer") and self._process == os.getpid() and self.is_open():
             message = f"{self._path} was not written: its {type(self).__name__} was never closed"
