@@ -300,9 +300,11 @@ def _jax_target(notes: dict[str, Any], shape: tuple[int, ...], like: Any) -> Tar
 
     def build(parts: list[np.ndarray]) -> Any:
         by_box, memory = dict(zip(boxes, parts, strict=True)), sharding.memory_kind
+        # Newer versions of JAX warn about the class, and older ones lack the function.
+        on = getattr(jax.sharding, "make_single_device_sharding", None)
+        on = on or jax.sharding.SingleDeviceSharding
         arrays = [
-            put(by_box[box], jax.sharding.SingleDeviceSharding(device, memory_kind=memory))
-            for device, box in places.items()
+            put(by_box[box], on(device, memory_kind=memory)) for device, box in places.items()
         ]
         return finish(jax.make_array_from_single_device_arrays(outer, sharding, arrays))
 
