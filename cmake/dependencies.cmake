@@ -53,6 +53,12 @@ einkorn_require(libssl-dev openssl/evp.h crypto)
 einkorn_require(libinih-dev ini.h inih)
 einkorn_require(libpugixml-dev pugixml.hpp pugixml)
 
+# The kernels keep vectors in structs and arrays, which SVE's cannot be in. So Arm uses NEON.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  target_compile_definitions(einkorn_dependencies
+                             INTERFACE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()
+
 # The portable path of highwayhash breaks the aliasing rules.
 set_source_files_properties(cpp/einkorn/codec/highway_hash.cc PROPERTIES COMPILE_OPTIONS
                             -fno-strict-aliasing SKIP_PRECOMPILE_HEADERS ON)

@@ -2,6 +2,8 @@
 // compiled again here, and the build gives this file -fno-strict-aliasing.
 #include "einkorn/codec/highway_hash.h"
 
+// Otherwise the header has only the best that the compiler may assume, which on arm64 is NEON.
+#define HH_TARGET_NAME Portable
 #include <highwayhash/c_bindings.h>
 #include <highwayhash/highwayhash.h>
 

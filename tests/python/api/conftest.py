@@ -23,12 +23,13 @@ def build_project(tmp_path_factory):
     """Returns the build folder. Without a `prefix`, einkorn comes from the Python package."""
     package = output_of(sys.executable, "-m", "einkorn", "config", "--cmake-dir").strip()
 
-    def build(project, prefix=None):
+    def build(project, prefix=None, options=()):
         folder = tmp_path_factory.mktemp("project") / "my project"
         shutil.copytree(ROOT / project, folder)
         place = f"-DCMAKE_PREFIX_PATH={prefix}" if prefix else f"-Deinkorn_DIR={package}"
         flags = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"
-        output_of("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", place, flags)
+        options = "-G", "Ninja", place, flags, *options
+        output_of("cmake", "-S", folder, "-B", folder / "build", *options)
         output_of("cmake", "--build", folder / "build")
         return folder / "build"
 

@@ -165,7 +165,8 @@ def test_processes_that_share_a_chunk_lose_nothing(tmp_path, read_chunk):
     array = create(tmp_path, shape=[6, 40], chunk_layout=layout)
     jobs = [("einkorn.arrays", 0), ("einkorn.arrays", 2), ("tensorstore", 4), ("tensorstore", 5)]
     for writer in [run(WRITER, name, tmp_path, row) for name, row in jobs]:
-        assert (writer.communicate()[1], writer.returncode)[1] == 0
+        said = writer.communicate()[1]
+        assert writer.returncode == 0, said
     np.testing.assert_array_equal(array, np.tile(np.arange(1, 41), [6, 1]))
     assert os.listdir(tmp_path / "c/0") == ["0"]
 

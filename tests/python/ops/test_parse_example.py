@@ -116,7 +116,8 @@ def test_a_damaged_record_is_corrupt_or_means_what_protobuf_says():
             damaged = record[:at] + bytes([record[at] ^ 1 << bit]) + record[at + 1 :]
             try:
                 expected = parse_with_protobuf(damaged)
-            except DecodeError:
+            # The second is how protobuf refuses a key where it has no compiled module.
+            except (DecodeError, UnicodeDecodeError):
                 with pytest.raises(errors.CorruptDataError):
                     ops.ParseExample().map(damaged)
             else:
