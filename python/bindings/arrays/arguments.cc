@@ -32,8 +32,10 @@ std::optional<Index> to_bound(PyObject* object) {
 }
 
 // The start, the stop and the step may each be a sequence, for as many dimensions.
-bool append_slices(const PySliceObject& slice, std::vector<arrays::IndexTerm>& terms) {
-  PyObject* const parts[] = {slice.start, slice.stop, slice.step};
+bool append_slices(nb::handle slice, std::vector<arrays::IndexTerm>& terms) {
+  const nb::object start = slice.attr("start"), stop = slice.attr("stop"),
+                   step = slice.attr("step");
+  PyObject* const parts[] = {start.ptr(), stop.ptr(), step.ptr()};
   std::optional<Py_ssize_t> count;
   const auto is_sequence = [](PyObject* part) {
     return part != Py_None && !PyLong_CheckExact(part) && PySequence_Check(part) != 0 &&
@@ -70,9 +72,7 @@ arrays::IndexTerm to_array_term(nb::handle object) {
 
 // Whether the term is a lone one, which a dimension expression applies to all its dimensions.
 bool append_term(nb::handle object, std::vector<arrays::IndexTerm>& terms) {
-  if (PySlice_Check(object.ptr())) {
-    return append_slices(*reinterpret_cast<PySliceObject*>(object.ptr()), terms);
-  }
+  if (PySlice_Check(object.ptr())) return append_slices(object, terms);
   if (object.is_none()) {
     terms.emplace_back(arrays::NewAxis());
   } else if (is_lone_index(object)) {
