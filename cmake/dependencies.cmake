@@ -57,6 +57,8 @@ einkorn_require(libpugixml-dev pugixml.hpp pugixml)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   target_compile_definitions(einkorn_dependencies
                              INTERFACE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  # There, GCC 12 also reports this inside std::string where nothing is wrong.
+  target_compile_options(einkorn_dependencies INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread>)
 endif()
 
 # The portable path of highwayhash breaks the aliasing rules.
