@@ -63,6 +63,11 @@ function(einkorn_group_sources target)
       if(family MATCHES "_cold$" AND CMAKE_BUILD_TYPE STREQUAL "Release")
         set(unit CMakeFiles/${target}.dir/Unity/unity_${family}_${number}_cxx.cxx)
         set_source_files_properties(${PROJECT_BINARY_DIR}/${unit} PROPERTIES COMPILE_OPTIONS -O1)
+        # Later versions of GCC refuse a header that was precompiled at another level.
+        if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+          set_source_files_properties(${PROJECT_BINARY_DIR}/${unit} PROPERTIES
+                                      SKIP_PRECOMPILE_HEADERS ON)
+        endif()
       endif()
     endforeach()
   endforeach()
