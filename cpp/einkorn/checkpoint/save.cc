@@ -9,7 +9,9 @@
 #include "einkorn/checkpoint/differences.h"
 #include "einkorn/checkpoint/failure.h"
 #include "einkorn/checkpoint/joining.h"
+#include "einkorn/checkpoint/orbax/marks.h"
 #include "einkorn/checkpoint/poll_deadline.h"
+#include "einkorn/checkpoint/safetensors/folder.h"
 #include "einkorn/codec/digest.h"
 
 namespace einkorn::checkpoint {
@@ -22,7 +24,12 @@ constexpr int most_commit_attempts = 32;
 // The generation of the manifest that is to be replaced.
 Generation check_free(const KvStore& folder, bool overwrite) {
   const ObjectPtr manifest = folder.open_value(manifest_key);
-  if (manifest && !overwrite) refuse_existing(folder);
+  // The new checkpoint would hide one of another format from restore, and from no other reader.
+  if (!overwrite &&
+      (manifest || folder.find_first({safetensors::index_name, safetensors::lone_name}) ||
+       orbax::find_state(folder) == orbax::State::finished)) {
+    refuse_existing(folder);
+  }
   return generation_of(manifest.get());
 }
 

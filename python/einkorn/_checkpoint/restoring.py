@@ -125,7 +125,8 @@ class _Plan:
         if _is_number(value) and frameworks.is_array_like(like) and tuple(like.shape) == ():
             dtype = frameworks.dtype_name(like.dtype)
             with contextlib.suppress(TypeError, ValueError, OverflowError):
-                if (array := np.array(value, numpy_dtype(dtype))).item() == value:
+                array = np.array(value, numpy_dtype(dtype))
+                if array.item() == value or (value != value and array != array):
                     target = frameworks.find_target({}, dtype, (), like)
                     return lambda: target.build([array])
         raise self._mismatch(node, like)

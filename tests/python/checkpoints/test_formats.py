@@ -62,6 +62,15 @@ def test_it_restores_whole_and_in_part(place):
         ek.checkpoint.restore(place, like={"matrix": np.zeros((7, 5), np.float32)})
 
 
+@pytest.mark.parametrize("format", ["zarr", "safetensors"])
+def test_no_save_hides_it_unasked(place, format):
+    if place.is_file():
+        place = place.rename(place.with_name("model.safetensors")).parent
+    with pytest.raises(ek.errors.AlreadyExistsError):
+        ek.checkpoint.save(place, {"other": np.ones(2)}, format=format).result()
+    assert plain(ek.checkpoint.restore(place)) == plain(TREE)
+
+
 def test_it_is_described(place):
     described = ek.checkpoint.describe(place)
     assert {name: (it.shape, it.dtype, it.nbytes) for name, it in described.items()} == {

@@ -402,3 +402,12 @@ def test_4_bit_arrays_come_back_as_they_were(path, name):
     assert describe(path)["jax"].dtype == name
     with pytest.raises(errors.InvalidArgumentError, match=f"{name}.*uint8"):
         restore(path, {"numpy": np.zeros((2, 3), np.uint8)})
+
+
+def test_a_plain_nan_restores_into_an_array_that_can_hold_it(tmp_path):
+    save(tmp_path, {"best": float("nan")}).result()
+    best = restore(tmp_path, like={"best": np.float32(0)})["best"]
+    assert best.dtype == np.float32 and np.isnan(best)
+    for like in (np.int32(0), np.False_):
+        with pytest.raises(errors.InvalidArgumentError, match="the checkpoint has nan"):
+            restore(tmp_path, like={"best": like})
