@@ -219,7 +219,7 @@ Size GeometricOp::reference_size(PendingImages& images) const {
   return largest;
 }
 
-void GeometricOp::follow(PendingImages& images, const Affine& move, Size result) const {
+void GeometricOp::move_coordinates(PendingImages& images, const Affine& move, Size result) const {
   for_each_of(boxes_, [&](const std::string& key) {
     Tensor& boxes = images.coordinates(key);
     boxes = move_boxes(boxes, move, result);
@@ -238,7 +238,8 @@ void GeometricOp::crop(PendingImages& images, const std::function<Region(Size)>&
     image.crop(region_of(image.size()), fill);
   });
   const Region region = region_of(before);
-  follow(images, {.c = -real(region.left), .f = -real(region.top)}, {region.height, region.width});
+  move_coordinates(images, {.c = -real(region.left), .f = -real(region.top)},
+                   {region.height, region.width});
 }
 
 void GeometricOp::resize(PendingImages& images, const std::function<Size(Size)>& size_of) const {
@@ -250,7 +251,7 @@ void GeometricOp::resize(PendingImages& images, const std::function<Size(Size)>&
     image.resize(size_of(check_shapes_ ? before : image.size()), interpolation);
   });
   const Size after = size_of(before);
-  follow(
+  move_coordinates(
       images,
       {.a = real(after.width) / real(before.width), .e = real(after.height) / real(before.height)},
       after);
@@ -259,7 +260,7 @@ void GeometricOp::resize(PendingImages& images, const std::function<Size(Size)>&
 void GeometricOp::mirror(PendingImages& images, bool flips) const {
   const Size size = reference_size(images);
   if (flips) for_each_key([&](const std::string& key) { images.at(key).mirror(); });
-  follow(images, flips ? Affine{.a = -1, .c = real(size.width)} : Affine(), size);
+  move_coordinates(images, flips ? Affine{.a = -1, .c = real(size.width)} : Affine(), size);
 }
 
 void GeometricOp::warp(PendingImages& images, const Affine& source_of) const {
@@ -270,7 +271,7 @@ void GeometricOp::warp(PendingImages& images, const Affine& source_of) const {
       ops::warp(in, source_of, interpolation, fill, out);
     });
   });
-  follow(images, source_of.inverse(), reference_size(images));
+  move_coordinates(images, source_of.inverse(), reference_size(images));
 }
 
 Size GeometricOp::read_size(Parameters& given) const {

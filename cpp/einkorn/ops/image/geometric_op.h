@@ -62,7 +62,7 @@ class GeometricOp : public ImageOp {
   Interpolation interpolation_of(PendingImages& images, const std::string& key) const;
   Pixel fill_of(PendingImages& images, const std::string& key) const;
   Size reference_size(PendingImages& images) const;
-  void follow(PendingImages& images, const Affine& move, Size result) const;
+  void move_coordinates(PendingImages& images, const Affine& move, Size result) const;
   bool may_hold_labels(PendingImages& images, const std::string& key) const;
 
   bool check_shapes_;
