@@ -37,6 +37,7 @@ def minio_endpoint(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def moto_endpoint():
+    pytest.importorskip("moto")
     with programs.moto() as url:
         yield url
 
