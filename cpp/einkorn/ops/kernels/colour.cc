@@ -23,7 +23,7 @@ HWY_INLINE hn::Vec<D> looked_up(D d, const Levels& table, hn::Vec<D> levels) {
   for (std::size_t part = 0; part < 256; part += 16) {
     const auto index = hn::SaturatedAdd(levels, hn::Set(d, 0x70));
     const auto row = hn::LoadDup128(d, &table[part]);
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
     found = hn::Or(found, hn::TableLookupBytes(row, index));
 #else
     found = hn::Or(found, hn::TableLookupBytesOr0(row, hn::And(index, hn::Set(d, 0x8f))));
