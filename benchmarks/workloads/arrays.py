@@ -27,13 +27,13 @@ LAYOUTS = {
 }
 
 
-def volume(layout):
+def volume(layout, copies=inputs.SCALE):
     """Smooth structure and sensor noise, which zstd takes to about two thirds."""
     side = LAYOUTS[layout][0]
     t = np.linspace(0, 12, side, dtype=np.float32)
     smooth = 2000 + 600 * (np.sin(t)[:, None, None] * np.cos(t)[:, None] + np.sin(2 * t))
     noise = np.random.default_rng(0).integers(0, 32, (side,) * 3, dtype=np.uint16)
-    return np.tile(smooth.astype(np.uint16) + noise, (inputs.SCALE, 1, 1))
+    return np.tile(smooth.astype(np.uint16) + noise, (copies, 1, 1))
 
 
 def store(ts, path, layout, data, atomic=False):

@@ -3,7 +3,9 @@ in these nobody does."""
 
 import atexit
 import importlib
+import json
 import os
+import pathlib
 import shutil
 import tempfile
 from functools import partial
@@ -67,6 +69,20 @@ def climate(name, chunks):
     return inputs.cached(name, make)
 
 
+def grown(name, original):
+    """The array, repeated along its first dimension. Its chunks are links, so it stays cached."""
+
+    def make(path):
+        metadata = json.loads(pathlib.Path(original, "zarr.json").read_text())
+        metadata["shape"][0] *= inputs.SCALE
+        rows = len(os.listdir(f"{original}/c"))
+        for row in range(rows * inputs.SCALE):
+            shutil.copytree(f"{original}/c/{row % rows}", f"{path}/c/{row}", copy_function=os.link)
+        pathlib.Path(path, "zarr.json").write_text(json.dumps(metadata))
+
+    return inputs.cached(name, make)
+
+
 def create(ts, path, shape, dtype, chunks):
     grid = {"name": "regular", "configuration": {"chunk_shape": list(chunks)}}
     metadata = {"codecs": [arrays.BYTES, arrays.ZSTD], "chunk_grid": grid}
@@ -125,7 +141,8 @@ def write_year(who):
 
 
 def rechunk(who):
-    path, chunks = climate("climate-maps", (1, 361, 720)) + "/t2m", (365, 19, 36)
+    path = grown("climate-years", climate("climate-maps", (1, 361, 720)) + "/t2m")
+    chunks = (365, 19, 36)
 
     def run(folder):
         if who == "zarrs":
@@ -144,8 +161,10 @@ def rechunk(who):
 
 
 def pyramid(who):
-    arrays.reader("tensorstore", "zstd")
-    path, ts = f"{inputs.ROOT}/volume-zstd", library(who)
+    def make(path):
+        arrays.store(library("tensorstore"), path, "zstd", arrays.volume("zstd", copies=1))
+
+    path, ts = grown("volumes", inputs.cached("one-volume", make)), library(who)
 
     def run(folder):
         level = first = ts.open(f"file://{path}/|zarr3:").result()
@@ -213,6 +232,7 @@ WORKLOADS = [
         ["einkorn-native", "zarrs", "einkorn", "tensorstore"],
         1,
         "einkorn-native holds 128 MiB, and zarrs the whole array.",
+        grows=True,
     ),
     workload("pyramid", pyramid, ["einkorn-native", "tensorstore", "einkorn"], 1.3, grows=True),
     workload("tiff:plain", partial(read_tiff, compression=None), ["einkorn", "tifffile"], 1),

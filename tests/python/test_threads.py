@@ -6,6 +6,7 @@ import gc
 import sys
 import sysconfig
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -146,6 +147,25 @@ def test_the_first_use_may_be_on_many_threads():
             print(list(pool.map(lambda _: (barrier.wait(), use())[1], range(8))) == [use()] * 8)
     """)
     assert printed == "True\n"
+
+
+def test_threads_that_open_one_source_enter_it_once_before_any_reads():
+    class Slow(list):
+        entries = 0
+
+        def __enter__(self):
+            time.sleep(0.05)
+            self.entries += 1
+
+        def __exit__(self, *_):
+            pass
+
+        def __getitem__(self, index):
+            return self.entries
+
+    dataset = ek.MapDataset.source(source := Slow([0]))
+    assert together(lambda _: list(dataset.to_iter_dataset())) == [[1]] * THREADS
+    assert source.entries == 1
 
 
 def test_threads_that_share_an_iterator_get_each_element_once():

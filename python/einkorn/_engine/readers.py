@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,28 +36,36 @@ class Reader:
         """Enters the source, once. In a worker, it is left again when the result goes."""
         if not (hasattr(self.target, "__enter__") and hasattr(self.target, "__exit__")):
             return None
-        key = os.getpid(), id(self.target)
-        if (entered := _entered.get(key)) is None:
-            self.target.__enter__()
-            entered = _entered[key] = _Entered(self.target if self.in_worker else None)
-            if not self.in_worker:
-                _keep_while_alive(self.target, entered)
+        with _guards.setdefault(os.getpid(), threading.RLock()):
+            entered = _entered.setdefault((os.getpid(), id(self.target)), _Entered())
+        with entered.lock:
+            if not entered.is_done:
+                self.target.__enter__()
+                entered.is_done = True
+                if self.in_worker:
+                    entered.copy = self.target
+                else:
+                    _keep_while_alive(self.target, entered)
         return entered
 
 
 class _Entered:
     """It leaves only a worker's copy: the user's own object may be of no use once it is left."""
 
-    def __init__(self, copy: Any) -> None:
-        self._copy = copy
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.is_done = False
+        self.copy: Any = None
         self._process = os.getpid()
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        if self._copy is not None and self._process == getpid():
-            self._copy.__exit__(None, None, None)
+        if self.copy is not None and self._process == getpid():
+            self.copy.__exit__(None, None, None)
 
 
 _entered: weakref.WeakValueDictionary[tuple[int, int], _Entered] = weakref.WeakValueDictionary()
+# One for each process, since a child of fork may inherit its parent's while it is held.
+_guards: dict[int, threading.RLock] = {}
 
 
 def _keep_while_alive(source: Any, entered: _Entered) -> None:

@@ -262,7 +262,7 @@ class TensorStore(HasSchema):
     def __len__(self) -> int:
         if self.rank == 0:
             raise errors.WrongTypeError("an array of rank 0 has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __bool__(self) -> bool:
         return True

@@ -317,7 +317,7 @@ class KvStore(_HasPath):
             begun = time.time()
             # An error belongs in the future, so the read is then made again below.
             try:
-                found = self._native.read_if_quick(key)  # type: ignore[arg-type]
+                found = self._native.read_if_quick(key)
             except Exception:
                 found = None
             if found is not None:

@@ -1,13 +1,12 @@
 // On a machine of 96 cores, the default settings keep nearly all of them coding chunks. A codec
 // that waits stands in for their work.
 #include <doctest/doctest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <filesystem>
 
 #include "einkorn/array/chunks/chunks.h"
 #include "einkorn/array/core/format.h"
+#include "many_cores.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -48,8 +47,7 @@ class WaitingCodec final : public ChunkCodec {
   mutable bool has_given_up_ = false;
 };
 
-// 1 for a write that left cores idle, and 2 for such a read.
-int count_idle_stages(const std::string& url, Index shard_rows) {
+void check_busy_cores(const std::string& url, Index shard_rows) {
   const Indices shape{256, 256 << 10};
   const Schema schema =
       Schema::from_json({{"dtype", "uint8"},
@@ -66,28 +64,19 @@ int count_idle_stages(const std::string& url, Index shard_rows) {
   const NdArray data = NdArray::allocate(array.block.dtype, shape);
   std::fill_n(data.data(), data.count(), 7);
   chunks.write(whole, data, &chunks, [&](auto writes) { chunks.store(writes); }).get();
-  const int idle = codec->were_all_busy() ? 0 : 1;
+  CHECK_MESSAGE(codec->were_all_busy(), "writing ", url);
   const DriverRead read{&whole, &data};
   chunks.read({&read, 1}, nullptr);
-  return idle + (codec->were_all_busy() ? 0 : 2);
+  CHECK_MESSAGE(codec->were_all_busy(), "reading ", url);
 }
 
 TEST_CASE("a read and a write of an array keep 90 of 96 cores busy") {
+  if (!runs_on_cores(96)) return;
   std::string folder = std::filesystem::temp_directory_path() / "ekXXXXXX";
   REQUIRE(mkdtemp(folder.data()) != nullptr);
   for (const Index shard_rows : {1, 8, 256}) {
     for (const char* scheme : {"memory://", "file://"}) {
-      const std::string url = scheme + folder + "/" + std::to_string(shard_rows) + "/";
-      // The cores are counted again after a fork.
-      const pid_t child = fork();
-      if (child == 0) {
-        setenv("EINKORN_CORES", "96", 1);
-        _exit(count_idle_stages(url, shard_rows));
-      }
-      int status = -1;
-      waitpid(child, &status, 0);
-      CAPTURE(url);
-      CHECK(status == 0);
+      check_busy_cores(scheme + folder + "/" + std::to_string(shard_rows) + "/", shard_rows);
     }
   }
   std::filesystem::remove_all(folder);

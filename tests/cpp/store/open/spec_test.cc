@@ -63,6 +63,12 @@ TEST_CASE("URLs name a store and a key") {
 
 TEST_CASE("each store's URL and spec name each other, and an unknown member is refused") {
   for (const StoreDefinition& store : store_definitions()) {
+    if (store.schemes.empty()) {
+      const Json spec = {{"driver", store.driver}, {"base", "memory://"}, {"unknown", 1}};
+      CHECK_THROWS_AS(kvstore_url(spec), UnsupportedError);
+      CHECK_THROWS_WITH(normalize_kvstore_spec(spec), doctest::Contains("unknown"));
+      continue;
+    }
     const std::string& scheme = store.schemes[0];
     const std::string url = store.url_form == UrlForm::adapter
                                 ? "memory://base/|" + scheme + ":a%20b"
