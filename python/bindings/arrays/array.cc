@@ -20,6 +20,15 @@ namespace {
 using namespace arrays;
 using OptionalBounds = std::vector<std::optional<Index>>;
 
+nb::object decode_stored(std::string_view text) {
+  PyObject* decoded = PyUnicode_FromStringAndSize(text.data(), std::ssize(text));
+  if (decoded != nullptr) return nb::steal(decoded);
+  const nb::python_error error;
+  if (!error.matches(PyExc_UnicodeDecodeError)) throw std::bad_alloc();
+  throw CorruptDataError(
+      fmt::format("a stored string is not UTF-8: {}", nb::str(error.value()).c_str()));
+}
+
 // The array's elements are adjacent, in some order of its dimensions.
 nb::object to_ndarray(const NdArray& array) {
   const std::size_t count = array.count();
@@ -31,10 +40,11 @@ nb::object to_ndarray(const NdArray& array) {
   }
   nb::object elements;
   if (array.dtype.is_variable()) {
+    const bool is_bytes = array.dtype.name == "string";
     nb::list texts;
     for (const auto text :
          std::span(reinterpret_cast<const std::string_view*>(array.data()), count)) {
-      texts.append(nb::bytes(text.data(), text.size()));
+      texts.append(is_bytes ? nb::bytes(text.data(), text.size()) : decode_stored(text));
     }
     elements = texts;
   } else {
@@ -52,12 +62,22 @@ NdArray view_memory(nb::handle owner, std::uintptr_t address, const std::string&
   return {DataType::named(dtype), std::move(shape), std::move(strides), memory};
 }
 
-NdArray copy_strings(const std::vector<nb::bytes>& texts, const std::string& dtype,
-                     const Indices& shape) {
+NdArray copy_strings(const nb::tuple& texts, const std::string& dtype, const Indices& shape) {
   check_rank(shape.size());
   NdArray array = NdArray::allocate(DataType::named(dtype), shape);
-  fill_with_texts(array,
-                  [&](std::size_t i) { return std::string(texts.at(i).c_str(), texts[i].size()); });
+  fill_with_texts(array, [&](std::size_t i) -> std::string {
+    const nb::object text = texts[i];
+    if (nb::isinstance<nb::str>(text)) {
+      Py_ssize_t size = 0;
+      const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+      if (utf8 == nullptr) throw nb::python_error();
+      return {utf8, static_cast<std::size_t>(size)};
+    }
+    if (nb::bytes bytes; dtype == "string" && nb::try_cast(text, bytes))
+      return {bytes.c_str(), bytes.size()};
+    throw WrongTypeError(fmt::format("an array of {} cannot hold a {}", dtype,
+                                     nb::str(text.type().attr("__name__")).c_str()));
+  });
   return array;
 }
 

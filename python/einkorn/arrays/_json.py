@@ -29,12 +29,11 @@ def simplify(value: Any) -> Any:
 
 
 def names_python_store(json: Any) -> bool:
-    if isinstance(json, list):
-        return any(map(names_python_store, json))
-    return isinstance(json, dict) and (
-        json.get("driver") == "python"
-        or any(names_python_store(json.get(name)) for name in ("kvstore", "base", "layers"))
-    )
+    while isinstance(json, dict):
+        if json.get("driver") == "python":
+            return True
+        json = json.get("kvstore") or json.get("base") or json.get("layers")
+    return isinstance(json, list) and any(map(names_python_store, json))
 
 
 def refuse_python_store(json: Any) -> None:

@@ -17,13 +17,8 @@ def arrange(elements: Any, dtype: str, shape: list[int], strides: list[int]) -> 
     """An array of raw bytes, or of a list of strings, that lie in the order of `strides`."""
     if dtype not in _STRINGS:
         return np.ndarray(shape, numpy_dtype(dtype), elements, strides=strides)
-    flat = np.empty(len(elements), object)
-    try:
-        flat[:] = elements if dtype == "string" else [text.decode() for text in elements]
-    except UnicodeDecodeError as error:
-        raise errors.CorruptDataError(f"a stored string is not UTF-8: {error}") from None
-    if dtype == "json":
-        flat = np.fromiter(map(json.loads, flat), object, len(flat))
+    cells = map(json.loads, elements) if dtype == "json" else elements
+    flat = np.fromiter(cells, object, len(elements))
     return flat.reshape(shape, order="C" if not shape or strides[-1] == _STRING_SIZE else "F")
 
 
@@ -51,7 +46,8 @@ def _json_cells(nested: np.ndarray, rank: int) -> np.ndarray:
 def view_memory(array: np.ndarray, dtype: str) -> _core.Memory:
     """Strings are copied, and anything else is shared."""
     if dtype in _STRINGS:
-        texts = [_encode(text, dtype) for text in array.flat]
+        cells = array.ravel().tolist()
+        texts = tuple(map(_dump, cells) if dtype == "json" else cells)
         return _core.Memory.of_strings(texts, dtype, array.shape)
     return _core.Memory.view(array, array.ctypes.data, dtype, array.shape, array.strides)
 
@@ -62,14 +58,8 @@ def _plain_value(value: object) -> Any:
     return value.tolist()
 
 
-def _encode(text: object, dtype: str) -> bytes:
-    if dtype == "json":
-        try:
-            return json.dumps(text, default=_plain_value).encode()
-        except (TypeError, ValueError, RecursionError) as error:
-            raise errors.WrongTypeError(f"an array of json cannot hold this: {error}") from None
-    if isinstance(text, str):
-        return text.encode()
-    if isinstance(text, bytes) and dtype == "string":
-        return bytes(text)
-    raise errors.WrongTypeError(f"an array of {dtype} cannot hold a {type(text).__name__}")
+def _dump(value: object) -> str:
+    try:
+        return json.dumps(value, default=_plain_value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise errors.WrongTypeError(f"an array of json cannot hold this: {error}") from None

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "einkorn/array/core/staged_pieces.h"
+#include "einkorn/base/threads.h"
 #include "einkorn/store/posix/folder.h"
 
 namespace einkorn::arrays {
@@ -15,6 +16,8 @@ namespace {
 constexpr double least_block_bytes = 4 << 20;
 // Decoding the source so many times over costs about as much as a second pass.
 constexpr double most_decodings = 2;
+// No more blocks than this fit in memory at once.
+constexpr int most_files = 6;
 
 // The same for any two parts that may have the same elements.
 std::string place_of(const Part& part) {
@@ -144,11 +147,11 @@ class Copy {
     });
   }
 
-  // The file holds one of `regions` at a time. False, with nothing done, if it has no room for that
-  // and the copy can be made without.
+  // The files hold one of `regions` at a time. False, with nothing done, if there is no room for
+  // that and the copy can be made without.
   bool copy_in_two_passes(const BlockGrid& regions) {
-    const BlockGrid from = read_.grown(written_, room_ / 5);
-    const BlockGrid to = written_.grown(read_, room_ / 5);
+    const BlockGrid from = read_.grown(written_, room_ / 8);
+    const BlockGrid to = written_.grown(read_, room_ / 8);
     block_volume_ = std::max(from.volume(), to.volume());
     double most_bytes = 0;
     double all_bytes = 0;
@@ -159,7 +162,10 @@ class Copy {
       most_bytes = std::max(most_bytes, bytes);
       all_bytes += bytes;
     });
-    const TemporaryFile file(temporary_folder());
+    std::deque<TemporaryFile> files;
+    while (std::ssize(files) < std::min(2 * core_count(), most_files))
+      files.emplace_back(temporary_folder());
+    const TemporaryFile& file = files.front();
     if (most_bytes > file.room()) {
       if (!steps_.options().decodes_once) return false;
       throw IoError(fmt::format("the copy needs {:.0f} bytes for {}, and {:.0f} are free",
@@ -170,13 +176,13 @@ class Copy {
       expect_blocks(to, region, stored);
     });
     regions.for_each(whole_, stored_, [&](const Box& region, const StoredBoxes& stored) {
-      copy_region(file, {region, stored}, from, to);
+      copy_region(files, {region, stored}, from, to);
     });
     return true;
   }
 
-  void copy_region(const TemporaryFile& file, const Block& region, const BlockGrid& from,
-                   const BlockGrid& to) {
+  void copy_region(const std::deque<TemporaryFile>& files, const Block& region,
+                   const BlockGrid& from, const BlockGrid& to) {
     std::vector<Box> unwritten;
     std::int64_t skipped = steps_.skipped();
     to.for_each(region.box, region.stored, [&](const Box& box, const StoredBoxes& /*stored*/) {
@@ -187,7 +193,7 @@ class Copy {
       if (!unwritten.empty() && boxes_meet(box, unwritten[0])) return staged.push_back(box);
       steps_.options().progress->done_bytes += bytes_in(box);
     });
-    const StagedPieces pieces(file, staged, to, source_.dtype().size);
+    const StagedPieces pieces(files, staged, to, source_.dtype().size);
     steps_.run([&] {
       for (const Box& box : staged) {
         const auto stage = [&] { pieces.put(box, read(box)); };

@@ -4,6 +4,12 @@
 #include "einkorn/base/threads.h"
 
 namespace einkorn::arrays {
+namespace {
+
+// The rest of the memory is left for threads' stacks, codecs' states and freed buffers.
+constexpr double share_of_steps = 0.8;
+
+}  // namespace
 
 CopySteps::CopySteps(CopyOptions options, const FutureState& task)
     : options_(std::move(options)), task_(task), first_(options_.progress->steps) {
@@ -38,8 +44,8 @@ Future<Done> CopySteps::add(Step step) {
   {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] {
-      return running_ == 0 ||
-             (running_ < 2 * core_count() + 2 && memory_ + shared->memory <= options_.memory_bytes);
+      return running_ == 0 || (running_ < 2 * core_count() + 2 &&
+                               memory_ + shared->memory <= share_of_steps * options_.memory_bytes);
     });
     if (error_) std::rethrow_exception(error_);
     check_cancelled(&task_);

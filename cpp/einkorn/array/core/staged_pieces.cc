@@ -1,5 +1,7 @@
 #include "einkorn/array/core/staged_pieces.h"
 
+#include <algorithm>
+
 namespace einkorn::arrays {
 namespace {
 
@@ -22,34 +24,36 @@ NdArray view_of_part(const NdArray& data, const Box& box, const Box& part) {
   return data.view(offset, shape_of(domain_of_box(part)), data.strides);
 }
 
-StagedPieces::StagedPieces(const TemporaryFile& file, const std::vector<Box>& blocks,
+StagedPieces::StagedPieces(const std::deque<TemporaryFile>& files, const std::vector<Box>& blocks,
                            BlockGrid target_grid, std::size_t element_size)
-    : file_(file), target_grid_(std::move(target_grid)), element_size_(element_size) {
-  std::uint64_t end = 0;
+    : target_grid_(std::move(target_grid)), element_size_(element_size) {
+  std::vector<std::uint64_t> ends(files.size());
   for (const Box& block : blocks) {
-    offsets_.emplace(corner_of(block), end);
-    end += element_size * static_cast<std::uint64_t>(volume_of(block));
+    const auto shortest = std::ranges::min_element(ends);
+    places_.emplace(corner_of(block), Place{&files[shortest - ends.begin()], *shortest});
+    *shortest += element_size * static_cast<std::uint64_t>(volume_of(block));
   }
 }
 
 // A block's pieces follow each other in C order.
-std::uint64_t StagedPieces::offset_of(const Box& block, const Box& piece) const {
+StagedPieces::Place StagedPieces::place_of(const Box& block, const Box& piece) const {
   Index before = 0;
   Index outer = 1;
   for (std::size_t i = 0; i < block.size(); outer *= piece[i++].size()) {
     before = before * block[i].size() + (piece[i].min - block[i].min) * outer;
   }
-  return offsets_.at(corner_of(block)) + before * element_size_;
+  const Place& start = places_.at(corner_of(block));
+  return {start.file, start.offset + before * element_size_};
 }
 
 void StagedPieces::put(const Box& block, const NdArray& data) const {
   // Small pieces are gathered, so that the file is written in long runs.
   const Buffer run = Buffer::allocate(std::size_t{1} << 20);
-  std::uint64_t offset = offsets_.at(corner_of(block));
+  Place next = places_.at(corner_of(block));
   std::size_t filled = 0;
   const auto write = [&](const std::uint8_t* bytes, std::size_t size) {
-    file_.write(offset, {reinterpret_cast<const char*>(bytes), size});
-    offset += size;
+    next.file->write(next.offset, {reinterpret_cast<const char*>(bytes), size});
+    next.offset += size;
   };
   target_grid_.for_each(block, std::nullopt, [&](const Box& piece, const StoredBoxes& /*stored*/) {
     const NdArray part = view_of_part(data, block, piece);
@@ -64,9 +68,10 @@ void StagedPieces::put(const Box& block, const NdArray& data) const {
 }
 
 bool StagedPieces::get(const Box& block, const Box& piece, const NdArray& out) const {
-  if (!offsets_.contains(corner_of(block))) return false;
+  if (!places_.contains(corner_of(block))) return false;
   const NdArray dense = is_in_c_order(out) ? out : NdArray::allocate(out.dtype, out.shape);
-  file_.read(offset_of(block, piece), {dense.data(), dense.count() * element_size_});
+  const auto [file, offset] = place_of(block, piece);
+  file->read(offset, {dense.data(), dense.count() * element_size_});
   if (dense.data() != out.data()) out.assign(dense);
   return true;
 }

@@ -1,7 +1,8 @@
-// The temporary file of a copy in two passes. The first cuts the source's blocks into pieces along
+// The temporary files of a copy in two passes. The first cuts the source's blocks into pieces along
 // the target's, and the second gathers each of the target's blocks from those.
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "einkorn/array/core/blocks.h"
@@ -13,9 +14,10 @@ namespace einkorn::arrays {
 // Any thread may use one.
 class StagedPieces {
  public:
-  // `blocks` are the source's, and the file must outlive it.
-  StagedPieces(const TemporaryFile& file, const std::vector<Box>& blocks, BlockGrid target_grid,
-               std::size_t element_size);
+  // `blocks` are the source's, and the files must outlive it. The blocks are dealt out over the
+  // files, since the kernel lets only one thread at a time write to each.
+  StagedPieces(const std::deque<TemporaryFile>& files, const std::vector<Box>& blocks,
+               BlockGrid target_grid, std::size_t element_size);
 
   void put(const Box& block, const NdArray& data) const;
   // Fills `out` with the part of one of the blocks that one of the target's has. False if the
@@ -23,12 +25,16 @@ class StagedPieces {
   bool get(const Box& block, const Box& piece, const NdArray& out) const;
 
  private:
-  std::uint64_t offset_of(const Box& block, const Box& piece) const;
+  struct Place {
+    const TemporaryFile* file;
+    std::uint64_t offset;
+  };
 
-  const TemporaryFile& file_;
+  Place place_of(const Box& block, const Box& piece) const;
+
   BlockGrid target_grid_;
   std::size_t element_size_;
-  std::map<Indices, std::uint64_t> offsets_;  // By the blocks' corners.
+  std::map<Indices, Place> places_;  // By the blocks' corners.
 };
 
 // The part of `data`, which stands for `box`, that stands for `part`.

@@ -18,6 +18,8 @@ from einkorn.arrays._spec import Spec
 
 # A larger plane is read in bands of rows.
 _BAND_BYTES = 4 << 20
+# A smaller strip or tile is decoded faster than it is handed to a thread.
+_THREAD_BYTES = 32 << 10
 
 
 def version_of_file(file: KvStore) -> bytes:
@@ -174,8 +176,9 @@ def open_pixels(file: KvStore, series: Any) -> TensorStore:
     if (plain := _open_plain(file, series)) is not None:
         return plain
     import_extra("zarr", "tiff", "reading compressed TIFF")
+    is_worth_threads = math.prod(series.keyframe.chunks) * series.dtype.itemsize >= _THREAD_BYTES
     decoded = import_extra("tifffile.zarr", "tiff", "reading TIFF").ZarrTiffStore(
-        series, multiscales=False
+        series, multiscales=False, maxworkers=_core.core_count() if is_worth_threads else 1
     )
     store = kvstore_over(_core.python_store(_DecodingAdapter(decoded, file)))
     return _open_chunks(store, json.loads(store[".zarray"]))
