@@ -11,8 +11,8 @@ import re
 import pytest
 
 TESTS = str(pathlib.Path(__file__).resolve().parents[1])
-PEERS = """apache_beam array_record cv2 datasets distributed gigatoken grain keras moto optax orbax
-    ray soxr tensorflow tensorflow_datasets tensorstore torch webdataset"""
+PEERS = """apache_beam array_record cloudvolume cv2 datasets distributed gigatoken grain keras moto
+    optax orbax ray soxr tensorflow tensorflow_datasets tensorstore torch webdataset"""
 MISSING = {name for name in PEERS.split() if importlib.util.find_spec(name) is None}
 # How Python and einkorn say so.
 COMPLAINT = re.compile(r"No module named \W*(\w+)|needs (\w+)[;:] (?:install it with: )?pip")

@@ -103,7 +103,8 @@ class _DecodingAdapter(ZarrAdapter):
 
 
 def _open_chunks(store: KvStore, metadata: dict[str, Any]) -> TensorStore:
-    spec = Spec({"driver": "zarr", "kvstore": store, "metadata": metadata, "assume_metadata": True})
+    driver = "zarr3" if metadata.get("zarr_format") == 3 else "zarr"
+    spec = Spec({"driver": driver, "kvstore": store, "metadata": metadata, "assume_metadata": True})
     return open_now(spec, True, False)
 
 
@@ -181,4 +182,7 @@ def open_pixels(file: KvStore, series: Any) -> TensorStore:
         series, multiscales=False, maxworkers=_core.core_count() if is_worth_threads else 1
     )
     store = kvstore_over(_core.python_store(_DecodingAdapter(decoded, file)))
-    return _open_chunks(store, json.loads(store[".zarray"]))
+    # The last tifffile for Python 3.11 describes its chunks in Zarr v2, and later ones in v3.
+    metadata = json.loads(store[".zarray" if ".zarray" in store else "zarr.json"])
+    metadata.pop("dimension_names", None)
+    return _open_chunks(store, metadata)
