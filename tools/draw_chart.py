@@ -8,6 +8,7 @@ from html import escape
 DOCS = pathlib.Path(__file__).resolve().parents[1] / "docs"
 PEERS = re.compile(
     r"tf\.data|(tuned )?Grain( with \w+)?|DALI|TensorStore|zarrs|Orbax|safetensors|PyTorch|Pillow"
+    r"|tifffile|zarr-python"
 )
 TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 WIDTH, ROW, ORIGIN, DECADE = 790, 17, 215, 160
