@@ -1,24 +1,33 @@
 """A long run with workers, cloud faults and kills: soak.py [MINUTES]
 
-A trainer reads records from a bucket on loopback, through a proxy that spoils one request in
-thirty, and saves checkpoints there. Its workers are killed throughout, and the trainer itself in
-the first third. Every batch must be the reference's, and in the last trainer's life memory and
-descriptors must stay flat.
+A trainer reads files of many kinds from a bucket on loopback, through a proxy that spoils one
+request in thirty, and saves checkpoints there. Its workers are killed throughout, and the trainer
+itself in the first third. Every batch must be the reference's, and in the last trainer's life
+memory and descriptors must stay flat.
 """
 
+import io
+import json
 import os
 import pathlib
 import random
 import statistics
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
+import wave
+import zipfile
 import zlib
 
 import numpy as np
+import PIL.Image
 import psutil
 
 import einkorn as ek
+import einkorn.arrays as ts
+from einkorn import ops, sources
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "tests" / "python"))
 
@@ -32,8 +41,23 @@ def augment(record: bytes, rng: np.random.Generator) -> np.ndarray:
 
 
 def batches(folder: str) -> ek.IterDataset:
-    source = ek.MapDataset.source(ek.sources.ArrayRecordDataSource(f"{folder}/data@{SHARDS}"))
-    kept = source.shuffle(1).repeat().random_map(augment, seed=2).filter(lambda row: row[0] % 7 > 0)
+    read = ek.MapDataset.source
+    sounds = read(sources.FileDataSource(f"{folder}/*.wav")).map(ops.DecodeAudio())
+    pictures = read(sources.WebDatasetDataSource(f"{folder}/pictures.tar"))
+    kinds = [
+        read(sources.ArrayRecordDataSource(f"{folder}/data@{SHARDS}")),
+        read(sources.FileDataSource(f"{folder}/files.zip|zip:*.raw")),
+        read(sources.JsonLinesDataSource(f"{folder}/text.jsonl")).map(
+            lambda it: it["text"].encode()
+        ),
+        read(sources.TokenFileDataSource(f"{folder}/tokens.bin")).map(
+            lambda it: it["tokens"].tobytes()
+        ),
+        pictures.map(ops.DecodeImage(key="png")).map(lambda it: it["png"].tobytes()),
+        sounds.map(lambda it: it.tobytes()),
+    ]
+    mixed = ek.MapDataset.mix([kind.shuffle(1).repeat() for kind in kinds])
+    kept = mixed.random_map(augment, seed=2).filter(lambda row: row[0] % 7 > 0)
     return kept.to_iter_dataset().shuffle(32, seed=3).batch(8)
 
 
@@ -57,13 +81,39 @@ def write_records(folder: str) -> None:
         with ek.records.ArrayRecordWriter(f"{folder}/data-{shard:05}-of-{SHARDS:05}") as writer:
             for _ in range(RECORDS):
                 writer.write(rng.bytes(rng.integers(256, 4096)))
+    with ek.records.TokenFileWriter(f"{folder}/tokens.bin", "uint16") as tokens:
+        for _ in range(RECORDS):
+            tokens.write(rng.integers(50_000, size=rng.integers(128, 2048)))
+
+
+def write_files(folder: str) -> None:
+    rng, store = np.random.default_rng(0), ts.KvStore.open(f"{folder}/").result()
+    lines = (json.dumps({"text": rng.bytes(200).hex()}) for _ in range(RECORDS))
+    store["text.jsonl"] = "\n".join(lines)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(RECORDS):
+            archive.writestr(f"{number}.raw", rng.bytes(300))
+    store["files.zip"] = packed.getvalue()
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
+        for number in range(RECORDS):
+            pixels = rng.integers(256, size=(16, 16, 3), dtype=np.uint8)
+            PIL.Image.fromarray(pixels).save(png := io.BytesIO(), "png")
+            member = tarfile.TarInfo(f"{number}.png")
+            member.size = png.tell()
+            tar.addfile(member, io.BytesIO(png.getvalue()))
+    store["pictures.tar"] = packed.getvalue()
+    for number in range(50):
+        with wave.open(packed := io.BytesIO(), "wb") as sound:
+            sound.setparams((1, 2, 16_000, 0, "NONE", ""))
+            sound.writeframes(rng.bytes(2000))
+        store[f"{number}.wav"] = packed.getvalue()
 
 
 class Reference:
-    """What the trainer must print, from a run in memory with no workers."""
+    """What the trainer must print, from a run on local files with no workers."""
 
-    def __init__(self) -> None:
-        self._batches, self._total = iter(batches("memory://")), np.zeros(256, np.int64)
+    def __init__(self, folder: str) -> None:
+        self._batches, self._total = iter(batches(folder)), np.zeros(256, np.int64)
         self.lines: list[list[int]] = []
 
     def check(self, line: bytes) -> None:
@@ -97,7 +147,7 @@ def watch(reference: Reference, seconds: float, rng: random.Random) -> tuple[lis
     return samples, kills
 
 
-def soak(minutes: float) -> None:
+def soak(minutes: float, local: str) -> None:
     from support.servers import proxy
     from support.servers.gcs import FakeGcs
 
@@ -112,9 +162,10 @@ def soak(minutes: float) -> None:
         )
         faults = [proxy.reset, proxy.cut_body, proxy.lose_reply, *map(proxy.answer, [429, 503])]
         rules = [faulty.inject(fault, lambda _: random.random() < 1 / 150) for fault in faults]
-        for folder in ["gs://test", "memory://"]:
+        for folder in ["gs://test", local]:
             write_records(folder)
-        reference, trainers, workers = Reference(), 0, 0
+            write_files(folder)
+        reference, trainers, workers = Reference(local), 0, 0
         last_start = time.monotonic() + 20 * minutes
         while time.monotonic() < last_start:
             workers += watch(reference, rng.uniform(2, 30), rng)[1]
@@ -137,4 +188,8 @@ def soak(minutes: float) -> None:
 
 
 if __name__ == "__main__":
-    train() if sys.argv[1:] == ["train"] else soak(float(sys.argv[1]) if sys.argv[1:] else 30)
+    if sys.argv[1:] == ["train"]:
+        train()
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            soak(float(sys.argv[1]) if sys.argv[1:] else 30, f"file://{scratch}")

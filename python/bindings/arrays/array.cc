@@ -1,4 +1,5 @@
 // Arrays and their views, and the memory that they are read into and written from.
+#include <fmt/core.h>
 #include <nanobind/stl/variant.h>
 
 #include "bindings/arrays/arguments.h"

@@ -42,7 +42,7 @@ Answer answer_from(nb::handle reply) {
 template <typename Convert, typename MakeArguments>
 auto ask(const SharedObject& adapter, const char* method, Convert convert,
          MakeArguments arguments) {
-  const Future<std::invoke_result_t<Convert, nb::handle>> future;
+  Future<std::invoke_result_t<Convert, nb::handle>> future;
   const InterpreterPause as_it_was;
   in_python([&] {
     const auto finish = [future, convert](const nb::tuple& outcome) {

@@ -258,7 +258,10 @@ bool have_same_gaps(const Array& a, const Array& b) {
   const auto fill_of = [](const Array& array) -> std::string {
     const SharedJson fill = array.schema().fill_value;
     if (!fill) return "";
-    if (array.dtype().is_variable()) return *fill == "" ? "" : dump_json(*fill);
+    if (array.dtype().is_variable()) {
+      const std::string text = dump_json(*fill);
+      return text == R"("")" ? "" : text;
+    }
     const NdArray elements = NdArray::from_json(array.dtype(), *fill);
     const std::string_view bytes =
         elements.buffer.slice(0, elements.count() * array.dtype().size).view();
