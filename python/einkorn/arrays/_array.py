@@ -13,6 +13,7 @@ from einkorn.arrays._attributes import Attributes
 from einkorn.arrays._batch import Batch, native_batch
 from einkorn.arrays._chunk_functions import ChunkFunctions
 from einkorn.arrays._context import Context, native_context
+from einkorn.arrays._dim_expression import DimExpression
 from einkorn.arrays._facts import array_html
 from einkorn.arrays._future import Future, WriteFutures, start
 from einkorn.arrays._index import IndexDomain, IndexTransform
@@ -64,6 +65,8 @@ class TensorStore(HasSchema):
     def __getitem__(self, key: Any) -> Self:
         if type(key) in (tuple, slice, int, numpy.ndarray, list):
             return type(self)(self._native.index(key), self._recipe)
+        if type(key) is DimExpression:
+            return self._with_transform(key._apply(self._native.transform()))
         return super().__getitem__(key)
 
     def __setitem__(self, key: Any, source: Any) -> None:

@@ -14,6 +14,7 @@ _T = TypeVar("_T")
 _DimSpec = int | str | tuple[int | None, int | None, int]
 
 _PLAIN_BOUNDS = frozenset([int, type(None)])
+_PLAIN_DIMS = frozenset([int, str])
 
 
 class Brackets(Generic[_T]):
@@ -34,9 +35,9 @@ class Brackets(Generic[_T]):
 
 
 def dim_specs(selection: Any) -> list[_DimSpec]:
-    if type(selection) is int or type(selection) is str:
+    if type(selection) in _PLAIN_DIMS:
         return [selection]
-    if type(selection) is tuple and all(type(it) is int or type(it) is str for it in selection):
+    if type(selection) is tuple and _PLAIN_DIMS.issuperset(map(type, selection)):
         return list(selection)
     if isinstance(selection, DimSelection):
         return selection._dims
@@ -62,6 +63,8 @@ def _key_text(key: Any, *, nested: bool = False) -> str:
 
 def _split_slice(key: slice) -> slice | tuple[slice, ...]:
     """Its start, stop and step may each be a sequence, and then it stands for several slices."""
+    if type(key.start) in _PLAIN_BOUNDS and type(key.stop) in _PLAIN_BOUNDS and key.step is None:
+        return key
     parts = key.start, key.stop, key.step
     if _PLAIN_BOUNDS.issuperset(map(type, parts)):
         return key
@@ -89,8 +92,10 @@ def _split_slices(key: Any) -> Any:
         return _split_slice(key) if isinstance(key, slice) else key
     terms: list[Any] = []
     for term in key:
-        split = _split_slice(term) if isinstance(term, slice) else (term,)
-        terms += split if isinstance(split, tuple) else [split]
+        if type(term) is slice and type(term := _split_slice(term)) is tuple:
+            terms += term
+        else:
+            terms.append(term)
     return tuple(terms)
 
 
@@ -134,15 +139,14 @@ class DimExpression:
     diagonal = property(lambda self: self._then("diagonal")[()])
 
     def _apply(self, transform: _core.IndexTransform) -> _core.IndexTransform:
-        if not self._steps:
+        selected = None
+        for name, key in self._steps:
+            if selected is None and name in _INDEX_MODES:
+                selected = transform.select_and_index(self._dims, key, _INDEX_MODES[name])
+            else:
+                selected = _run_step(selected or transform.select(self._dims), name, key)
+        if selected is None:
             raise errors.OutOfRangeError("a dimension expression needs at least one operation")
-        (name, key), *rest = self._steps
-        if name in _INDEX_MODES:
-            selected = transform.select_and_index(self._dims, key, _INDEX_MODES[name])
-        else:
-            selected = _run_step(transform.select(self._dims), name, key)
-        for name, key in rest:
-            selected = _run_step(selected, name, key)
         return selected.transform()
 
     def __eq__(self, other: object) -> bool:
