@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "einkorn/base/entropy.h"
 #include "einkorn/kvstore/metadata_edit.h"
@@ -201,6 +202,17 @@ void KvStore::copy_range(const KvStore& target, const std::string& begin,
       target.write_value(keys[i], value->read(0, value->size()), std::nullopt);
     }
   });
+}
+
+std::string KvStore::location() const {
+  const std::string name = store->location(path);
+  if (name.starts_with("memory://")) {
+    return fmt::format("{}{}", context->shared<void>("memory_key_value_store").get(), name);
+  }
+  if (!store->is_local() && !name.starts_with('/')) return name;
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::weakly_canonical(name, error);
+  return error ? name : (real / "").string();
 }
 
 std::string KvStore::cache_url(std::string_view key) const {

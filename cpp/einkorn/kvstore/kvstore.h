@@ -55,6 +55,8 @@ struct KvStore {
   // Call this after changing a key by other means than an array.
   void forget_cached(std::string_view prefix) const;
   std::string cache_url(std::string_view key) const;
+  // Tells whether two folders are one, or one lies in the other, however they were reached.
+  std::string location() const;
 
   // Makes a change to part of a value, again if another writer comes first. A transaction holds it.
   void edit_value(std::string_view key, const std::shared_ptr<Edit>& edit) const;

@@ -127,6 +127,10 @@ class Store : public std::enable_shared_from_this<Store> {
   virtual bool is_remote() const { return false; }
   // Whether its keys are paths on this machine.
   virtual bool is_local() const { return false; }
+  // The same for a key however its store was opened, as far as that is known: a path or a URL.
+  virtual std::string location(std::string_view key) const {
+    return is_local() ? std::string(key) : describe(key);
+  }
   // If its values are in this process's memory: what tells it from the other stores there.
   virtual const void* memory_identity() const { return nullptr; }
   // Such a store defines none of the changes below, which then throw an UnsupportedError.

@@ -12,6 +12,14 @@
 namespace einkorn {
 namespace {
 
+constexpr char zip_made_on_unix = 3;
+
+std::string with_slashes(std::string_view name) {
+  std::string changed(name);
+  std::ranges::replace(changed, '\\', '/');
+  return changed;
+}
+
 constexpr std::string_view zip_local_signature = "PK\3\4";
 constexpr std::string_view zip_end_signature = "PK\5\6";
 constexpr std::size_t zip_local_bytes = 30;
@@ -155,7 +163,8 @@ class ZipObject final : public Object {
     const bool is_header = reader.take(zip_local_bytes - 4).starts_with(zip_local_signature);
     const auto name_size = reader.little<std::uint16_t>();
     const auto extra_size = reader.little<std::uint16_t>();
-    if (!is_header || name_size != key_.size() || reader.take(name_size) != key_) {
+    if (!is_header || name_size != key_.size() ||
+        with_slashes(reader.take(name_size)) != with_slashes(key_)) {
       throw CorruptDataError("the zip directory points to something else");
     }
     return zip_local_bytes + name_size + extra_size;
@@ -223,7 +232,9 @@ ZipDirectory read_zip_directory(const Object& archive) {
     const auto short_at = [&](int at) { return load_little<std::uint16_t>(fixed + at); };
     const auto long_at = [&](int at) { return load_little<std::uint32_t>(fixed + at); };
     ZipEntry entry{long_at(42), long_at(20), long_at(24), long_at(16), short_at(10), short_at(8)};
-    const std::string name(reader.take(short_at(28)));
+    std::string name(reader.take(short_at(28)));
+    // Some tools of Windows keep its separator. Only on Unix can that be a part of a name.
+    if (fixed[5] != zip_made_on_unix) name = with_slashes(name);
     read_zip64_sizes(ByteReader(reader.take(short_at(30))), entry);
     reader.take(short_at(32));
     if (entry.header_offset >= stated_offset) {

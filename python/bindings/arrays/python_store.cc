@@ -123,6 +123,7 @@ class PythonStore final : public Store {
   PythonStore(nb::handle adapter, std::string name)
       : adapter_(share(adapter)),
         name_(std::move(name)),
+        location_(nb::cast<nb::bytes>(adapter.attr("locate")()).c_str()),
         is_read_only_(nb::cast<bool>(adapter.attr("read_only"))),
         is_conditional_(nb::cast<bool>(adapter.attr("is_conditional"))),
         has_one_writer_(nb::cast<bool>(adapter.attr("single_writer"))) {}
@@ -131,6 +132,9 @@ class PythonStore final : public Store {
 
   std::string describe(std::string_view key) const override {
     return fmt::format("{}/{}", name_, relative(key));
+  }
+  std::string location(std::string_view key) const override {
+    return location_.empty() ? describe(key) : location_ + std::string(relative(key));
   }
   bool is_remote() const override { return true; }
   bool is_read_only() const override { return is_read_only_; }
@@ -251,6 +255,7 @@ class PythonStore final : public Store {
 
   SharedObject adapter_;
   std::string name_;
+  std::string location_;  // Empty if it is not known.
   bool is_read_only_;
   bool is_conditional_;
   bool has_one_writer_;

@@ -118,6 +118,8 @@ void bind_kvstore(nb::module_& module) {
       .def("context", [](Self self) { return ContextHandle{self.context}; })
       .def("working_folder", [](Self self) { return bytes_from(self.place->working_folder); })
       .def("describe", [](Self self) { return bytes_from(self.describe("")); })
+      .def("location",
+           [](Self self) { return bytes_from(without_gil([&] { return self.location(); })); })
       .def("is_atomic",
            [](Self self) {
              const auto* store = dynamic_cast<const AtomicStore*>(self.store.get());

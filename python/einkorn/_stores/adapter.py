@@ -1,10 +1,12 @@
 """What the library asks of a store that is written in Python."""
 
 import abc
+import os
 from collections.abc import Callable
 from typing import Any
 
 from einkorn._stores import event_loop
+from einkorn._stores.location import location_of
 
 # A value's size, its version if the store names any, and the bytes that were asked for.
 Answer = tuple[int, str, memoryview | None]
@@ -58,6 +60,11 @@ class Adapter(abc.ABC):
         names = await self.names_in(folder)
         below = await asyncio.gather(*(self.keys_below(it) for it in names if it.endswith("/")))
         return [it for it in names if not it.endswith("/")] + [it for some in below for it in some]
+
+    def locate(self) -> bytes:
+        """The path or URL that every key is put after, if that can be told."""
+        found = location_of(self.store)
+        return os.fsencode(found and found.rstrip("/") + "/")
 
     def start(self, method: str, arguments: tuple[Any, ...], finish: Callable[[Any], None]) -> None:
         event_loop.start(lambda: getattr(self, method)(*arguments), finish)

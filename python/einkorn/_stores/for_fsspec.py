@@ -5,6 +5,7 @@ It never asks `exists` or `find`, which turn every error into an absence.
 
 import contextlib
 import os
+import pathlib
 import posixpath
 from typing import Any
 
@@ -66,18 +67,30 @@ class FsspecAdapter(Adapter):
     async def names_in(self, folder: str) -> list[str]:
         path = self._root + folder
 
-        def look() -> Any:
+        def look() -> list[str]:
             self._fs.invalidate_cache(path)
+            entries = []
             with contextlib.suppress(*self.absences):
-                return self._fs.ls(path, detail=True)
-            return []
+                entries = self._fs.ls(path, detail=True)
+            return [
+                folder + posixpath.basename(name) + "/" * self._is_folder(it)
+                for it in entries
+                # A file is listed as itself.
+                if (name := it["name"].strip("/")) != path.strip("/") and not name.endswith(_HIDDEN)
+            ]
 
-        return [
-            folder + posixpath.basename(name) + "/" * (it["type"] == "directory")
-            for it in await blocking(look)
-            # A file is listed as itself.
-            if (name := it["name"].strip("/")) != path.strip("/") and not name.endswith(_HIDDEN)
-        ]
+        return await blocking(look)
+
+    def _is_folder(self, entry: dict[str, Any]) -> bool:
+        """A link to a folder is one, unless it leads back to where it was reached from."""
+        if not entry.get("islink") and entry["type"] != "link":
+            return bool(entry["type"] == "directory")
+        link = pathlib.Path(entry["name"])
+        if self._is_local and os.path.realpath(link) in map(os.path.realpath, link.parents):
+            return False
+        with contextlib.suppress(*self.absences):
+            return bool(self._fs.info(entry["name"])["type"] == "directory")
+        return False
 
 
 def adapter_for_url(url: str) -> Adapter:

@@ -1,11 +1,15 @@
 """The metadata of a Zarr group and of what is below it, from its consolidated copy if any."""
 
+import base64
 import dataclasses
 import json
 from typing import Any
 
+import numpy as np
+
 import einkorn.arrays as ts
 from einkorn import errors
+from einkorn._base.extras import import_extra
 from einkorn.arrays._array import open_now
 from einkorn.arrays._kvstore import open_folder
 
@@ -28,10 +32,32 @@ def parse_document(folder: ts.KvStore, key: str, text: bytes) -> dict[str, Any]:
     return document
 
 
+def record_type(document: dict[str, Any]) -> tuple[np.dtype[Any], Any] | None:
+    """If the elements have fields: their dtype as they are stored, and the fill value."""
+    kind = document.get("data_type")
+    name = kind.get("name") if isinstance(kind, dict) else None
+    if name not in ("struct", "structured") and not isinstance(document.get("dtype"), list):
+        return None
+    forms = import_extra("zarr.core.metadata", "xarray", "a variable with fields")
+    parsed = (forms.ArrayV3Metadata if name else forms.ArrayV2Metadata).from_dict(document)
+    dtype = parsed.dtype.to_native_dtype()
+    is_big = name and '"endian": "big"' in json.dumps(document["codecs"])
+    return dtype.newbyteorder(">") if is_big else dtype, parsed.fill_value
+
+
 def open_array(folder: ts.KvStore, document: dict[str, Any], write: bool) -> ts.TensorStore:
-    """It reads no metadata, and gives the dimensions no labels, since xarray's may repeat."""
+    """It reads no metadata, and gives the dimensions no labels, since xarray's may repeat.
+
+    Elements that have fields are opened as their bytes.
+    """
     driver = "zarr" if document.get("zarr_format") == 2 else "zarr3"
     metadata = {k: v for k, v in document.items() if k not in ("attributes", "dimension_names")}
+    if (records := record_type(document)) is not None:
+        (dtype, fill), size = records, records[0].itemsize
+        text = {"name": "null_terminated_bytes", "configuration": {"length_bytes": size}}
+        metadata |= {"dtype": f"|S{size}"} if driver == "zarr" else {"data_type": text}
+        if fill is not None:
+            metadata["fill_value"] = base64.b64encode(np.array(fill, dtype).tobytes()).decode()
     spec = ts.Spec(
         {"driver": driver, "kvstore": folder, "metadata": metadata, "assume_metadata": True}
     )

@@ -16,7 +16,7 @@ from xarray.core import indexing
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._xarray.nodes import Node, find_nodes, open_array
+from einkorn._xarray.nodes import Node, find_nodes, open_array, record_type
 from einkorn.arrays._mask import decode_mask
 
 _NAMES = "_ARRAY_DIMENSIONS"
@@ -31,9 +31,9 @@ _DECODING = (
 
 
 class _LazyArray(BackendArray):  # type: ignore[misc]
-    def __init__(self, array: ts.TensorStore) -> None:
-        self._array, self._view = array, array.np
-        self.shape, self.dtype = self._view.shape, self._view.dtype
+    def __init__(self, array: ts.TensorStore, fields: np.dtype[Any] | None) -> None:
+        self._array, self._view, self._fields = array, array.np, fields
+        self.shape, self.dtype = self._view.shape, self._view.dtype if fields is None else fields
         if array.dtype.name == "ustring" and hasattr(np.dtypes, "StringDType"):
             self.dtype = np.dtypes.StringDType()
         self._whole: ts.Future[np.ndarray] | None = None
@@ -44,14 +44,19 @@ class _LazyArray(BackendArray):  # type: ignore[misc]
 
     def __getitem__(self, key: Any) -> np.ndarray:
         if self._whole is not None:
-            values = self._view._join(self._whole.result()).astype(self.dtype, copy=False)
+            values = self._typed(self._view._join(self._whole.result()))
             picked = indexing.apply_indexer(indexing.NumpyIndexingAdapter(values), key)
             return np.array(picked)
         is_outer = not isinstance(key, indexing.VectorizedIndexer)
-        return self._view._read_along_axes(key.tuple, is_outer).astype(self.dtype, copy=False)
+        return self._typed(self._view._read_along_axes(key.tuple, is_outer))
+
+    def _typed(self, values: np.ndarray) -> np.ndarray:
+        if self._fields is None:
+            return values.astype(self.dtype, copy=False)
+        return np.asarray(values, self._view.dtype).view(self._fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _LazyArray, (self._array,)
+        return _LazyArray, (self._array, self._fields)
 
 
 def _shown(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -73,12 +78,19 @@ def _dimensions(node: Node, document: dict[str, Any], name: str) -> tuple[str, .
     return tuple(names)
 
 
+def _fill_value(array: ts.TensorStore, document: dict[str, Any], dtype: Any) -> Any:
+    if document.get("fill_value") is None or (fill := array.fill_value) is None:
+        return None
+    is_bytes = dtype.kind == "S" or dtype.names
+    return np.frombuffer(fill.tobytes(), dtype)[0] if is_bytes else fill[()]
+
+
 def _mask(array: ts.TensorStore, node: Node, document: dict[str, Any], dtype: Any) -> Any:
     """In Zarr v2 it is the fill value, and in v3 an attribute."""
     if document["zarr_format"] == 2:
-        if document.get("fill_value") is None or (fill := array.fill_value) is None:
+        if (fill := _fill_value(array, document, dtype)) is None:
             return node.attributes.get("_FillValue")
-        return np.frombuffer(fill.tobytes(), dtype)[0] if dtype.kind == "S" else fill[()]
+        return fill
     given = node.attributes.get("_FillValue")
     try:
         if dtype.kind == "S" and given is not None:
@@ -91,7 +103,8 @@ def _mask(array: ts.TensorStore, node: Node, document: dict[str, Any], dtype: An
 
 def _variable(folder: ts.KvStore, name: str, node: Node, document: dict[str, Any]) -> Any:
     array = open_array(folder, document, False)
-    lazy, dimensions = _LazyArray(array), _dimensions(node, document, folder._name())
+    fields, _ = record_type(document) or (None, None)
+    lazy, dimensions = _LazyArray(array, fields), _dimensions(node, document, folder._name())
     if dimensions == (name,):
         lazy.fetch()
     attributes = {
@@ -106,6 +119,8 @@ def _variable(folder: ts.KvStore, name: str, node: Node, document: dict[str, Any
         "preferred_chunks": dict(zip(dimensions, chunks, strict=True)),
         "shards": None if shards == chunks else shards,
     }
+    if document["zarr_format"] == 3:
+        encoding["fill_value"] = _fill_value(array, document, lazy.dtype)
     if lazy.dtype.kind == "T":
         encoding["dtype"] = lazy.dtype  # Or xarray would make objects of them.
     return xarray.Variable(dimensions, indexing.LazilyIndexedArray(lazy), attributes, encoding)

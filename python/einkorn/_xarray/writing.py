@@ -12,9 +12,10 @@ import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._base.extras import import_extra
 from einkorn._stores.for_zarr import IcechunkAdapter
-from einkorn._xarray.nodes import open_array, parse_document
+from einkorn._xarray.nodes import open_array, parse_document, record_type
 from einkorn.arrays._context import PYTHON_STORE
 from einkorn.arrays._kvstore import open_folder
+from einkorn.arrays._own_target import arrays_within
 
 # Of Dask's blocks that are fetched from a cluster at a time.
 _FETCHED_BYTES = 256 << 20
@@ -53,6 +54,8 @@ class _Writer:
             key = f"{target.path}/{'.zarray' if target.metadata.zarr_format == 2 else 'zarr.json'}"
             document = parse_document(folder, key, metadata.value_of(key))
             array = open_array(folder + f"{target.path}/", document, True).np
+            if (records := record_type(document)) is not None:
+                source = source.astype(records[0]).view(array.dtype)
             if hasattr(source, "dask"):
                 lazy.append((source, array, region))
             else:
@@ -70,6 +73,24 @@ def _choose_mode(mode: str | None, append_dim: Any, region: Any) -> str:
     if mode is not None and mode not in modes:
         raise errors.InvalidArgumentError(f"the mode {mode!r} is none of {', '.join(modes)}")
     return mode or modes[0]
+
+
+def _apart_from(dataset: Any, folder: ts.KvStore) -> Any:
+    """The data set, in a form that outlives what is in the folder."""
+    dataset, place = dataset.copy(), folder._native.location()
+    for name, variable in dataset.variables.items():
+        if variable.chunks is None:
+            variable.load()
+            continue
+        read = (
+            it for array in arrays_within(variable.data) for it in array._native.stored_folders()
+        )
+        if any(it.location().startswith(place) for it in read):
+            raise errors.InvalidArgumentError(
+                f'{name} is read from {folder._name()}, which mode="w" would first remove. '
+                "Load it, or write to another place"
+            )
+    return dataset
 
 
 def to_zarr(
@@ -114,6 +135,8 @@ def to_zarr(
             loaded = sum(it.nbytes for it in dataset.variables.values() if it.chunks is None)
             transaction = ts.Transaction(atomic=True, memory_bytes=(256 << 20) + 2 * loaded)
             folder = folder.with_transaction(stack.enter_context(transaction))
+        elif mode == "w" and folder.transaction is None:
+            dataset = _apart_from(dataset, open_folder(folder / (group or "").strip("/")))
         metadata, writer = HeldMetadata(folder, not is_icechunk), _Writer()
         store = xarray.backends.ZarrStore.open_group(
             metadata,

@@ -8,6 +8,7 @@ from typing import Any
 
 from einkorn import errors
 from einkorn.arrays._array import TensorStore, open
+from einkorn.arrays._kvstore import KvStore
 
 _LEAVES = (str, bytes, int, float, slice, type, types.ModuleType, types.FrameType, type(None))
 
@@ -47,12 +48,9 @@ def arrays_within(tasks: Any) -> Iterator[TensorStore]:
 
 
 def _opened_again(array: Any) -> Iterator[TensorStore]:
-    """A store of zarr-python's own has a `root`, and one of fsspec's a `path`."""
-    root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
-    if root is not None and os.path.isdir(folder := os.path.join(root, array.path)):
-        opened = open(folder, read=True)
-        if opened.exception() is None:
-            yield opened.result()
+    opened = open(KvStore.from_python(array.store) / array.path, read=True)
+    if opened.exception() is None:
+        yield opened.result()
 
 
 def check_not_read(target: TensorStore, tasks: Any, user: str) -> None:

@@ -221,7 +221,9 @@ def test_an_upload_that_fails_or_is_dropped_is_aborted(bucket, open_uploads):
         pytest.raises(KeyError),
         ek.records.ArrayRecordWriter(bucket.url + "a", "uncompressed,group_size:1") as writer,
     ):
-        writer.write(LARGE[: 9 << 20])
+        # A record is encoded in the background, and sent when the next one comes.
+        for _ in range(2):
+            writer.write(LARGE[: 9 << 20])
         assert open_uploads()
         raise KeyError
     wait_for(lambda: not open_uploads())

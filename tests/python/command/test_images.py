@@ -76,3 +76,12 @@ def test_a_zip_file_is_written_and_read(einkorn, tmp_path):
     np.testing.assert_array_equal(zarr.open_array("b.zarr/heat", zarr_format=2)[:], STACK)
     (tmp_path / "notes.zip").write_text("no archive")
     assert "no zip file" in einkorn("convert", "a.zarr", "notes.zip", "--overwrite", code=1).err
+
+
+def test_a_volume_keeps_a_translation_of_whole_voxels_and_refuses_another(einkorn):
+    volume = ts.array(STACK[:, 0]).translate_to[0, 0, 6]
+    ts.write_multiscale(volume, "a.zarr", levels=2, scale=2, units="nm").result()
+    words = "--levels", 2, "--format", "precomputed"
+    einkorn("convert", "a.zarr/0", "b", *words)
+    assert ts.open_multiscale("b")[0].origin == (6, 0, 0, 0)
+    assert "the translation in x" in einkorn("convert", "a.zarr/1", "c", *words, code=1).err

@@ -253,3 +253,44 @@ def test_wrong_arguments_write_nothing(tmp_path, shape, options, words):
     with pytest.raises(errors.InvalidArgumentError, match=words):
         ts.write_multiscale(ts.array(noise(shape)), tmp_path, **options).result()
     assert files_in(tmp_path) == {}
+
+
+def test_a_view_keeps_the_meaning_of_what_is_under_it(tmp_path):
+    ids = ts.array(np.tile(np.array([10, 10, 10, 50], "u8"), (4, 4, 1)))
+    sizes = {"levels": 1, "scale": [3, 0.5, 0.5], "units": "um"}
+    ts.write_multiscale(ids, tmp_path / "a", **sizes).result()
+    label = ts.write_multiscale(ids, tmp_path / "a/labels/cells", **sizes).result()[0]
+    sizes |= {"format": "precomputed", "method": "mode", "units": "nm", "scale": [1, 1, 3]}
+    volume = ts.write_multiscale(ids.T, tmp_path / "b", **sizes).result()[0]
+    for view, scale, shift in [
+        (label.astype(ts.uint32)[1:], (3, 0.5, 0.5), (3, 0, 0)),
+        (label[1:].astype(ts.uint32), (3, 0.5, 0.5), (3, 0, 0)),
+        (ts.concat([label, label], 0).astype(ts.uint32), (3, 0.5, 0.5), (0, 0, 0)),
+        (ts.stack([label, label]).label["c", "z", "y", "x"], (1, 3, 0.5, 0.5), (0, 0, 0, 0)),
+        (ts.downsample(label, [2, 1, 1], "mode")[1:], (6, 0.5, 0.5), (7.5, 0, 0)),
+        (volume.astype(ts.uint32), (1, 3, 1, 1), (0, 0, 0, 0)),
+    ]:
+        image = ts.write_multiscale(view, "memory://", levels=2).result()
+        assert np.unique(image[1].read().result()).tolist() == [10]
+        assert (image.scales[0], image.translations[0]) == (scale, shift)
+        assert image.units[-1] is not None
+
+
+def test_a_first_level_that_is_there_becomes_part_of_a_valid_image(tmp_path):
+    from ome_zarr_models.v05.image import Image
+
+    zarr.open_group(tmp_path).create_array("0", data=noise((8, 8)), chunks=(4, 4))
+    ts.write_multiscale(ts.open(tmp_path / "0").result(), tmp_path, levels=2).result()
+    Image.from_zarr(group := zarr.open_group(tmp_path))
+    own = group.attrs["ome"]
+    own["multiscales"][0]["name"] = "mouse"
+    group.attrs["ome"] = own
+    first = ts.open(tmp_path / "0").result()
+    check_levels(ts.write_multiscale(first, tmp_path, levels=3, overwrite=True).result())
+    assert zarr.open_group(tmp_path).attrs["ome"]["multiscales"][0]["name"] == "mouse"
+
+
+@pytest.mark.parametrize("factors", [[2, 2, 1], [2, 2, 2], [3, 2, 2]])
+def test_a_mean_is_the_same_in_any_region(factors):
+    small = ts.downsample(ts.array(noise((40, 40, 3), "f8")), factors, "mean")
+    np.testing.assert_array_equal(small[:, :, 1].read().result(), small.read().result()[:, :, 1])

@@ -268,3 +268,22 @@ def test_the_copy_in_a_group_above_stays_true(tmp_path, version):
         weather(7), tmp_path / "a", append_dim="time", context=ts.Context({"file_io_sync": False})
     )
     assert xr.open_zarr(tmp_path, group="a", consolidated=True).sizes["time"] == 14
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_variable_may_have_fields(tmp_path, version, is_lazy):
+    values = np.array([(1, 2.5), (0, 0), (256, 0)], [("p", "i4"), ("q", "f8")])
+    data = xr.Dataset({"a": ("t", values), "b": ("t", [1, 2, 3])})
+    data.to_zarr(tmp_path / "theirs", zarr_format=version)
+    to_zarr(data.chunk(2) if is_lazy else data, tmp_path / "ours", zarr_format=version)
+    for name, engine in ("theirs", "einkorn"), ("ours", "zarr"):
+        found = xr.open_dataset(tmp_path / name, engine=engine).a
+        assert found.dtype == values.dtype and found[1].values == values[1]
+        assert found.values.tolist() == values.tolist()
+
+
+def test_a_fill_value_is_kept_when_a_data_set_is_written_again(tmp_path):
+    xr.Dataset({"a": ("t", [1, 7])}).to_zarr(tmp_path / "a", encoding={"a": {"fill_value": 7}})
+    to_zarr(xr.open_dataset(tmp_path / "a", engine="einkorn"), tmp_path / "b")
+    assert zarr.open_array(tmp_path / "b/a").fill_value == 7

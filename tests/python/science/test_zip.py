@@ -139,3 +139,13 @@ def test_a_stored_entry_is_read_in_ranges_from_a_server(http_folder):
     for base in http_folder.url, f"file://{http_folder.path}/":
         source = ek.sources.ArrayRecordDataSource(f"{base}a.zip|zip:dat*")
         assert (len(source), source[31]) == (50, np.random.default_rng(31).bytes(20_000))
+
+
+def test_the_separator_of_windows_is_a_slash_unless_the_archive_is_from_unix():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, system in ("c\\0", 0), ("d\\", 0), ("e\\0", 3):
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = system
+            archive.writestr(entry, name)
+    store = opened(file.getvalue())
+    assert {key: store[key] for key in store} == {b"c/0": b"c\\0", b"e\\0": b"e\\0"}

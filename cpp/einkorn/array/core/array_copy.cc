@@ -7,7 +7,6 @@
 
 #include "einkorn/array/core/staged_pieces.h"
 #include "einkorn/base/threads.h"
-#include "einkorn/store/posix/folder.h"
 
 namespace einkorn::arrays {
 namespace {
@@ -23,11 +22,7 @@ constexpr int most_files = 6;
 std::string place_of(const Part& part) {
   if (part.kind == Part::Kind::memory) return "";
   const std::optional<KvStore> stored = part.driver->kvstore();
-  if (!stored) return fmt::format("{}", static_cast<const void*>(part.driver));
-  const KvStore& folder = *stored;
-  if (folder.store->is_local()) return canonical_folder(folder.path).value_or(folder.path);
-  // One bucket may be reached with different settings.
-  return folder.store->is_remote() ? folder.describe("") : folder.cache_url("");
+  return stored ? stored->location() : fmt::format("{}", static_cast<const void*>(part.driver));
 }
 
 // Makes C order that of the target's chunks, so that blocks need not be transposed twice.

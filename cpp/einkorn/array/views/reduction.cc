@@ -56,14 +56,35 @@ void fold_rows(std::span<const T* const> rows, const Windows windows, T* __restr
   }
 }
 
+// Adds a window's elements in C order, so that the rounding does not depend on the block's shape.
+template <typename T>
+void average_floats(std::span<const T* const> rows, const Windows windows, T* __restrict out) {
+  thread_local std::vector<double> sums;
+  sums.assign(windows.count, -0.0);
+  double* const __restrict sum = sums.data();
+  const Index pairs = windows.factor == 2 && windows.lead == 0 ? windows.length / 2 : 0;
+  for (const T* row : rows) {
+    for (Index i = 0; i < pairs; ++i) sum[i] = sum[i] + row[2 * i] + row[2 * i + 1];
+    if (windows.factor == 1) {
+      for (Index i = 0; i < windows.count; ++i) sum[i] += row[i];
+      continue;
+    }
+    for (Index i = pairs; i < windows.count; ++i) {
+      for (Index at = windows.begin(i), end = windows.end(i); at < end; ++at) sum[i] += row[at];
+    }
+  }
+  const auto depth = static_cast<double>(rows.size());
+  for (Index i = 0; i < pairs; ++i) out[i] = static_cast<T>(sum[i] / (2 * depth));
+  for (Index i = pairs; i < windows.count; ++i) {
+    const auto width = static_cast<double>(windows.end(i) - windows.begin(i));
+    out[i] = static_cast<T>(sum[i] / (width * depth));
+  }
+}
+
 template <typename Sum, typename T>
 void average_rows(std::span<const T* const> rows, const Windows& windows, T* out) {
   const auto add = [](Sum a, Sum b) { return a + b; };
-  if constexpr (std::is_floating_point_v<Sum>) {
-    fold_rows<Sum>(rows, windows, out, add, [](Index count) {
-      return [count](Sum sum) { return sum / static_cast<Sum>(count); };
-    });
-  } else if (windows.factor == 2 && std::has_single_bit(rows.size())) {
+  if (windows.factor == 2 && std::has_single_bit(rows.size())) {
     // Each count is a power of two, so that this needs no division and no branch.
     fold_rows<Sum>(rows, windows, out, add, [](Index count) {
       const int shift = std::countr_zero(static_cast<std::uint64_t>(count));
@@ -126,7 +147,7 @@ void reduce_rows(Reduction reduction, std::span<const T* const> rows, const Wind
   const Index most = std::ssize(rows) * std::min(windows.factor, windows.length);
   if (reduction == Reduction::mean) {
     if constexpr (std::is_floating_point_v<T>) {
-      return average_rows<double>(rows, windows, out);
+      return average_floats(rows, windows, out);
     } else if constexpr (sizeof(T) == 8) {
       return average_rows<__int128>(rows, windows, out);
     } else {

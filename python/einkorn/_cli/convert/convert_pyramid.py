@@ -35,6 +35,7 @@ def plan(conversion: Conversion, source: Any) -> type:
     form, attributes = array_meaning.stored_form(source)[0], array_meaning.other_attributes(source)
     if driver == PRECOMPUTED:
         conversion.lose("", *(f"the attribute {name}" for name in attributes))
+        conversion.lose("", *(f"the translation in {it.name}" for it in pyramid.axes if it.shift))
     else:
         group = ts.open_group(conversion.metadata, driver, create=True)
         group.attrs.update(attributes | ome.attributes_for(pyramid.attributes(), driver))

@@ -37,12 +37,11 @@ def _local_path(folder: ts.KvStore) -> str | None:
 
 
 def check_apart(sources: Iterable[Any], folder: ts.KvStore) -> None:
-    def place(store: ts.KvStore) -> str:
-        return os.path.join(path, "") if (path := _local_path(store)) else store.url
-
     for source in sources:
         if source.kvstore is not None:
-            shorter, longer = sorted(map(place, (source.kvstore, folder)), key=len)
+            shorter, longer = sorted(
+                (it._native.location() for it in (source.kvstore, folder)), key=len
+            )
             if longer.startswith(shorter):
                 raise errors.InvalidArgumentError("the target must lie apart from the source")
 

@@ -11,6 +11,9 @@ from einkorn.arrays._array import TensorStore
 from einkorn.arrays._group import open_group
 from einkorn.arrays._images import ome
 from einkorn.arrays._images.multiscale import ome_attributes
+from einkorn.arrays._index import IndexTransform
+from einkorn.arrays._kvstore import KvStore
+from einkorn.arrays._views import _join
 
 _KINDS = {
     **dict.fromkeys(["t", "time"], "time"),
@@ -47,11 +50,9 @@ def per_axis(given: Any, rank: int, name: str) -> list[Any]:
     return list(values)
 
 
-def image_around(source: TensorStore) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """The OME attributes of the group that the array is in, and its entry among the levels."""
-    if source.kvstore is None or source.base is not None:
-        return {}, None
-    parent, name = source.kvstore.copy(), source.kvstore.path.rstrip("/").rpartition("/")[2]
+def image_around(folder: KvStore) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The OME attributes of the group that an array is in, and its entry among the levels."""
+    parent, name = folder.copy(), folder.path.rstrip("/").rpartition("/")[2]
     with contextlib.suppress(
         errors.NotFoundError,
         errors.InvalidArgumentError,
@@ -65,21 +66,60 @@ def image_around(source: TensorStore) -> tuple[dict[str, Any], dict[str, Any] | 
     return {}, None
 
 
+def _axes_of_layers(function: str, layers: list[TensorStore], along: Any) -> dict[int, Axis]:
+    """Those of the first layer, where all agree on the voxel's size."""
+    first, *others = map(_axes_in_image, layers)
+    added = along[0] % (layers[0].rank + 1) if function == "stack_arrays" else math.inf
+    return {
+        dim + (dim >= added): axis
+        for dim, axis in first.items()
+        if all(
+            dim in it and (it[dim].size, it[dim].unit) == (axis.size, axis.unit) for it in others
+        )
+    }
+
+
+def _axes_of_whole(whole: TensorStore) -> dict[int, Axis]:
+    if (base := whole.base) is not None:
+        axes = _axes_in_image(base)
+        spec = whole._native.spec(False) if axes else {}
+        for dim, factor in enumerate(spec.get("downsample_factors", ())):
+            if (axis := axes.get(dim)) is not None:
+                axis.shift += (spec["downsample_method"] != "stride") * (factor - 1) / 2 * axis.size
+                axis.size *= factor
+        return axes
+    if whole._recipe and whole._recipe[0] is _join and whole._native.stored_folders():
+        return _axes_of_layers(*whole._recipe[1][:3])
+    own, level = image_around(whole.kvstore) if whole.kvstore is not None else ({}, None)
+    if level is None:
+        return {}
+    image = own["multiscales"][0]
+    stored = zip(image["axes"], *ome.place_of(image, level), strict=True)
+    return {
+        dim: Axis(named["name"], named.get("type"), size, named.get("unit"), shift)
+        for dim, (named, size, shift) in enumerate(stored)
+    }
+
+
+def _axes_in_image(view: TensorStore) -> dict[int, Axis]:
+    """By dimension, what OME's metadata says of the arrays under a view."""
+    stored = _axes_of_whole(TensorStore(view._native.whole(), view._recipe))
+    return {
+        to.input_dimension: dataclasses.replace(
+            axis, size=axis.size * (to.stride or 1), shift=axis.shift + axis.size * to.offset
+        )
+        for dim, to in enumerate(IndexTransform._of(view._transform()).output)
+        if to.input_dimension is not None and (axis := stored.get(dim)) is not None
+    }
+
+
 def _own_axes(source: TensorStore, spare_names: str) -> list[Axis]:
     axes = [Axis(label) for label in source.domain.labels]
     for axis, unit in zip(axes, source.dimension_units or (), strict=False):
         if unit is not None:
             axis.size, axis.unit = unit.multiplier, unit.base_unit or None
-    own, level = image_around(source)
-    if level is not None:
-        image = own["multiscales"][0]
-        stored = list(zip(image["axes"], *ome.place_of(image, level), strict=True))
-        for (named, size, shift), to in zip(stored, source.spec().transform.output, strict=False):  # type: ignore[union-attr]
-            if to.input_dimension is not None:
-                axis = axes[to.input_dimension]
-                axis.name, axis.kind = axis.name or named["name"], named.get("type")
-                axis.size, axis.unit = size * (to.stride or 1), named.get("unit")
-                axis.shift = shift + size * to.offset
+    for dim, axis in _axes_in_image(source).items():
+        axes[dim] = dataclasses.replace(axis, name=axes[dim].name or axis.name)
     names = {axis.name.lower() for axis in axes}
     free = [
         it for it in spare_names if it not in names and not (it == "c" and names & {"s", "channel"})

@@ -22,7 +22,7 @@ from einkorn.arrays._kvstore import KvStore
 from einkorn.arrays._layout import ChunkLayout
 from einkorn.arrays._schema import CodecSpec
 from einkorn.arrays._spec import Spec
-from einkorn.arrays._views import downsample
+from einkorn.arrays._views import _join, downsample
 
 DRIVERS = {"ome-0.5": "zarr3", "ome-0.4": "zarr", "precomputed": ome.PRECOMPUTED}
 MOST_LEVELS = 48
@@ -38,9 +38,17 @@ def _sizes(given: Any, rank: int, name: str) -> list[int]:
 
 
 def _is_segmentation(source: TensorStore) -> bool:
-    spec = source._native.spec(False) if source.kvstore is not None else {}
-    is_said = spec.get("multiscale_metadata", {}).get("type") == "segmentation"
-    return is_said or "image-label" in image_around(source)[0]
+    """Whether any of the arrays under it holds ids."""
+    if (base := source.base) is not None:
+        return _is_segmentation(base)
+    if source._recipe and source._recipe[0] is _join:
+        return any(map(_is_segmentation, source._recipe[1][1]))
+    if source.kvstore is None:
+        return False
+    is_said = (
+        source._native.spec(False).get("multiscale_metadata", {}).get("type") == "segmentation"
+    )
+    return is_said or "image-label" in image_around(source.kvstore)[0]
 
 
 class Pyramid:
@@ -79,6 +87,8 @@ class Pyramid:
         for i, axis in enumerate(self.axes):
             if not self.is_volume or axis.kind != "space":
                 axis.shift, origin[i] = axis.shift + origin[i] * axis.size, 0
+            elif math.isclose(voxels := axis.shift / axis.size, round(voxels), abs_tol=1e-6):
+                axis.shift, origin[i] = 0, origin[i] + round(voxels)
         self.source = source.translate_to[origin]
         self._choose_levels(levels, factors)
 

@@ -36,14 +36,6 @@ def version_of(source: TensorStore) -> Any:
     return None if version is None else [version, source._native.spec(False)]
 
 
-def _where(folder: KvStore) -> str:
-    if folder._native.is_local():
-        return os.path.join(os.path.realpath(folder.path), "")
-    memory = folder._native.context().find("memory_key_value_store").identity()
-    name = os.fsdecode(folder._native.describe())
-    return f"{memory}{name}" if name.startswith("memory://") else name
-
-
 def _is_in_labels(folder: KvStore) -> bool:
     return folder.path.split("/")[-3:-2] == ["labels"]
 
@@ -86,7 +78,7 @@ class _Writer:
 
     def _is_first_level(self, source: TensorStore) -> bool:
         first = self._folder + self._pyramid.path(0)
-        if source.kvstore is None or _where(source.kvstore) != _where(first):
+        if source.kvstore is None or source.kvstore._native.location() != first._native.location():
             return False
         spec = source._native.spec(False)
         whole = TensorStore(source._native.whole()).domain
@@ -138,6 +130,22 @@ class _Writer:
             if key in self._metadata:
                 self._folder[key] = self._metadata[key]
 
+    def _adopt_first_level(self, image: dict[str, Any]) -> None:
+        """The image keeps its name and the like, and the level gets the names that 0.5 demands."""
+        for name, value in (self._old.get("multiscales") or [{}])[0].items():
+            # That one is now part of each level's own.
+            if name != "coordinateTransformations":
+                image.setdefault(name, value)
+        if self._driver != "zarr3":
+            return
+        found = self._folder.read(key := "0/zarr.json").result()
+        document, names = json.loads(found.value), [axis["name"] for axis in image["axes"]]
+        if document.get("dimension_names") != names:
+            text = json.dumps(document | {"dimension_names": names})
+            stamp = self._folder.write(key, text, if_equal=found.stamp.generation).result()
+            if not stamp.generation:
+                raise errors.ConflictError(f"{self._folder._name()}{key} was changed meanwhile")
+
     def _name_as_label(self) -> None:
         path, name = self._folder.path.rstrip("/").rsplit("/", 1)
         labels = self._folder.copy()
@@ -162,10 +170,10 @@ class _Writer:
                 raise errors.AlreadyExistsError(
                     f"{folder._name()} has {old[0]}; pass overwrite=True to replace the image"
                 )
+            places = tuple((folder + it)._native.location() for it in old)
+            top = folder._native.location() if self._info and not self._first else None
             for read in pyramid.source._native.stored_folders() if old else ():
-                if any(_where(KvStore(read)).startswith(_where(folder + it)) for it in old) or (
-                    self._info and not self._first and _where(KvStore(read)) == _where(folder)
-                ):
+                if read.location().startswith(places) or read.location() == top:
                     raise errors.InvalidArgumentError("the source is among what would be replaced")
             if old:
                 self._clear(old)
@@ -184,7 +192,10 @@ class _Writer:
         if pyramid.is_volume:
             folder["info"] = self._metadata["info"]
         else:
-            self._set_image(**pyramid.attributes())
+            attributes = pyramid.attributes()
+            if self._first:
+                self._adopt_first_level(attributes["multiscales"][0])
+            self._set_image(**attributes)
             _core.update_consolidated(folder._native, self._driver)
             if _is_in_labels(folder):
                 self._name_as_label()
