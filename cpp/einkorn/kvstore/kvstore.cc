@@ -205,7 +205,7 @@ void KvStore::copy_range(const KvStore& target, const std::string& begin,
 }
 
 std::string KvStore::location() const {
-  const std::string name = store->location(path);
+  std::string name = store->location(path);
   if (name.starts_with("memory://")) {
     return fmt::format("{}{}", context->shared<void>("memory_key_value_store").get(), name);
   }
