@@ -144,6 +144,10 @@ class Supervisor:
             again: list[int] = []
             while not self._stopping:
                 again = WorkerInstance(self, self._connect()).run(again)
+                # One that died idle is started again when there is work for it.
+                while not again and not self._stopping:
+                    kind, number = self._inbox.get()
+                    again = [number] if kind == "request" else []
         except Exception as error:
             failure = (
                 error
@@ -180,7 +184,7 @@ class WorkerInstance:
         reader.join()
         how = self._link.end()
         self._owner._link = None
-        if not self._owner._stopping:
+        if not self._owner._stopping and (self._under_way or waiting):
             self._assign_blame(how)
         return sorted({*self._under_way, *waiting})
 

@@ -262,6 +262,23 @@ def test_workers_that_are_killed_at_random_change_nothing(interleaved):
     assert results == [values for _, *values in ds]
 
 
+def test_a_worker_may_die_idle_any_number_of_times():
+    others = set(psutil.Process().children())
+    ds = in_workers(MapDataset.range(3).map(lambda i: i), 1)
+    assert list(ds) == [0, 1, 2]
+    for _ in range(10):
+        for worker in set(psutil.Process().children()) - others:
+            worker.kill()
+        time.sleep(0.1)
+    assert list(ds) == [0, 1, 2]
+
+
+def test_a_worker_that_dies_at_every_start_is_an_error():
+    ds = in_workers(MapDataset.range(3).map(lambda i: i), 1, worker_init_fn=lambda *_: os._exit(3))
+    with pytest.raises(ek.errors.WorkerError, match="exit code 3, 8 times in a row"):
+        list(ds)
+
+
 def test_a_stateful_stage_runs_once_and_what_it_reads_inherits_the_workers():
     class Iterator(ek.DatasetIterator):
         def __next__(self):
