@@ -1,5 +1,6 @@
 """The workloads' data. Files are written once, by the peers' writers, under $EINKORN_INPUTS."""
 
+import atexit
 import gzip
 import io
 import os
@@ -31,6 +32,13 @@ def cached(name: str, make: Callable[[str], None]) -> str:
         finally:
             shutil.rmtree(staging)
     return str(path)
+
+
+def scratch() -> str:
+    """An empty folder, which is removed at exit."""
+    ROOT.mkdir(parents=True, exist_ok=True)
+    atexit.register(shutil.rmtree, path := tempfile.mkdtemp(dir=ROOT), ignore_errors=True)
+    return path
 
 
 def folder(name: str, files: Callable[[], Iterable[tuple[str, bytes]]]) -> str:

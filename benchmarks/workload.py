@@ -39,3 +39,12 @@ def find_workloads() -> dict[str, Workload]:
     files = sorted(pathlib.Path(__file__).with_name("workloads").glob("[!_]*.py"))
     modules = [importlib.import_module(f"benchmarks.workloads.{file.stem}") for file in files]
     return {workload.name: workload for module in modules for workload in module.WORKLOADS}
+
+
+def repeated(count: int, step: Callable[[int], object]) -> Pass:
+    def run() -> int:
+        for i in range(count):
+            step(i)
+        return count
+
+    return run

@@ -1,16 +1,14 @@
 """Ordinary programs with arrays, beside TensorStore. None may be slower than it."""
 
-import atexit
 import importlib
 import pickle
 import shutil
-import tempfile
 from functools import partial
 
 import numpy as np
 
-from benchmarks import inputs
-from benchmarks.workload import Target, Workload
+from benchmarks.inputs import scratch
+from benchmarks.workload import Target, Workload, repeated
 from benchmarks.workloads.arrays import MODULES
 
 WORKLOADS = []
@@ -24,21 +22,6 @@ def everyday(program, name=None):
     targets = [Target("einkorn", 1, ["tensorstore"])]
     WORKLOADS.append(Workload(f"arrays:{name or program.__name__}", "calls", contenders, targets))
     return program
-
-
-def scratch():
-    inputs.ROOT.mkdir(parents=True, exist_ok=True)
-    atexit.register(shutil.rmtree, path := tempfile.mkdtemp(dir=inputs.ROOT), ignore_errors=True)
-    return path
-
-
-def repeated(count, step):
-    def run():
-        for i in range(count):
-            step(i)
-        return count
-
-    return run
 
 
 def array(ts, shape, chunk, inner=None, driver="zarr3", store=None, filled=True, **options):

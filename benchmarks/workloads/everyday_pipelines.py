@@ -1,6 +1,5 @@
 """Ordinary programs that the other workloads pass by. None may be slower than on its peer."""
 
-import atexit
 import gzip
 import importlib
 import io
@@ -8,18 +7,17 @@ import itertools
 import json
 import os
 import pathlib
-import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from functools import partial
 
 import numpy as np
 
 from benchmarks import inputs
+from benchmarks.inputs import scratch
 from benchmarks.pipelines import contenders_for, each_epoch
-from benchmarks.workload import Target, Workload
+from benchmarks.workload import Target, Workload, repeated
 from benchmarks.workloads import cpp_api, sound_and_video, text
 
 WORKLOADS = []
@@ -44,22 +42,12 @@ def einkorn():
     return importlib.import_module("einkorn")
 
 
-def scratch():
-    inputs.ROOT.mkdir(parents=True, exist_ok=True)
-    atexit.register(shutil.rmtree, path := tempfile.mkdtemp(dir=inputs.ROOT))
-    return path
-
-
 def drain(batches):
     return lambda: sum(map(len, batches))
 
 
 def count(elements):
     return lambda: sum(1 for _ in elements)
-
-
-def repeated(times, step):
-    return lambda: len([step(i) is None for i in range(times)])
 
 
 def increment(x):

@@ -1,7 +1,6 @@
 """Climate data in xarray, rechunking, pyramids and TIFF. zarr-python does not wait for the disk, so
 in these nobody does."""
 
-import atexit
 import importlib
 import json
 import os
@@ -24,9 +23,7 @@ class Writing:
     """A pass that is given an empty folder."""
 
     def __init__(self, work):
-        inputs.ROOT.mkdir(parents=True, exist_ok=True)
-        self.work, self.root = work, tempfile.mkdtemp(dir=inputs.ROOT)
-        atexit.register(shutil.rmtree, self.root)
+        self.work, self.root = work, inputs.scratch()
 
     def prepare(self):
         shutil.rmtree(self.root)
