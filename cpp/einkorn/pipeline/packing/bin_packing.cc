@@ -211,8 +211,7 @@ class BinPackingStream final : public Stream {
   bool place(Item& input) {
     try {
       input.value.open();
-      Element value = input.value;
-      Document document = builder_.read(value);
+      Document document = builder_.read(input.value);
       if (group_.model() != nullptr) builder_.conform(document, *group_.model());
       refuse_if_too_long(document);
       if (!group_.add(document)) return false;

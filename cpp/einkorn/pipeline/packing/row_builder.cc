@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/core/casting.h"
 #include "einkorn/pipeline/core/map_stage.h"
+#include "einkorn/pipeline/packing/numbering.h"
 
 namespace einkorn {
 namespace {
@@ -112,7 +112,7 @@ Document RowBuilder::read(Element& element) const {
   try {
     for (const PackedFeature& feature : layout_.features) {
       name = &feature.name;
-      document.sequences.push_back(to_sequence(std::move(follow_path(element, feature))));
+      document.sequences.push_back(to_sequence(follow_path(element, feature)));
     }
     for (const std::string& key : layout_.listed_keys) {
       name = &key;
@@ -133,6 +133,7 @@ void RowBuilder::conform(Document& document, const Document& model) const {
 
 Element RowBuilder::build(std::span<const Piece> pieces, std::span<const Document* const> documents,
                           const Document& model) {
+  std::vector<std::optional<std::array<Tensor, 2>>> numberings(layout_.features.size());
   return fill_form(layout_.form, [&](std::int64_t leaf) -> Element {
     if (leaf < 0) {
       List listed{{}, List::Kind::list};
@@ -141,7 +142,10 @@ Element RowBuilder::build(std::span<const Piece> pieces, std::span<const Documen
       return listed;
     }
     const auto feature = static_cast<std::size_t>(leaf / 3);
-    if (leaf % 3 != 0) return build_numbering(feature, pieces, leaf % 3 == 2);
+    if (auto& numbering = numberings[feature]; leaf % 3 != 0) {
+      if (!numbering) numbering = build_numbering(feature, pieces);
+      return std::move((*numbering)[leaf % 3 - 1]);
+    }
     const Sequence& like = model.sequences[feature];
     return like.values.get<Tensor>() != nullptr ? build_values(feature, pieces, like)
                                                 : build_column(feature, pieces, like);
@@ -197,22 +201,27 @@ Element RowBuilder::build_column(std::size_t feature, std::span<const Piece> pie
   return row;
 }
 
-Element RowBuilder::build_numbering(std::size_t feature, std::span<const Piece> pieces,
-                                    bool positions) const {
+std::array<Tensor, 2> RowBuilder::build_numbering(std::size_t feature,
+                                                  std::span<const Piece> pieces) const {
   const std::int64_t length = layout_.features[feature].length;
-  Tensor row = Tensor::allocate(DType::int32, {length});
-  auto* out = row.data<std::int32_t>();
-  std::int32_t* filled = out;
+  std::array rows{Tensor::allocate(DType::int32, {length}),
+                  Tensor::allocate(DType::int32, {length})};
+  auto* segments = rows[0].data<std::int32_t>();
+  auto* positions = rows[1].data<std::int32_t>();
+  std::int64_t filled = 0;
+  const auto pad_to = [&](std::int64_t end) {
+    std::fill(segments + filled, segments + end, 0);
+    std::fill(positions + filled, positions + end, 0);
+  };
   std::int32_t segment = 0;
   for (std::size_t i = feature; i < pieces.size(); i += layout_.features.size()) {
-    std::int32_t* begin = out + pieces[i].offset;
-    std::fill(filled, begin, 0);
-    filled = begin + (pieces[i].end - pieces[i].begin);
-    ++segment;
-    positions ? std::iota(begin, filled, 0) : std::fill(begin, filled, segment);
+    const std::int64_t offset = pieces[i].offset;
+    pad_to(offset);
+    filled = offset + pieces[i].end - pieces[i].begin;
+    number_piece(++segment, filled - offset, segments + offset, positions + offset);
   }
-  std::fill(filled, out + length, 0);
-  return row;
+  pad_to(length);
+  return rows;
 }
 
 const Tensor& RowBuilder::constant(const Element& value, DType dtype, const std::string& feature) {

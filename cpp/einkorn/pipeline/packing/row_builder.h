@@ -1,6 +1,7 @@
 // What the packers share: the features that they pack, and how pieces of documents become a row.
 #pragma once
 
+#include <array>
 #include <map>
 #include <span>
 #include <string>
@@ -55,7 +56,7 @@ class RowBuilder {
   explicit RowBuilder(RowLayout layout);
   const RowLayout& layout() const { return layout_; }
 
-  // Takes the features out of the element. Throws if it lacks one.
+  // Throws if the element lacks a feature.
   Document read(Element& element) const;
   // Gives the document the model's dtypes. Throws if their shapes differ after the first axis.
   void conform(Document& document, const Document& model) const;
@@ -69,7 +70,8 @@ class RowBuilder {
   Element build_values(std::size_t feature, std::span<const Piece> pieces, const Sequence& model);
   Element build_column(std::size_t feature, std::span<const Piece> pieces,
                        const Sequence& model) const;
-  Element build_numbering(std::size_t feature, std::span<const Piece> pieces, bool positions) const;
+  // The segment ids and the positions.
+  std::array<Tensor, 2> build_numbering(std::size_t feature, std::span<const Piece> pieces) const;
   const Tensor& constant(const Element& value, DType dtype, const std::string& feature);
 
   RowLayout layout_;
