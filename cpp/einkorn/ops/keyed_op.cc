@@ -58,4 +58,12 @@ void ValueOp::apply(Element& element, OpContext& context) const {
   });
 }
 
+void ValueOp::apply_to_batch(Element& batch, OpContext& context) const {
+  // A list would become an array whose first axis is not the batch's.
+  for (const std::string& key : keys()) {
+    if (value_at(batch, key).get<Tensor>() == nullptr) refuse("a batch's value is no array");
+  }
+  apply(batch, context);
+}
+
 }  // namespace einkorn::ops

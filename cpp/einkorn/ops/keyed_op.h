@@ -63,6 +63,7 @@ class ValueOp : public KeyedOp {
  public:
   using KeyedOp::KeyedOp;
   void apply(Element& element, OpContext& context) const final;
+  void apply_to_batch(Element& batch, OpContext& context) const override;
 
  private:
   virtual Tensor transform(Element& value, OpContext& context) const = 0;

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "einkorn/base/error.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/core/stack.h"
 #include "einkorn/pipeline/map/lengths.h"
 
@@ -30,16 +33,47 @@ bool holds_column(const Element& tree) {
 }
 
 // Shuffled rows are far apart, and a short one is over before the hardware starts to fetch ahead.
-void prefetch_rows(const Element& row) {
+void prefetch(const std::uint8_t* row, std::size_t size) {
   constexpr std::size_t cache_line = 64;
   constexpr std::size_t longest_fetched = 2048;
+  if (size > longest_fetched) return;
+  for (std::size_t at = 0; at < size; at += cache_line) __builtin_prefetch(row + at, 0, 2);
+}
+
+void prefetch_rows(const Element& row) {
   if (const auto* dict = row.get<Dict>()) std::ranges::for_each(dict->values, prefetch_rows);
   if (const auto* list = row.get<List>()) std::ranges::for_each(list->values, prefetch_rows);
-  const auto* tensor = row.get<Tensor>();
-  if (tensor == nullptr || tensor->buffer.size() > longest_fetched) return;
-  for (std::size_t at = 0; at < tensor->buffer.size(); at += cache_line) {
-    __builtin_prefetch(tensor->buffer.data() + at, 0, 2);
+  if (const auto* tensor = row.get<Tensor>())
+    prefetch(tensor->buffer.data(), tensor->buffer.size());
+}
+
+// Size is the row's, or 0 for any.
+template <std::size_t Size>
+void copy_rows(const std::uint8_t* rows, std::size_t size, std::span<const std::int64_t> records,
+               std::uint8_t* out) {
+  constexpr std::size_t rows_ahead = 8;
+  if (Size > 0) size = Size;
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    if (Size == 0 && i + rows_ahead < records.size())
+      prefetch(rows + records[i + rows_ahead] * size, size);
+    std::memcpy(out + i * size, rows + records[i] * size, size);
   }
+}
+
+// Replaces each tensor by its rows of these numbers.
+void gather(Element& tree, std::span<const std::int64_t> records) {
+  const auto gather_in = [&](Element& child) { gather(child, records); };
+  if (auto* dict = tree.get<Dict>()) std::ranges::for_each(dict->values, gather_in);
+  if (auto* list = tree.get<List>()) std::ranges::for_each(list->values, gather_in);
+  const auto* all = tree.get<Tensor>();
+  if (all == nullptr) return;
+  Tensor batch =
+      Tensor::allocate(all->dtype, all->shape.without_leading().with_leading(std::ssize(records)));
+  if (const std::size_t size = batch.buffer.size() / records.size(); size > 0) {
+    const auto copy = size == 4 ? copy_rows<4> : size == 8 ? copy_rows<8> : copy_rows<0>;
+    copy(all->buffer.data(), size, records, batch.buffer.data());
+  }
+  tree = std::move(batch);
 }
 
 class ArraySource final : public Source, public HasArray {
@@ -57,6 +91,7 @@ class ArraySource final : public Source, public HasArray {
     // Rows that are objects of the interpreter must stay off the compute pool.
     if (!is_native(arrays_)) needs_ = Needs::interpreter;
     cheap_to_copy_ = !holds_column(arrays_);
+    if (cheap_to_copy_ && rows_ > 0) row_bytes_ = arrays_.bytes() / static_cast<std::size_t>(rows_);
   }
 
   std::string name() const override { return "ArrayDataSource"; }
@@ -81,12 +116,27 @@ class ArraySource final : public Source, public HasArray {
     }
   }
 
+  // A long row is better read in place by the next op, and a large batch shared among threads.
+  Stacks stacks() const override {
+    return cheap_to_copy_ && needs_ != Needs::interpreter && row_bytes_ <= 4096 ? Stacks::any
+                                                                                : Stacks::none;
+  }
+  std::optional<Element> read_stacked(std::span<const std::int64_t> records) const override {
+    constexpr std::size_t most_bytes = 4 << 20;
+    if (records.size() * row_bytes_ > most_bytes || !files_.check(*this, {})) return std::nullopt;
+    if (needs_ == Needs::blocking) unlock_interpreter();
+    Element batch = arrays_;
+    gather(batch, records);
+    return batch;
+  }
+
  private:
   Element arrays_;
   Needs needs_;
   MappedFiles files_;
   std::string fingerprint_;
   std::int64_t rows_ = 0;
+  std::size_t row_bytes_ = 0;
   bool cheap_to_copy_ = false;
 };
 

@@ -148,9 +148,10 @@ class TableSource final : public Source {
     });
   }
 
-  std::optional<Element> read_stacked(std::int64_t first, std::int64_t count) const override {
-    if (spec_.rows || !spec_.files.check(*this, {})) return std::nullopt;
-    return stack_rows(spec_.table, first, count);
+  Stacks stacks() const override { return spec_.rows ? Stacks::none : Stacks::neighbours; }
+  std::optional<Element> read_stacked(std::span<const std::int64_t> records) const override {
+    if (!spec_.files.check(*this, {})) return std::nullopt;
+    return stack_rows(spec_.table, records[0], std::ssize(records));
   }
 
  private:
@@ -215,9 +216,11 @@ class RowGroupsSource final : public Source,
     });
   }
 
-  std::optional<Element> read_stacked(std::int64_t first, std::int64_t count) const override {
-    if (spec_.needs == Needs::interpreter) return std::nullopt;
-    return stack_across(starts_, first, count,
+  Stacks stacks() const override {
+    return spec_.needs == Needs::interpreter ? Stacks::none : Stacks::neighbours;
+  }
+  std::optional<Element> read_stacked(std::span<const std::int64_t> records) const override {
+    return stack_across(starts_, records[0], std::ssize(records),
                         std::bind_front(&RowGroupsSource::stack_in_group, this));
   }
 

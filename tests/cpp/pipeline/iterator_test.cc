@@ -124,8 +124,9 @@ class Columns final : public Source {
     for (const RecordRead& read : reads) *read.value = read.record;
   }
 
-  std::optional<Element> read_stacked(std::int64_t first, std::int64_t /*count*/) const override {
-    return Element(first);
+  Stacks stacks() const override { return Stacks::neighbours; }
+  std::optional<Element> read_stacked(std::span<const std::int64_t> records) const override {
+    return Element(records[0]);
   }
 };
 

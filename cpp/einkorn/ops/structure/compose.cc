@@ -45,6 +45,13 @@ class Compose final : public DefinedOp {
     }
   }
 
+  bool takes_batches() const override {
+    return std::ranges::all_of(steps_, [](const Step& step) { return step.op->takes_batches(); });
+  }
+  void apply_to_batch(Element& batch, OpContext& context) const override {
+    for (const Step& step : steps_) step.op->apply_to_batch(batch, context);
+  }
+
  private:
   struct Step {
     OpPtr op;

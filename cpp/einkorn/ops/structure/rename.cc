@@ -27,6 +27,8 @@ class Rename final : public DefinedOp {
     }
   }
 
+  bool takes_batches() const override { return true; }
+
  private:
   struct Names {
     KeyList old_names;

@@ -23,6 +23,8 @@ class Select final : public DefinedOp {
     }
   }
 
+  bool takes_batches() const override { return true; }
+
  private:
   Keys keys_;
 };

@@ -14,6 +14,8 @@ class Wrap final : public DefinedOp {
     element = std::move(dict);
   }
 
+  bool takes_batches() const override { return true; }
+
  private:
   Keys keys_;
 };

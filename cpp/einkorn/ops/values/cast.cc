@@ -16,6 +16,8 @@ class Cast final : public ValueOp {
     }
   }
 
+  bool takes_batches() const override { return true; }
+
  private:
   Tensor transform(Element& value, OpContext& context) const override {
     const Tensor& array = value.as_tensor();

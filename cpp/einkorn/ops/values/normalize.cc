@@ -55,6 +55,19 @@ Tensor Normalize::transform(Element& value, OpContext& context) const {
   return run(value.as_tensor(), context);
 }
 
+// The batch's axis must not be taken for one of a member's.
+void Normalize::apply_to_batch(Element& batch, OpContext& context) const {
+  for (const std::string& key : keys()) {
+    auto* members = value_at(batch, key).get<Tensor>();
+    if (members == nullptr) continue;
+    Tensor member = members->row(0);
+    member.meaning = members->meaning;
+    if (result_shape(member).rank() > member.shape.rank())
+      members->shape = members->shape.with_trailing(1);
+  }
+  ValueOp::apply_to_batch(batch, context);
+}
+
 Shape Normalize::result_shape(const Tensor& pixels) const {
   const Shape& shape = pixels.shape;
   const std::size_t rank = shape.rank();

@@ -13,6 +13,8 @@ class Normalize final : public ValueOp {
   explicit Normalize(Parameters& given);
 
   Tensor run(const Tensor& pixels, OpContext& context) const;
+  bool takes_batches() const override { return true; }
+  void apply_to_batch(Element& batch, OpContext& context) const override;
 
  private:
   Tensor transform(Element& value, OpContext& context) const override;

@@ -22,6 +22,8 @@ class OneHot final : public ValueOp {
     kernels::convert(DType::uint8, &one, 1, dtype_, one_.data());
   }
 
+  bool takes_batches() const override { return true; }
+
  private:
   Tensor transform(Element& value, OpContext& context) const override {
     const Tensor& labels = value.as_tensor();

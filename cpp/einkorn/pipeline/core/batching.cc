@@ -19,6 +19,12 @@ void inherit_metadata(Item& batch, Run members) {
   if (batch.metadata) batch.metadata->record_key.reset();
 }
 
+void forget_meanings(Element& tree) {
+  if (auto* tensor = tree.get<Tensor>()) tensor->meaning = {};
+  if (auto* dict = tree.get<Dict>()) std::ranges::for_each(dict->values, forget_meanings);
+  if (auto* list = tree.get<List>()) std::ranges::for_each(list->values, forget_meanings);
+}
+
 }  // namespace
 
 BatchForm BatchForm::of(Parameters& given) {
@@ -85,6 +91,12 @@ void stack_in_advance(Run members, const BatchSlots& slots, const RunContext& co
   members[0].value = std::move(*stacked);
   members[0].rows = static_cast<std::int32_t>(members.size());
   context.record("batch", Needs::compute, start, members.first(1), 0);
+}
+
+Element finish_stacked(Element batch, const RunContext& context) {
+  forget_meanings(batch);
+  context.record_stacked("batch", Needs::compute, context.start_timing(), batch, 1);
+  return batch;
 }
 
 Item take_stacked(Run members) {

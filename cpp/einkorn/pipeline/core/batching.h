@@ -29,6 +29,9 @@ Item make_batch(Run members, const BatchSlots* slots, const BatchForm& form,
 // member, stacked, and sets its `rows`.
 void stack_in_advance(Run members, const BatchSlots& slots, const RunContext& context);
 
+// Makes a batch of what MapStage::read_stacked gave.
+Element finish_stacked(Element batch, const RunContext& context);
+
 // The batch that stack_in_advance left in the members.
 Item take_stacked(Run members);
 

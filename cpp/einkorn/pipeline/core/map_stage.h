@@ -36,6 +36,7 @@ struct MapTraits {
   Nesting nesting{};
   KnownLengths lengths = KnownLengths::none;
   bool lends_files = false;  // See lent_file.h.
+  bool stacks = false;       // Its read_stacked may succeed.
 };
 
 class MapStage {
@@ -49,8 +50,8 @@ class MapStage {
   // Sets each item's value or error, from its index, which it may overwrite. The items are fresh.
   void read(Run run, RunContext& context) const;
 
-  // As Source::read_stacked, for the indices from `first` on.
-  virtual std::optional<Element> read_stacked(Index /*first*/, std::int64_t /*count*/,
+  // As Source::read_stacked. It may overwrite the members' indices, and sets no value or error.
+  virtual std::optional<Element> read_stacked(Run /*members*/,
                                               const RunContext& /*context*/) const {
     return std::nullopt;
   }

@@ -87,6 +87,11 @@ class Op {
   // none.
   virtual OpPtr follow(const Fusion& /*before*/, const OpPtr& /*self*/) const { return nullptr; }
 
+  // Whether it can work on the members of a batch after they have been stacked. apply_to_batch then
+  // gives what stacking their results would, or throws an Error, and they are taken one by one.
+  virtual bool takes_batches() const { return false; }
+  virtual void apply_to_batch(Element& batch, OpContext& context) const { apply(batch, context); }
+
   // Whether its element may be a LentFile.
   virtual bool takes_lent_file() const { return false; }
 

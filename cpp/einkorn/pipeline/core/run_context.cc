@@ -39,18 +39,14 @@ void RunContext::record(std::string_view stage, Needs needs, double start, Run r
   counts.measured_bytes += static_cast<std::int64_t>(sample->value.bytes());
 }
 
-void RunContext::record_stacked(std::string_view source, Needs needs, double start,
+void RunContext::record_stacked(std::string_view stage, Needs needs, double start,
                                 const Element& batch, std::int64_t elements) const {
   if (counted == nullptr) return;
-  const auto add = [bytes = static_cast<std::int64_t>(batch.bytes())](StageCounts& counts,
-                                                                      std::int64_t count) {
-    counts.elements += count;
-    counts.measured_elements += count;
-    counts.measured_bytes += bytes;
-  };
-  counted->row(source, needs).seconds += now_in_seconds() - start;
-  add(counted->row(source, needs), elements);
-  add(counted->row("batch", Needs::compute), 1);
+  counted->row(stage, needs)
+      .add({.seconds = now_in_seconds() - start,
+            .elements = elements,
+            .measured_elements = elements,
+            .measured_bytes = static_cast<std::int64_t>(batch.bytes())});
 }
 
 }  // namespace einkorn

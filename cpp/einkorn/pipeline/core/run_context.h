@@ -46,8 +46,8 @@ struct RunContext {
   // Counts a stage that began at `start` and has just produced `run`.
   void record(std::string_view stage, Needs needs, double start, Run run,
               std::int64_t errors) const;
-  // The same for elements that a source has stacked into one batch.
-  void record_stacked(std::string_view source, Needs needs, double start, const Element& batch,
+  // The same for one that has produced a whole batch of so many elements at once.
+  void record_stacked(std::string_view stage, Needs needs, double start, const Element& batch,
                       std::int64_t elements) const;
   double start_timing() const { return counted != nullptr ? now_in_seconds() : 0; }
 

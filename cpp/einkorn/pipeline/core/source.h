@@ -21,6 +21,9 @@ struct RecordRead {
   std::exception_ptr* error;
 };
 
+// Which records a source can stack into a batch by itself.
+enum class Stacks : std::uint8_t { none, neighbours, any };
+
 class Source {
  public:
   virtual ~Source() = default;
@@ -41,10 +44,10 @@ class Source {
     read(reads);
   }
 
-  // For a source that stores columns: these consecutive records as `batch` would stack them, if
-  // that is quick and cannot fail. Otherwise nothing, and they are read one by one.
-  virtual std::optional<Element> read_stacked(std::int64_t /*first*/,
-                                              std::int64_t /*count*/) const {
+  // For a source that stores columns: records of that kind as `batch` would stack them, if that is
+  // quick and cannot fail. Otherwise nothing, and they are read one by one.
+  virtual Stacks stacks() const { return Stacks::none; }
+  virtual std::optional<Element> read_stacked(std::span<const std::int64_t> /*records*/) const {
     return std::nullopt;
   }
 

@@ -112,6 +112,10 @@ Tensor StepContext::allocate(DType dtype, const Shape& shape) {
 StepChain::StepChain(std::vector<Step> steps) : steps_(std::move(steps)) {
   fuse_ops();
   choose_batch_writers();
+  takes_batches_ = std::ranges::all_of(plan_, [&](const Planned& planned) {
+    return planned.op ? planned.op->takes_batches()
+                      : steps_[planned.first].kind == Step::Kind::drop_nones;
+  });
 }
 
 void StepChain::fuse_ops() {
@@ -188,6 +192,18 @@ void StepChain::apply(Run run, RunContext& context, std::size_t& progress) const
     } else {
       apply_op(planned, run, context);
     }
+  }
+}
+
+void StepChain::apply_to_batch(Element& batch, std::int64_t members,
+                               const RunContext& context) const {
+  Item no_member;
+  for (const Planned& planned : plan_) {
+    if (!planned.op) continue;
+    const double start = context.start_timing();
+    StepContext step_context({}, no_member, -1, 0);
+    planned.op->apply_to_batch(batch, step_context);
+    context.record_stacked(planned.name, Needs::compute, start, batch, members);
   }
 }
 

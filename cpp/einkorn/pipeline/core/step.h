@@ -101,12 +101,15 @@ class StepChain {
   const std::vector<Step>& steps() const { return steps_; }
   Needs needs() const;
   bool wants_long_runs() const;
+  bool takes_batches() const { return takes_batches_; }
   // The same steps, and then `step`.
   StepChain then(Step step) const;
 
   void apply(Run run, RunContext& context) const;
   // The same, counting in `progress`. After an interrupt, that says where to go on.
   void apply(Run run, RunContext& context, std::size_t& progress) const;
+  // As Op::apply_to_batch.
+  void apply_to_batch(Element& batch, std::int64_t members, const RunContext& context) const;
 
  private:
   struct Planned {
@@ -123,6 +126,7 @@ class StepChain {
 
   std::vector<Step> steps_;
   std::vector<Planned> plan_;
+  bool takes_batches_ = true;
 };
 
 }  // namespace einkorn

@@ -8,14 +8,14 @@
 namespace einkorn {
 namespace {
 
-// If nothing comes between a source and its batch, the source may stack the members itself.
+// A batch is made whole where the source and all the ops can do that.
 bool read_stacked(const StagedSteps& work, Run members, const RunContext& context) {
-  const auto keeps = [](const Step& step) { return step.kind == Step::Kind::drop_nones; };
-  if (!work.base || !std::ranges::all_of(work.chain.steps(), keeps)) return false;
-  std::optional<Element> stacked =
-      work.base->read_stacked(members[0].index, std::ssize(members), context);
+  if (!work.base || !work.stacks()) return false;
+  const Index first = members[0].index;
+  std::optional<Element> stacked = work.read_stacked(members, context);
+  for (std::size_t i = 0; i < members.size(); ++i) members[i].index = first + i;
   if (!stacked) return false;
-  members[0].value = std::move(*stacked);
+  members[0].value = finish_stacked(std::move(*stacked), context);
   members[0].rows = static_cast<std::int32_t>(members.size());
   return true;
 }

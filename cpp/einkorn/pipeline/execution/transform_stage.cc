@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "einkorn/base/error.h"
+
 namespace einkorn {
 namespace {
 
@@ -11,6 +13,7 @@ class TransformStage final : public MapStage {
       : MapStage({steps.base}, steps.base->size(), ""), steps_(std::move(steps)) {
     traits_.needs = std::max(traits_.needs, steps_.chain.needs());
     traits_.wants_long_runs |= steps_.chain.wants_long_runs();
+    traits_.stacks = steps_.stacks();
     for (const Step& step : steps_.chain.steps()) {
       traits_.filters |= step.kind != Step::Kind::map;
       traits_.seeds.has_seeds |= step.uses == Step::Uses::index_generator;
@@ -18,6 +21,10 @@ class TransformStage final : public MapStage {
   }
 
   const StagedSteps& steps() const { return steps_; }
+
+  std::optional<Element> read_stacked(Run members, const RunContext& context) const override {
+    return steps_.read_stacked(members, context);
+  }
 
   void describe_order(OrderLines& lines) const override {
     parent().describe_order(lines);
@@ -67,6 +74,22 @@ void StagedSteps::read(Run run, RunContext& context) const {
     run[i].slot = arrivals[i].slot;
   }
   chain.apply(run, context);
+}
+
+std::optional<Element> StagedSteps::read_stacked(Run members, const RunContext& context) const {
+  // Nothing is counted if the members have to be read again.
+  LocalStatistics counted;
+  RunContext trial = context;
+  trial.counted = context.counted != nullptr ? &counted : nullptr;
+  std::optional<Element> batch = base->read_stacked(members, trial);
+  if (!batch) return std::nullopt;
+  try {
+    chain.apply_to_batch(*batch, std::ssize(members), trial);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (context.counted != nullptr) context.counted->add(counted);
+  return batch;
 }
 
 StagedSteps peel_steps(const MapStagePtr& stage) {

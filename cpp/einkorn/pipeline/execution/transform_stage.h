@@ -10,6 +10,9 @@ namespace einkorn {
 struct StagedSteps {
   // Leaves each item's index as it was.
   void read(Run run, RunContext& context) const;
+  bool stacks() const { return base->traits().stacks && chain.takes_batches(); }
+  // As MapStage::read_stacked.
+  std::optional<Element> read_stacked(Run members, const RunContext& context) const;
 
   MapStagePtr base;
   StepChain chain;

@@ -36,32 +36,39 @@ class BatchStage final : public MapStage {
   }
 
   void read_run(Run run, RunContext& context) const override {
-    while (form_.is_plain() && !run.empty() && read_whole(run[0], context)) run = run.subspan(1);
+    while (!run.empty() && read_whole(run[0], context)) run = run.subspan(1);
     if (!run.empty()) stack_members(run, context);
   }
 
-  bool read_whole(Item& item, const RunContext& context) const {
+  void add_members(const Item& item, std::vector<Item>& members) const {
+    const std::int64_t elements = parent().size();
     const auto [epoch, batch] = split_epoch(item.index, size());
     const Index first = Index{batch} * batch_size_;
-    const std::int64_t elements = parent().size();
-    if (first >= elements) return false;
-    const auto count = static_cast<std::int64_t>(std::min<Index>(batch_size_, elements - first));
-    auto stacked = parent().read_stacked(join_epoch(epoch, elements, first), count, context);
-    if (stacked) item.value = std::move(*stacked);
+    for (Index i = first; i < std::min<Index>(first + batch_size_, elements); ++i) {
+      members.emplace_back().index = join_epoch(epoch, elements, i);
+    }
+  }
+
+  std::vector<Item> room_for(std::size_t batches) const {
+    std::vector<Item> members;
+    members.reserve(batches * static_cast<std::size_t>(std::min(batch_size_, parent().size())));
+    return members;
+  }
+
+  bool read_whole(Item& item, const RunContext& context) const {
+    if (!form_.is_plain() || !parent().traits().stacks) return false;
+    std::vector<Item> members = room_for(1);
+    add_members(item, members);
+    auto stacked = members.empty() ? std::nullopt : parent().read_stacked(members, context);
+    if (stacked) item.value = finish_stacked(std::move(*stacked), context);
     return stacked.has_value();
   }
 
   void stack_members(Run run, RunContext& context) const {
-    const std::int64_t elements = parent().size();
-    std::vector<Item> members;
-    members.reserve(run.size() * static_cast<std::size_t>(std::min(batch_size_, elements)));
+    std::vector<Item> members = room_for(run.size());
     std::vector<std::size_t> starts{0};
     for (const Item& item : run) {
-      const auto [epoch, batch] = split_epoch(item.index, size());
-      const Index first = Index{batch} * batch_size_;
-      for (Index i = first; i < std::min<Index>(first + batch_size_, elements); ++i) {
-        members.emplace_back().index = join_epoch(epoch, elements, i);
-      }
+      add_members(item, members);
       starts.push_back(members.size());
     }
     const auto members_of = [&](std::size_t i) {

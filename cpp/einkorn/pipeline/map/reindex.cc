@@ -22,11 +22,11 @@ class ReindexStage final : public MapStage, public HasBlocks {
         to_parent_(std::move(rule.to_parent)),
         from_parent_(std::move(rule.from_parent)),
         make_order_(std::move(rule.make_order)),
-        keeps_neighbours_(rule.keeps_neighbours),
         takes_part_(rule.takes_part) {
     traits_.same_each_epoch &= rule.same_each_epoch;
     if (rule.change_seed_traits) rule.change_seed_traits(traits_.seeds);
     leeway_ = rule.leeway;
+    traits_.stacks = rule.size > 0 && parents()[0]->traits().stacks;
     pass_elements_on();
   }
 
@@ -37,15 +37,8 @@ class ReindexStage final : public MapStage, public HasBlocks {
     return starts;
   }
 
-  std::optional<Element> read_stacked(Index first, std::int64_t count,
-                                      const RunContext& context) const override {
-    if (!keeps_neighbours_ || size() == 0) return std::nullopt;
-    std::array<Item, 2> ends;
-    ends[0].index = first;
-    ends[1].index = first + count - 1;
-    to_parent_(ends, 0);
-    if (ends[1].index - ends[0].index != count - 1) return std::nullopt;
-    return parent().read_stacked(ends[0].index, count, context);
+  std::optional<Element> read_stacked(Run members, const RunContext& context) const override {
+    return parent().read_stacked(members, hand_down(members, context));
   }
 
  private:
@@ -56,15 +49,18 @@ class ReindexStage final : public MapStage, public HasBlocks {
   std::string order() const override { return make_order_ ? make_order_() : MapStage::order(); }
 
   void read_run(Run run, RunContext& context) const override {
-    to_parent_(run, context.reseeding.order);
-    RunContext under = takes_part_ ? context.with(context.reseeding.under_part()) : context;
+    RunContext under = hand_down(run, context);
     parent().read(run, under);
+  }
+
+  RunContext hand_down(Run run, const RunContext& context) const {
+    to_parent_(run, context.reseeding.order);
+    return takes_part_ ? context.with(context.reseeding.under_part()) : context;
   }
 
   std::function<void(Run, std::uint64_t)> to_parent_;
   std::function<std::int64_t(std::int64_t)> from_parent_;
   std::function<std::string()> make_order_;
-  bool keeps_neighbours_;
   bool takes_part_;
 };
 
@@ -169,10 +165,7 @@ MapStagePtr slice_stage(const MapStagePtr& parent, std::int64_t start, std::int6
   const Reindexing rule{size,
                         fmt::format("slice(start={}, step={}, length={}{})", start, step, size,
                                     wrap_around ? ", wrap_around" : ""),
-                        true,
-                        for_each_index(to_parent),
-                        from_parent,
-                        step == 1};
+                        true, for_each_index(to_parent), from_parent};
   return reindex(parent, is_shard ? rule : taking_part(rule, *parent, !wrap_around));
 }
 
@@ -195,7 +188,6 @@ MapStagePtr repeat_stage(const MapStagePtr& parent, std::optional<std::int64_t> 
                             reseeds_split ? reseeded_split_mark : ""),
        .same_each_epoch = epochs.has_value(),
        .to_parent = for_each_index(to_parent),
-       .keeps_neighbours = true,
        .change_seed_traits =
            [=](SeedTraits& seeds) { seeds.add_repeat(epochs, reseed_each_epoch); },
        .leeway = Leeway::shorter});

@@ -15,8 +15,6 @@ struct Reindexing {
   std::function<void(Run, std::uint64_t salt)> to_parent;
   // If it keeps the parent's order: how many of its elements lie before an index of the parent's.
   std::function<std::int64_t(std::int64_t)> from_parent = nullptr;
-  // Whether consecutive indices stay so, but where an epoch ends.
-  bool keeps_neighbours = false;
   // Whether it leaves out more of the parent than a shard by stride does.
   bool takes_part = false;
   // Turns the parent's into its own.

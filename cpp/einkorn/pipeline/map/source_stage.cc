@@ -25,11 +25,22 @@ class RangeSource final : public Source {
   std::string locate(std::int64_t /*record*/) const override { return ""; }
   void read(std::span<RecordRead> reads) const override {
     for (const RecordRead& read : reads) {
-      *read.value = static_cast<std::int64_t>(start_ + Index{read.record} * step_);
+      *read.value = at(read.record);
     }
   }
 
+  Stacks stacks() const override { return Stacks::any; }
+  std::optional<Element> read_stacked(std::span<const std::int64_t> records) const override {
+    Tensor batch = Tensor::allocate(DType::int64, {std::ssize(records)});
+    for (std::size_t i = 0; i < records.size(); ++i) batch.data<std::int64_t>()[i] = at(records[i]);
+    return batch;
+  }
+
  private:
+  std::int64_t at(std::int64_t record) const {
+    return static_cast<std::int64_t>(start_ + Index{record} * step_);
+  }
+
   std::int64_t start_;
   std::int64_t step_;
   std::int64_t size_;
@@ -44,6 +55,7 @@ class SourceStage : public MapStage, public HasBlocks {
     traits_.is_remote = source_->is_remote();
     if (tokens_ != nullptr) traits_.lengths = KnownLengths::of_tokens;
     traits_.lends_files = files_ != nullptr;
+    traits_.stacks = size > 0 && source_->stacks() != Stacks::none;
   }
 
   void digest_lengths(std::string& digests) const override { digests += tokens_->digest_lengths(); }
@@ -61,14 +73,19 @@ class SourceStage : public MapStage, public HasBlocks {
     return blocks != nullptr ? blocks->block_starts() : std::vector<std::int64_t>();
   }
 
-  std::optional<Element> read_stacked(Index first, std::int64_t count,
-                                      const RunContext& context) const override {
-    if (size() == 0) return std::nullopt;
-    const std::int64_t record = split_epoch(first, size()).offset;
-    if (count > size() - record) return std::nullopt;
+  std::optional<Element> read_stacked(Run members, const RunContext& context) const override {
+    context.check_wanted();
     const double start = context.start_timing();
-    std::optional<Element> stacked = source_->read_stacked(record, count);
-    if (stacked) context.record_stacked(name_, source_->needs(), start, *stacked, count);
+    const bool takes_any = source_->stacks() == Stacks::any;
+    std::vector<std::int64_t> records(members.size());
+    for (std::size_t i = 0; i < records.size(); ++i) {
+      records[i] = split_epoch(members[i].index, size()).offset;
+      if (!takes_any && i > 0 && records[i] != records[i - 1] + 1) return std::nullopt;
+      members[i].origin = {source_.get(), records[i]};
+    }
+    std::optional<Element> stacked = source_->read_stacked(records);
+    if (stacked)
+      context.record_stacked(name_, source_->needs(), start, *stacked, std::ssize(members));
     return stacked;
   }
 
@@ -151,13 +168,10 @@ class SampledStage final : public SourceStage {
     traits_.needs = std::max(traits_.needs, chooser_->needs());
     traits_.same_each_epoch = false;
     traits_.lengths = KnownLengths::none;
+    traits_.stacks = false;
   }
 
   std::vector<std::int64_t> block_starts() const override { return {}; }
-  std::optional<Element> read_stacked(Index /*first*/, std::int64_t /*count*/,
-                                      const RunContext& /*context*/) const override {
-    return std::nullopt;
-  }
 
  private:
   void read_run(Run run, RunContext& context) const override {
