@@ -60,6 +60,7 @@ const Bindings future_bindings(Layer::store, [](nb::module_& module) {
       .def_static("pending", [] { return FutureHandle{std::make_shared<FutureState>()}; })
       .def_static("run", run_in_background)
       .def("done", [](Self self) { return self.state->done(); })
+      .def("succeeded", [](Self self) { return self.state->done() && !self.state->error(); })
       .def("cancelled", [](Self self) { return self.state->cancelled(); })
       .def("cancel", [](Self self) { return in_library([&] { return self.state->cancel(); }); })
       .def(

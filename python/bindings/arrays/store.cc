@@ -1,5 +1,6 @@
 // Contexts, key-value stores, groups, and the JSON of specs and schemas. The calls block.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/string_view.h>
 
 #include "bindings/arrays/arguments.h"
 #include "bindings/arrays/context.h"
@@ -13,6 +14,8 @@ namespace einkorn::python {
 namespace {
 
 using namespace arrays;
+
+constexpr std::uint64_t most_quick_bytes = 64 << 10;
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes bytes_from(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -74,7 +77,6 @@ std::pair<nb::bytes, std::optional<nb::bytes>> read_value(
 // The value and the generation. None if the read would take
 // longer than it does to hand it to another thread.
 nb::object read_if_quick(const KvStore& kvstore, const std::string& key) {
-  constexpr std::uint64_t most_quick_bytes = 64 << 10;
   const Store& store = *kvstore.store;
   if (store.is_remote() || kvstore.transaction) return nb::none();
   std::optional<Buffer> value;
@@ -101,6 +103,33 @@ std::optional<nb::bytes> write_value(const KvStore& kvstore, const nb::bytes& ke
     if (!expected.value_or("").empty())
       kvstore.store->require_conditions(kvstore.full_key(name), true);
     return kvstore.write_value(name, data, expected);
+  });
+  return generation ? std::optional(bytes_from(*generation)) : std::nullopt;
+}
+
+// The bytes of a `bytes` or of a `str` that is Unicode, which last as long as it does.
+std::optional<std::string_view> plain_text(nb::handle object) {
+  if (PyBytes_Check(object.ptr())) {
+    const auto bytes = nb::borrow<nb::bytes>(object);
+    return std::string_view(bytes.c_str(), bytes.size());
+  }
+  std::string_view text;
+  return nb::try_cast(object, text) ? std::optional(text) : std::nullopt;
+}
+
+// The generation. Nothing, with nothing written, unless the value is small and the store in memory.
+// An error belongs in a future, so the caller then writes again in the usual way.
+std::optional<nb::bytes> write_if_quick(const KvStore& kvstore, nb::handle key, nb::handle value) {
+  if (kvstore.store->may_block() || kvstore.transaction) return std::nullopt;
+  const auto name = plain_text(key);
+  const auto bytes = plain_text(value);
+  if (!name || !bytes || bytes->size() > most_quick_bytes) return std::nullopt;
+  const auto generation = without_gil([&]() -> std::optional<Generation> {
+    try {
+      return kvstore.write_value(*name, Buffer::copy_of(*bytes), {});
+    } catch (const Error&) {
+      return std::nullopt;
+    }
   });
   return generation ? std::optional(bytes_from(*generation)) : std::nullopt;
 }
@@ -179,6 +208,7 @@ void bind_kvstore(nb::module_& module) {
            [](Self self, const nb::bytes& key) {
              return nb::borrow<nb::any>(read_if_quick(self, text_of(key)));
            })
+      .def("write_if_quick", write_if_quick, nb::arg("key").none(), nb::arg("value").none())
       .def("write", write_value, nb::arg("key"), nb::arg("value").none(),
            nb::arg("if_equal").none())
       .def("list",

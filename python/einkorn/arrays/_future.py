@@ -60,7 +60,8 @@ class Future(Generic[_T]):
     def result(self, timeout: float | None = None, deadline: float | None = None) -> _T:
         """Waits for the result, and returns it or raises the operation's error."""
         if self._value is _UNSET:
-            self._wait(timeout, deadline)
+            if not self._native.succeeded():
+                self._wait(timeout, deadline)
             try:
                 self._value = self._native.value()
             except errors.Error as error:

@@ -342,7 +342,12 @@ class KvStore(_HasPath):
         self, key: _Key, value: _Key | None, *, if_equal: _Key | None = None
     ) -> Future[TimestampedStorageGeneration]:
         """Stores a value, or with None deletes it."""
-        name, expected, begun = _as_bytes(key), _condition(if_equal), time.time()
+        begun = time.time()
+        if if_equal is None and (generation := self._native.write_if_quick(key, value)):
+            return Future._holding(
+                KvStore.TimestampedStorageGeneration(b"\x01" + generation, begun)
+            )
+        name, expected = _as_bytes(key), _condition(if_equal)
         data = value if value is None or isinstance(value, bytes) else _as_bytes(value)
         return self._start(
             lambda it: _stamp(it.write(name, data, expected), begun), self._native.claim(name)
