@@ -66,27 +66,36 @@ class TiffReader final : public WholeImageReader {
     const std::optional<DType> dtype = find_sample_dtype();
     const bool is_unsigned =
         dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::boolean;
-    const bool is_plain = meaning_ == PHOTOMETRIC_MINISBLACK || meaning_ == PHOTOMETRIC_RGB ||
-                          (meaning_ == PHOTOMETRIC_MINISWHITE && samples_ == 1);
-    is_inverted_ = is_unsigned && meaning_ == PHOTOMETRIC_MINISWHITE;
-    if (dtype && is_plain && samples_ >= 1 && samples_ <= 4) {
+    const bool is_white_zero = meaning_ == PHOTOMETRIC_MINISWHITE;
+    const bool is_plain =
+        meaning_ == PHOTOMETRIC_MINISBLACK || meaning_ == PHOTOMETRIC_RGB || is_white_zero;
+    if (dtype && is_plain && samples_ >= 1 && samples_ <= (is_white_zero ? 2 : 4)) {
+      inverted_samples_ = is_unsigned && is_white_zero ? 1 : 0;
       return set_values(height, width, static_cast<PixelFormat>(samples_), *dtype);
     }
     if (is_unsigned && meaning_ == PHOTOMETRIC_SEPARATED && samples_ == 4) {
-      is_inverted_ = true;
+      inverted_samples_ = 4;
       return set_values(height, width, PixelFormat::inverted_cmyk, *dtype);
     }
     if (dtype == DType::uint8 && meaning_ == PHOTOMETRIC_PALETTE && samples_ == 1) {
       return set_indices(height, width, palette());
     }
-    std::array<char, 1024> why{};
-    if (is_plain || TIFFRGBAImageOK(file_.get(), why.data()) == 0) {
+    if (is_plain || !can_convert()) {
       throw UnsupportedError(fmt::format(
           "a TIFF with {} samples of {} bits and the photometric interpretation {} is not read",
           samples_, bits_, meaning_));
     }
     is_converted_ = true;
     set_values(height, width, PixelFormat::rgb, DType::uint8);
+  }
+
+  // TIFFRGBAImageOK accepts kinds that it then has no converter for.
+  bool can_convert() const {
+    std::array<char, 1024> why{};
+    TIFFRGBAImage image{};
+    if (TIFFRGBAImageBegin(&image, file_.get(), 1, why.data()) == 0) return false;
+    TIFFRGBAImageEnd(&image);
+    return true;
   }
 
   std::vector<Colour> palette() const {
@@ -109,11 +118,19 @@ class TiffReader final : public WholeImageReader {
   void decode_stored(std::uint8_t* values) override {
     is_converted_ ? convert_to_rgb(values) : read_blocks(values);
     if (file_.has_met_damage() && !is_lenient_) file_.fail();
-    const std::int64_t count = whole().height * whole().width * samples_ * value_bytes();
+    if (is_converted_) return;
+    const std::int64_t pixel = samples_ * value_bytes();
+    const std::int64_t count = whole().height * whole().width * pixel;
     if (bits_ < 8 && bits_ > 1 && meaning_ != PHOTOMETRIC_PALETTE) {
       for (std::int64_t i = 0; i < count; ++i) values[i] *= 255 / ((1 << bits_) - 1);
     }
-    for (std::int64_t i = 0; is_inverted_ && i < count; ++i) values[i] ^= bits_ == 1 ? 1 : 255;
+    if (inverted_samples_ == samples_) {
+      for (std::int64_t i = 0; i < count; ++i) values[i] ^= bits_ == 1 ? 1 : 255;
+    } else {
+      for (std::int64_t byte = 0; byte < inverted_samples_ * value_bytes(); ++byte) {
+        for (std::int64_t i = byte; i < count; i += pixel) values[i] ^= 255;
+      }
+    }
     if (is_premultiplied()) divide_by_alpha({values, static_cast<std::size_t>(count)});
   }
 
@@ -189,7 +206,7 @@ class TiffReader final : public WholeImageReader {
   int samples_;
   int meaning_;  // The photometric interpretation.
   bool has_planes_;
-  bool is_inverted_ = false;
+  int inverted_samples_ = 0;  // The first so many of each pixel.
   bool is_converted_ = false;
   std::int64_t block_height_ = 0;
   std::int64_t block_width_ = 0;

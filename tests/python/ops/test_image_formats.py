@@ -208,3 +208,18 @@ def test_a_draft_that_is_not_shrunk_by_two_is_exact():
         )
         np.testing.assert_array_equal(draft, exact)
     assert '"draft": true' in ek.dumps(ops.DecodeImage(draft=True))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_tiff_whose_zero_is_white_keeps_its_alpha(dtype):
+    values = DEEP[..., :2].astype(dtype)
+    data = tiff_of(values, photometric="miniswhite", extrasamples=["unassalpha"])
+    expected = np.dstack([~values[..., 0], values[..., 1]])
+    np.testing.assert_array_equal(ops.DecodeImage(None).map(data), expected, strict=True)
+
+
+@pytest.mark.parametrize("photometric", ["miniswhite", "ycbcr"])
+def test_a_sound_tiff_of_a_kind_that_is_not_read_is_unsupported(photometric):
+    data = tiff_of(DEEP, photometric=photometric, planarconfig="contig")
+    with pytest.raises(errors.UnsupportedError, match="3 samples of 16 bits"):
+        ops.DecodeImage().map(data)
