@@ -171,3 +171,16 @@ def test_version_1_blends_all_that_it_did_not_name(name, nearest):
     result = run(element, from_version_1(OPS[name](key=["a", "b"], nearest=nearest)))
     for key, value in element.items():
         assert_array_equal(result[key], run(value, OPS[name](nearest=key in nearest)))
+
+
+@pytest.mark.parametrize("more", [[], [ops.FilterBoxes("boxes")]], ids=["fused", "apart"])
+@pytest.mark.parametrize("probability", [0, 1])
+def test_coordinates_have_one_form_whatever_is_drawn_and_however_many(more, probability):
+    flip = ops.RandomFlip(key="image", boxes="boxes", points="points", probability=0)
+    op = ops.RandomApply([flip, *more], probability)
+    for boxes, points in ([], []), ([[1, 2, 5, 6]], [[3, 4]]):
+        element = {"image": noise(8, 8, 3), "boxes": boxes, "points": points}
+        result = op(element, np.random.default_rng(0))
+        for key, length in ("boxes", 4), ("points", 2):
+            expected = np.float32(element[key]).reshape(-1, length)
+            np.testing.assert_array_equal(result[key], expected, strict=True)

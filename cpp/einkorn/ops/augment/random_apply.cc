@@ -6,20 +6,15 @@
 namespace einkorn::ops {
 namespace {
 
-// The ops that it is made of, if all of them change pending images in one element.
-std::optional<std::vector<const ImageOp*>> image_ops_in(const OpPtr& op) {
+// Adds the ops that it begins with, as long as they change pending images. True if those are all.
+bool add_image_ops(const OpPtr& op, std::vector<const ImageOp*>& found) {
   if (const auto* one = dynamic_cast<const ImageOp*>(op.get())) {
-    return one->decodes() ? std::nullopt : std::optional(std::vector{one});
+    if (!one->decodes()) found.push_back(one);
+    return !one->decodes();
   }
-  if (dynamic_cast<const DefinedOp*>(op.get()) == nullptr || op->name() != "Compose")
-    return std::nullopt;
-  std::vector<const ImageOp*> all;
-  for (const OpPtr& member : ops_in(Parameters(op->name(), *op->parameters()), "transforms")) {
-    const auto inner = image_ops_in(member);
-    if (!inner || (!all.empty() && (*inner)[0]->keys() != all[0]->keys())) return std::nullopt;
-    all.insert(all.end(), inner->begin(), inner->end());
-  }
-  return all.empty() ? std::nullopt : std::optional(all);
+  if (dynamic_cast<const DefinedOp*>(op.get()) == nullptr || op->name() != "Compose") return false;
+  return std::ranges::all_of(ops_in(Parameters(op->name(), *op->parameters()), "transforms"),
+                             [&](const OpPtr& member) { return add_image_ops(member, found); });
 }
 
 // It joins the fused run around it.
@@ -31,8 +26,12 @@ class RandomImageOps final : public ImageOp {
         probability_(given.get<double>("probability")) {}
 
   void plan(PendingImages& images, Random* random) const override {
-    if (random->uniform() >= probability_) return;
+    if (random->uniform() >= probability_) return skip(images);
     for (const ImageOp* member : members_) member->plan(images, random);
+  }
+
+  void skip(PendingImages& images) const override {
+    for (const ImageOp* member : members_) member->skip(images);
   }
 
   KeyList coordinate_keys() const override {
@@ -49,27 +48,36 @@ class RandomImageOps final : public ImageOp {
 
 class RandomApply final : public DefinedOp {
  public:
-  explicit RandomApply(Parameters& given)
+  RandomApply(Parameters& given, std::vector<const ImageOp*> first_members)
       : DefinedOp(given),
         member_(ops_in(given, "transform")[0]),
+        first_members_(std::move(first_members)),
         probability_(given.get<double>("probability")) {}
 
   Needs needs() const override { return member_->needs(); }
 
   void apply(Element& element, OpContext& context) const override {
     IntermediateContext shared(context, 0);
-    if (shared.random(0).uniform() < probability_) member_->apply(element, shared);
+    if (shared.random(0).uniform() < probability_) return member_->apply(element, shared);
+    PendingImages images(element);
+    for (const ImageOp* member : first_members_) member->skip(images);
+    images.store_coordinates();
   }
 
  private:
   OpPtr member_;
+  std::vector<const ImageOp*> first_members_;
   double probability_;
 };
 
 OpPtr make_random_apply(Parameters& given) {
-  const auto members = image_ops_in(ops_in(given, "transform")[0]);
-  return members ? std::make_shared<RandomImageOps>(given, *members)
-                 : construct_op<RandomApply>(given);
+  std::vector<const ImageOp*> members;
+  const auto is_like_first = [&](const ImageOp* op) { return op->keys() == members[0]->keys(); };
+  if (add_image_ops(ops_in(given, "transform")[0], members) && !members.empty() &&
+      std::ranges::all_of(members, is_like_first)) {
+    return std::make_shared<RandomImageOps>(given, members);
+  }
+  return std::make_shared<RandomApply>(given, members);
 }
 
 // Its Python class is written by hand, since that also takes a member that is Python's.

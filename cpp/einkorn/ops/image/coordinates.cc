@@ -23,8 +23,10 @@ std::vector<double> as_doubles(const Tensor& rows) {
 }
 
 Tensor shaped_like(const Tensor& given, std::int64_t length, const std::vector<double>& values) {
+  // An empty list is float64 only for want of any value, and would make its whole batch so.
+  if (given.shape == Shape{0}) return Tensor::allocate(DType::float32, {0, length});
   Tensor result = Tensor::allocate(given.dtype == DType::float64 ? DType::float64 : DType::float32,
-                                   given.shape == Shape{0} ? Shape{0, length} : given.shape);
+                                   given.shape);
   if (!values.empty())
     kernels::convert(DType::float64, values.data(), values.size(), result.dtype,
                      result.buffer.data());
@@ -80,6 +82,10 @@ Tensor move_points(const Tensor& points, const Affine& move) {
     values[i + 1] = move.y_of(x, values[i + 1]);
   }
   return shaped_like(points, length, values);
+}
+
+Tensor as_coordinates(const Tensor& rows, std::int64_t length) {
+  return shaped_like(rows, length, as_doubles(rows));
 }
 
 }  // namespace einkorn::ops

@@ -9,10 +9,12 @@ namespace einkorn::ops {
 // inside out. An empty list counts as no rows.
 std::vector<double> read_boxes(const Tensor& boxes);
 
-// Both give float32, unless they are given float64. A box becomes the smallest that holds its moved
-// corners, clipped to an image of `size`.
+// Both give float32, unless they are given rows of float64. A box becomes the smallest that holds
+// its moved corners, clipped to an image of `size`.
 Tensor move_boxes(const Tensor& boxes, const Affine& move, Size size);
 // Rows of (x, y), perhaps with a third value that stays.
 Tensor move_points(const Tensor& points, const Affine& move);
+// The rows as they are, in the form that a move gives. An empty list gets rows of `length`.
+Tensor as_coordinates(const Tensor& rows, std::int64_t length);
 
 }  // namespace einkorn::ops

@@ -121,6 +121,15 @@ GeometricOp::GeometricOp(Parameters& given)
   }
 }
 
+void GeometricOp::skip(PendingImages& images) const {
+  for (const KeyList* named : {&boxes_, &points_}) {
+    for_each_of(*named, [&](const std::string& key) {
+      Tensor& rows = images.coordinates(key);
+      rows = as_coordinates(rows, named == &boxes_ ? 4 : 2);
+    });
+  }
+}
+
 KeyList GeometricOp::coordinate_keys() const {
   KeyList all = boxes_;
   all.insert(all.end(), points_.begin(), points_.end());

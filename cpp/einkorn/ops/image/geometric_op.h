@@ -31,6 +31,7 @@ class GeometricOp : public ImageOp {
  public:
   explicit GeometricOp(Parameters& given);
 
+  void skip(PendingImages& images) const final;
   KeyList coordinate_keys() const final;
 
  protected:

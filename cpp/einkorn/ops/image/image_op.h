@@ -47,6 +47,8 @@ class ImageOp : public KeyedOp {
 
   // `random` is null unless the op is random.
   virtual void plan(PendingImages& images, Random* random) const = 0;
+  // In place of `plan` when it is not applied, so that boxes and points still get their form.
+  virtual void skip(PendingImages& /*images*/) const {}
   virtual bool decodes() const { return false; }
   // The keys of the boxes and the points that it moves.
   virtual KeyList coordinate_keys() const { return {}; }
