@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import secrets
 import threading
 from typing import Any
 
@@ -46,6 +47,8 @@ class Tokenize(TokenizeBase):
         engine = self._arguments["engine"]
         package = import_extra(engine, "text" if engine == "tokenizers" else engine, "Tokenize")
         try:
+            if not self._arguments["special_tokens"]:
+                _hide_special_words(tree)
             encode = _ENGINES[engine](package, tree, self._arguments["special_tokens"])
         except Exception as error:  # The packages raise no narrower class.
             raise errors.UnsupportedError(
@@ -79,6 +82,27 @@ def _find_id(ids: dict[str, int], end: str, token: int | str | None, name: str) 
     if token is not None and token not in (ids if isinstance(token, str) else ids.values()):
         raise errors.InvalidArgumentError(f"Tokenize: {end}={token!r} is no token of {name}")
     return ids[token] if isinstance(token, str) else token
+
+
+def _hide_special_words(tree: dict[str, Any]) -> None:
+    """A model that has a special token among its own words, as T5's has, would find it in text.
+
+    They get names that no text has, and keep their ids. BPE makes a word only by its merges. A
+    lone character has no other spelling, and the unknown token stands for plain text.
+    """
+    model = tree["model"]
+    words, is_unigram = model["vocab"], isinstance(model["vocab"], list)
+    if "merges" in model:
+        return
+    unknown = (
+        words[model["unk_id"]][0] if model.get("unk_id") is not None else model.get("unk_token")
+    )
+    names = {}
+    for token in tree.get("added_tokens") or ():
+        if token["special"] and len(word := token["content"]) > 1 and word != unknown:
+            token["content"] = names[word] = secrets.token_hex(16)
+    pairs = [(names.get(word, word), it) for word, it in (words if is_unigram else words.items())]
+    model["vocab"] = pairs if is_unigram else dict(pairs)
 
 
 def _ends_of(parts: list[Any]) -> np.ndarray:

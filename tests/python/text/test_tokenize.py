@@ -86,11 +86,12 @@ def test_a_wrong_element_fails_alone(path):
     elements = [it for bad in wrong for it in (bad, {"text": "the"})]
     found = list(outcomes(iter(ek.MapDataset.source(elements).map(ops.Tokenize(path, "text")))))
     assert found[1::2] == [{"text": ("int32", (1,), oracle(path)("the"))}] * 5
-    assert [kind for kind, _ in found[:8:2]] == [
+    assert [kind for kind, _ in found[::2]] == [
         "CorruptDataError",
         "WrongTypeError",
         "WrongTypeError",
         "MissingKeyError",
+        "CorruptDataError",
     ]
     assert all(message.startswith("Tokenize: ") for _, message in found[::2])
     with pytest.raises(TypeError, match="before `batch`"):
@@ -143,3 +144,21 @@ def test_gigatoken_is_replaced_without_a_trace(path, monkeypatch):
     dataset = ek.MapDataset.source(TEXTS * 200).map(ops.Tokenize(path, engine="gigatoken"))
     assert [ids.tolist() for ids in dataset] == list(map(oracle(path), TEXTS)) * 200
     assert len(made) > 2
+
+
+@pytest.mark.parametrize("kind", ["Unigram", "WordLevel"])
+def test_a_special_token_among_the_models_own_words_is_plain_text(path, kind):
+    tree = json.loads(pathlib.Path(path).read_text())
+    words = ["<unk>", "<s>", "</s>", *"a</s>"]
+    tree["added_tokens"][-1]["id"] = len(words)
+    tree["pre_tokenizer"] = {"type": "WhitespaceSplit"}
+    if kind == "Unigram":
+        scores = [[word, -3.0 * (len(word) == 1)] for word in words]
+        tree["model"], spelt = {"type": kind, "vocab": scores, "unk_id": 0}, [4, 5, 6, 7]
+    else:
+        numbers = {word: number for number, word in enumerate(words)}
+        tree["model"], spelt = {"type": kind, "vocab": numbers, "unk_token": "<unk>"}, [0]
+    pathlib.Path(path).write_text(json.dumps(tree))
+    text = "a </s> <tool>"
+    assert ops.Tokenize(path, eos="</s>").map(text).tolist() == [3, *spelt, 8, 2]
+    assert ops.Tokenize(path, special_tokens=True).map(text).tolist() == [3, 2, 8]

@@ -83,6 +83,9 @@ class Tokenize final : public KeyedOp, public RunOp {
 
   static Buffer text_of(Element& part) {
     part.coerce();
+    if (const auto* object = part.get<OpaquePtr>();
+        object != nullptr && (*object)->type_name() == "str")
+      throw CorruptDataError("the text has half of a surrogate pair, which UTF-8 cannot hold");
     if (part.get<String>() == nullptr && part.get<Bytes>() == nullptr) {
       throw WrongTypeError("expected a text or a list of texts, but got " + part.describe());
     }
