@@ -89,6 +89,12 @@ StreamCodec codec_of(const Object& file) {
   return detect_stream_codec(file.read(0, std::min<std::uint64_t>(file.size(), 4)).view());
 }
 
+void refuse_other_codecs(std::string_view start) {
+  if (start.starts_with("BZh") || start.starts_with("\3757zXZ")) {
+    throw UnsupportedError("it is compressed with bzip2 or xz; use gzip or zstd");
+  }
+}
+
 FileStream::FileStream(std::shared_ptr<const PinnedFile> file, StreamCodec codec,
                        std::uint64_t begin, std::uint64_t end)
     : file_(std::move(file)), requested_(begin), end_(end), consumed_(begin) {
@@ -121,6 +127,16 @@ Buffer FileStream::read_stored() {
   return piece;
 }
 
+// Into a pipe, BSD's tar fills up its last record of 10 KiB with zeros after it has compressed.
+// Any other zeros have taken the place of data.
+bool FileStream::is_at_padding() const {
+  constexpr std::uint64_t record_bytes = 10240;
+  if (input_[0] != '\0' || end_ % record_bytes != 0 || end_ - consumed_ >= record_bytes)
+    return false;
+  const Buffer rest = file_->get()->read(consumed_, end_ - consumed_);
+  return rest.view().find_first_not_of('\0') == std::string_view::npos;
+}
+
 std::string_view FileStream::next() {
   unlock_interpreter();
   if (!decoder_) return (stored_ = read_stored()).view();
@@ -129,7 +145,7 @@ std::string_view FileStream::next() {
     if (is_damaged_) throw CorruptDataError("its compressed stream is damaged");
     if (input_.empty()) input_ = (stored_ = read_stored()).view();
     const std::size_t offered = input_.size();
-    if (is_between_blocks_ && offered == 0) return {};
+    if (is_between_blocks_ && (offered == 0 || is_at_padding())) return {};
     const Decoder::Status status = decoder_->decode(input_, room);
     is_between_blocks_ = status == Decoder::Status::ends_block;
     is_damaged_ = status == Decoder::Status::damaged;

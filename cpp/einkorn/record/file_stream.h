@@ -19,6 +19,8 @@ enum class StreamCodec : std::uint8_t {
 // It knows gzip and zstd, by a file's first four bytes.
 StreamCodec detect_stream_codec(std::string_view start);
 StreamCodec codec_of(const Object& file);
+// Throws an UnsupportedError for the start of a bzip2 or xz file.
+void refuse_other_codecs(std::string_view start);
 
 // The file ends before its contents do.
 class CutFileError : public CorruptDataError {
@@ -47,6 +49,7 @@ class FileStream {
 
  private:
   Buffer read_stored();
+  bool is_at_padding() const;
 
   std::shared_ptr<const PinnedFile> file_;
   std::uint64_t requested_;

@@ -55,7 +55,7 @@ std::string guess_format(std::string_view start) {
       {"\x89HDF", "an HDF5 file"},
       {"\x89PNG", "a PNG"},
       {"\xff\xd8\xff", "a JPEG"},
-      {"version http", "a Git LFS pointer"},
+      {git_lfs_pointer, "a Git LFS pointer"},
       {"{\"", "JSON"},
       {"<", "HTML or XML"},
   };

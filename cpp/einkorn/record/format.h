@@ -42,4 +42,7 @@ const RecordFormat* record_format_by_start(std::string_view start);
 // For a message, what any file seems to be by its start: "it looks like a zip file".
 std::string guess_format(std::string_view start);
 
+// The start of what a clone has in place of a large file that was not fetched.
+inline constexpr std::string_view git_lfs_pointer = "version http";
+
 }  // namespace einkorn

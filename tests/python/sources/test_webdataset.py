@@ -1,5 +1,8 @@
+import bz2
 import gzip
 import io
+import lzma
+import os
 import tarfile
 
 import pyarrow as pa
@@ -157,3 +160,46 @@ def test_a_size_past_the_limit_is_refused_before_it_is_read(write, kind):
         (errors.LimitExceededError, errors.CorruptDataError), match=r"over 1 MiB|cut short"
     ):
         list(WebDatasetIterDataset(path))
+
+
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, lambda data: pa.compress(data, "zstd", asbytes=True)]
+)
+def test_a_compressed_shard_may_be_padded_as_bsd_tar_pads_it(write, compress):
+    data = compress(shard_of(samples(range(3))))
+    padded = data.ljust(10240, b"\0")
+    assert list(WebDatasetIterDataset(write(padded))) == samples(range(3))
+    for damaged in padded[:-1], padded[:-1] + b"x", padded + bytes(10240):
+        with pytest.raises(errors.CorruptDataError, match="damaged"):
+            list(WebDatasetIterDataset(write(damaged)))
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_another_kind_of_file_is_named(write, reader):
+    for module in bz2, lzma:
+        with pytest.raises(errors.UnsupportedError, match="bzip2 or xz"):
+            list(reader(write(module.compress(shard_of(samples(range(3)))))))
+    with pytest.raises(errors.CorruptDataError, match="Git LFS pointer"):
+        list(reader(write(b"version https://git-lfs.github.com/spec/v1\n")))
+    assert list(reader(write(tar_of([("BZh9.a", b"1")])))) == [{"__key__": "BZh9", "a": b"1"}]
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("folder", ["a", "b" * 120])
+def test_a_hard_link_fails_its_sample_unless_it_is_to_itself(write, tmp_path, format, folder):
+    first = write(b"0", "0.a")
+    os.link(first, second := tmp_path / "1.a")
+    with tarfile.open(path := tmp_path / "a.tar", "w", format=format) as tar:
+        tar.add(first, f"{folder}/0.a")
+        tar.add(second, f"{folder}/1.a")
+        again = tarfile.TarInfo(f"{folder}/0.a")
+        again.type, again.linkname = tarfile.LNKTYPE, again.name
+        tar.addfile(again)
+    source = WebDatasetDataSource(path)
+    assert len(source) == 2
+    for dataset in ek.MapDataset.source(source).to_iter_dataset(), WebDatasetIterDataset(path):
+        rows = iter(dataset)
+        assert next(rows) == {"__key__": f"{folder}/0", "a": b"0"}
+        with pytest.raises(errors.UnsupportedError, match=r"hard link.*--hard-dereference"):
+            next(rows)
+        assert list(rows) == []

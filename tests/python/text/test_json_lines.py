@@ -179,3 +179,9 @@ def test_a_line_past_the_limit_fails_alone(tmp_path):
     for first, (kind, message), last in read_both_ways(path):
         assert (first, kind, last) == ({"a": 1}, "LimitExceededError", {"a": 2})
         assert "line 2" in message and "256 MiB" in message
+
+
+def test_a_git_lfs_pointer_is_not_taken_for_bad_lines(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(errors.CorruptDataError, match="Git LFS pointer"):
+        JsonLinesDataSource(path)

@@ -1,3 +1,4 @@
+import gzip
 import os
 import signal
 import subprocess
@@ -149,3 +150,13 @@ def test_a_fault_in_another_map_still_ends_the_process(tmp_path, first):
     """
     result = subprocess.run(scripts.command(script), capture_output=True, text=True, timeout=60)
     assert (result.stdout, result.returncode) == ("refused\n", -signal.SIGBUS)
+
+
+def test_a_pointer_or_a_compressed_file_is_not_taken_for_bare_tokens(tmp_path):
+    (path := tmp_path / "a.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(errors.CorruptDataError, match="Git LFS pointer"):
+        TokenFileDataSource(path, "uint8")
+    (path := tmp_path / "a.bin.gz").write_bytes(data := gzip.compress(bytes(100)))
+    with pytest.raises(errors.UnsupportedError, match="decompress it"):
+        TokenFileDataSource(path, "uint8")
+    assert lists(TokenFileDataSource(path.rename(tmp_path / "b.bin"), "uint8")) == [list(data)]

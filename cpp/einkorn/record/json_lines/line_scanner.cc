@@ -16,11 +16,9 @@ void refuse_other_contents(std::string_view start) {
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
     throw UnsupportedError("it is UTF-16 or UTF-32; save it as UTF-8");
   }
-  if (start.starts_with("BZh") || start.starts_with("\xfd"
-                                                    "7zXZ")) {
-    throw UnsupportedError("it is compressed with bzip2 or xz; use gzip or zstd");
-  }
-  if (start.starts_with("PAR1") || start.substr(0, 12).find('\0') != std::string_view::npos) {
+  refuse_other_codecs(start);
+  if (start.starts_with("PAR1") || start.starts_with(git_lfs_pointer) ||
+      start.substr(0, 12).find('\0') != std::string_view::npos) {
     throw CorruptDataError("it is not JSON Lines in UTF-8: " + guess_format(start));
   }
 }

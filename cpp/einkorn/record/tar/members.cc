@@ -69,6 +69,7 @@ struct Overrides {
       if (length < digits + 2 || length > records.size()) refuse_header(offset);
       const std::string_view record = records.substr(digits + 1, length - digits - 2);
       if (record.starts_with("path=")) name = record.substr(5);
+      if (record.starts_with("linkpath=")) link = record.substr(9);
       if (record.starts_with("size=")) {
         const char* end = record.data() + record.size();
         const auto read = std::from_chars(record.data() + 5, end, size.emplace());
@@ -80,6 +81,7 @@ struct Overrides {
   }
 
   std::optional<std::string> name;
+  std::optional<std::string> link;
   std::optional<std::uint64_t> size;
   bool is_sparse = false;
 };
@@ -117,8 +119,16 @@ Input::Input(std::shared_ptr<const PinnedFile> file, std::uint64_t offset)
   unlock_interpreter();
   const ObjectPtr object = file_->get();
   file_->check_unchanged(*object);
-  codec_ = codec_of(*object);
   size_ = object->size();
+  const Buffer start = object->read(0, std::min(size_, block_bytes));
+  // A member's name may begin as a compressed file does.
+  if (!is_header(start.view())) {
+    refuse_other_codecs(start.view());
+    codec_ = detect_stream_codec(start.view());
+  }
+  if (codec_ == StreamCodec::none && size_ < block_bytes) {
+    throw CorruptDataError("it is too short for a tar: " + guess_format(start.view()));
+  }
   skip(offset);
 }
 
@@ -195,6 +205,7 @@ bool next_member(Input& input, Member& member) {
       }
       const std::string_view contents = input.view(padded(*stated)).substr(0, *stated);
       if (type == 'L') given.name = until_zero(contents);
+      if (type == 'K') given.link = until_zero(contents);
       if (type == 'x' || type == 'X') given.read_pax(contents, offset);
       continue;
     }
@@ -211,6 +222,11 @@ bool next_member(Input& input, Member& member) {
     // Links, devices and folders have no bytes, whatever size they state.
     member.size = type >= '1' && type <= '6' ? 0 : given.size.value_or(*stated);
     member.end = input.offset() + padded(member.size);
+    // A file that tar was given twice is a link to itself the second time.
+    member.is_link =
+        type == '1' &&
+        given.link.value_or(std::string(until_zero(header.substr(157, 100)))) != member.name;
+    if (member.is_link) return true;
     if ((type == '0' || type == '\0' || type == '7') && !member.name.ends_with('/')) return true;
     input.skip(padded(member.size));
     given = {};

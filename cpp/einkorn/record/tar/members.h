@@ -50,6 +50,7 @@ struct Member {
   std::uint64_t begin = 0;  // Of the first of its headers.
   std::uint64_t size = 0;
   std::uint64_t end = 0;  // After its padding.
+  bool is_link = false;   // A hard one: a file whose bytes are only those of an earlier member.
 };
 
 // Moves past `member`, which is at first a new one, to the bytes of the next regular file. False at

@@ -51,6 +51,9 @@ void SampleBuilder::add(const std::string& field, const Member& member, Input& i
   }
   if (!values_[place].is_none()) {
     fault_ = CorruptDataError(fmt::format("it has the member {} twice", quote(member.name)));
+  } else if (member.is_link) {
+    fault_ = UnsupportedError(quote(member.name) +
+                              " is a hard link; make the tar with --hard-dereference");
   } else if (member.size > max_member_bytes) {
     fault_ = LimitExceededError(fmt::format("the member {} is over 4 GiB", quote(member.name)));
   } else if (!has_fixed_fields_ && place > most_fields) {
@@ -73,8 +76,7 @@ IndexTable load_index(const std::shared_ptr<const PinnedFile>& file, const Sampl
     if (codec_of(object) != StreamCodec::none) {
       throw UnsupportedError(
           "it is compressed, so it can only be read in order; stream it with "
-          "WebDatasetIterDataset, "
-          "or decompress it");
+          "WebDatasetIterDataset, or decompress it");
     }
     std::vector<std::uint64_t> bounds;
     Input input(file, 0);

@@ -30,7 +30,7 @@ class SampleBuilder {
   void begin(std::string_view key);
   // `input` is at the member's bytes.
   void add(const std::string& field, const Member& member, Input& input);
-  // Throws if a field came twice or was too large.
+  // Throws if a field came twice, was a hard link or was too large.
   Element finish();
 
  private:

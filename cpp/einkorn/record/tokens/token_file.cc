@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "einkorn/base/interpreter.h"
 #include "einkorn/base/text.h"
+#include "einkorn/codec/integers.h"
 #include "einkorn/record/file_stream.h"
 #include "einkorn/record/format.h"
 #include "einkorn/record/tokens/megatron.h"
@@ -74,8 +76,18 @@ FlatHeader read_npy_header(const Object& file) {
   return {start.size() - reader.rest().size(), *dtype, count};
 }
 
-FlatHeader read_flat_header(const Object& file, std::optional<DType> dtype) {
+// Bare tokens may begin as a compressed file does, so its name must say so too.
+bool is_compressed(std::string_view name, std::string_view start) {
+  const std::string ending = lower_case(name.substr(name.rfind('.') + 1));
+  return detect_stream_codec(start) != StreamCodec::none &&
+         (ending == "gz" || ending == "zst" || ending == "zstd");
+}
+
+FlatHeader read_flat_header(const Object& file, std::string_view name, std::optional<DType> dtype) {
   const Buffer start = start_of(file, 12);
+  if (is_compressed(name, start.view())) throw UnsupportedError("it is compressed; decompress it");
+  if (start.view().starts_with(git_lfs_pointer))
+    throw CorruptDataError("it has no tokens: " + guess_format(start.view()));
   if (start.view().starts_with("\x93NUMPY")) return read_npy_header(file);
   if (is_llm_c(start.view())) return read_llm_c_header(file);
   if (dtype) return {0, *dtype, file.size() / dtype_size(*dtype)};
@@ -83,11 +95,6 @@ FlatHeader read_flat_header(const Object& file, std::optional<DType> dtype) {
       "it has no header and no .idx beside it ({}). If it holds bare tokens, pass their "
       "dtype",
       guess_format(start.view())));
-}
-
-bool fits(std::int64_t id, DType dtype) {
-  const int bits = 8 * static_cast<int>(dtype_size(dtype)) - (dtype < DType::uint8 ? 1 : 0);
-  return id >= 0 && (bits >= 63 || id >> bits == 0);
 }
 
 template <typename T>
@@ -100,15 +107,13 @@ void find_ends(std::string_view piece, std::uint64_t at, T eos, std::vector<std:
 std::vector<std::uint64_t> split_after(std::int64_t eos, const PinnedFile& file,
                                        const FlatHeader& header, std::uint64_t end) {
   std::vector<std::uint64_t> starts{header.bytes};
-  const std::size_t size = dtype_size(header.dtype);
   FileStream stream({std::shared_ptr<void>(), &file}, StreamCodec::none, header.bytes, end);
   for (std::uint64_t at = header.bytes; at < end;) {
     check_interrupt();
     const std::string_view piece = stream.next();
-    if (size == 1) find_ends(piece, at, static_cast<std::uint8_t>(eos), starts);
-    if (size == 2) find_ends(piece, at, static_cast<std::uint16_t>(eos), starts);
-    if (size == 4) find_ends(piece, at, static_cast<std::uint32_t>(eos), starts);
-    if (size == 8) find_ends(piece, at, eos, starts);
+    with_integer_type(header.dtype, [&](auto zero) {
+      find_ends(piece, at, static_cast<decltype(zero)>(eos), starts);
+    });
     at += piece.size();
   }
   if (starts.back() < end) starts.push_back(end);
@@ -192,7 +197,7 @@ void TokenFile::open_flat(const TokenOptions& options) {
   if (start_of(*file, megatron_magic.size()).view() == megatron_magic) {
     throw InvalidArgumentError("it is Megatron's index, whose name must end in .idx");
   }
-  const FlatHeader header = read_flat_header(*file, options.dtype);
+  const FlatHeader header = read_flat_header(*file, data_->location().key, options.dtype);
   dtype_ = header.dtype;
   data_bytes_ = file->size();
   if (header.bytes + __uint128_t{header.tokens} * dtype_size(dtype_) != data_bytes_) {
@@ -204,7 +209,7 @@ void TokenFile::open_flat(const TokenOptions& options) {
     return;
   }
   const std::int64_t eos = *options.eos;
-  if (!fits(eos, dtype_)) {
+  if (!with_integer_type(dtype_, [&](auto zero) { return std::in_range<decltype(zero)>(eos); })) {
     throw InvalidArgumentError(fmt::format("the eos {} does not fit {}", eos, dtype_name(dtype_)));
   }
   const IndexKey key{options.index_folder, "tokens",

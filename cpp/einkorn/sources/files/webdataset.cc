@@ -23,7 +23,7 @@ class WebDatasetSource final : public Source {
  public:
   explicit WebDatasetSource(Parameters& given) : builder_(given.get<TarFields>("fields")) {
     const std::vector<Location> locations = find_all_files(given, name());
-    IndexKey key{index_folder_in(given), "tar", "", ""};
+    IndexKey key{index_folder_in(given), "tar", "tar 2 ", ""};
     if (const auto fields = given.get<TarFields>("fields")) {
       key.name = fmt::format("fields {}\n", fmt::join(*fields, "/"));
     }
