@@ -39,7 +39,6 @@ _OWN_READERS: dict[str, type[records.RecordFiles]] = {
     "WebDataset": records.TarSamples,
 }
 [_TOKENS] = (format for format in _core.RecordFormat.all() if format.name == "tokens")
-_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def find(urls: Sequence[str]) -> Any:
@@ -90,7 +89,7 @@ def _open_records(
 
 
 def _format_by_content(head: bytes) -> _core.RecordFormat | None:
-    """It looks inside a compressed file."""
+    """It looks inside zlib's streams, which only TFRecord has."""
     if format := _core.RecordFormat.by_start(head):
         return format
     with contextlib.suppress(zlib.error):
@@ -131,7 +130,7 @@ def _find_by_contents(url: str) -> Any:
         return ts.open_tiff(url)
     if head.startswith(b"PK\3\4") and (node := open_node(open_folder(url))) is not None:
         return node
-    if head.startswith(_ZSTD):
+    if _core.RecordFormat.by_start(head) is None and not is_media(head):
         with contextlib.suppress(errors.CorruptDataError):
             head = _core.plain_start(os.fsencode(pin_paths([pattern], "")[0]))
     stem = (

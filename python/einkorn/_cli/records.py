@@ -158,8 +158,12 @@ class RecordFiles(Records):
         return [type(self)(self.format, [path], [path]) for path in self.paths]
 
     def locate(self, number: int) -> str:
-        more = f" and the {len(self.paths) - 1} files after it" if self.paths[1:] else ""
-        return f"record {number} of {os.fsdecode(self._file(self.paths[0]).name())}{more}"
+        path = self.paths[0]
+        for part, following in zip(self.parts(), self.paths[1:], strict=False):
+            if number < (count := part.count()):
+                break
+            path, number = following, number - count
+        return f"record {number} of {os.fsdecode(self._file(path).name())}"
 
 
 class ParquetRows(RecordFiles):

@@ -55,7 +55,12 @@ def test_a_large_vocabulary_gets_int32(einkorn, tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [(b"{bad", "line 101"), (b'{"text": 5}', "record 100"), (b"{}", "record 100")],
+    [
+        (b"{bad", "line 101"),
+        (b'{"text": 5}', "record 100"),
+        (b"{}", "record 100"),
+        pytest.param(b"[" * 2000 + b"]" * 2000, "line 101", id="deep"),
+    ],
 )
 def test_a_bad_line_stops_it_and_leaves_nothing(einkorn, tokenizer, line, cause):
     pathlib.Path("a.jsonl").write_bytes(lines_of(ROWS) + line)
@@ -118,3 +123,30 @@ def test_a_packed_batch_is_drawn_with_its_documents_and_padding(einkorn):
     top, bottom = ([tuple(colour) for colour in pixels[y, 64::128]] for y in (0, -1))
     assert [top.index(colour) for colour in top] == [0, 0, 0, 0, 4, 4, 6, 6]
     assert bottom == [top[0]] * 4 + [(0, 0, 0)] * 4
+
+
+def test_a_bad_record_is_found_in_its_own_file(einkorn, tokenizer):
+    for name in "abc":
+        pathlib.Path(f"{name}.jsonl").write_bytes(
+            lines_of(ROWS[:5] + [{"text": [1, "x"]}] * (name == "b"))
+        )
+    for words in ["out.bin", "--tokenizer", tokenizer], ["out.array_record"]:
+        assert (
+            f"record 5 of {os.getcwd()}/b.jsonl:"
+            in einkorn("convert", "*.jsonl", *words, code=1).err
+        )
+
+
+def test_the_source_is_never_replaced(einkorn, tokenizer):
+    (source := pathlib.Path("a.bin")).write_bytes(lines_of(ROWS))
+    words = ["convert", "a.bin", "a.bin", "--tokenizer", tokenizer, "--overwrite"]
+    for more in [], ["--shards=2"]:
+        assert "apart from the source" in einkorn(*words, *more, code=1).err
+    assert source.read_bytes() == lines_of(ROWS)
+
+
+def test_zstd_is_known_after_a_skippable_frame(einkorn):
+    skippable = b"\x50\x2a\x4d\x18\4\0\0\0size"
+    pathlib.Path("a").write_bytes(skippable + in_blocks(lines_of(ROWS), "zstd"))
+    facts = einkorn("info", "a", "--json").json()
+    assert (facts["format"], facts["count"]) == ("JSON Lines", 100)

@@ -7,12 +7,16 @@ import re
 from typing import Any
 
 import einkorn as ek
-import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._base.paths import absolute, is_web_url, pin_paths, without_range
+from einkorn._base.paths import absolute, is_web_url, pin_paths
 from einkorn._cli import records as kinds
 from einkorn._cli.convert.examples import Encoder
-from einkorn._cli.convert.record_target import RecordTarget
+from einkorn._cli.convert.record_target import (
+    LASTING_ERRORS,
+    RecordTarget,
+    place_of,
+    refuse_to_replace_source,
+)
 from einkorn._cli.image_folder import ImageFolder
 from einkorn._cli.terminal import UsageError, progress
 
@@ -39,17 +43,6 @@ def _writer_options(codec: str | None) -> str:
     return options
 
 
-def _real(store: ts.KvStore) -> str:
-    return os.path.realpath(store.path) if store._native.is_local() else store.url
-
-
-def place_of(path: str) -> str:
-    """The same in every run, though a URL is signed anew."""
-    if is_web_url(path):
-        return re.sub(r"//[^/]*@", "//", path.partition("?")[0], count=1)
-    return _real(ts.KvStore.open(path).result())
-
-
 def convert(records: kinds.Records, arguments: argparse.Namespace) -> dict[str, Any]:
     records.check_convertible(arguments)
     (pattern, paths), options = _target_pattern(arguments), _writer_options(arguments.codec)
@@ -58,9 +51,7 @@ def convert(records: kinds.Records, arguments: argparse.Namespace) -> dict[str, 
         # Its facts have no size, and with one image more the shards would begin elsewhere.
         job["count"] = records.count()
     target = RecordTarget(paths, options, job, records.version() if "@" in pattern else "")
-    sources = {place_of(without_range(path)) for path in getattr(records, "paths", ())}
-    if sources & {*map(place_of, paths), *map(_real, target.old_places())}:
-        raise errors.InvalidArgumentError("the target must lie apart from the source")
+    refuse_to_replace_source(records, target.old_places())
     first = target.begin(pattern, arguments.overwrite)
 
     encoder = Encoder(records, arguments.round_floats)
@@ -79,7 +70,7 @@ def convert(records: kinds.Records, arguments: argparse.Namespace) -> dict[str, 
                         raise errors.ConflictError(
                             "the source changed while it was being converted"
                         )
-    except (errors.ConflictError, errors.CorruptDataError, errors.InvalidArgumentError):
+    except LASTING_ERRORS:
         target.give_up()
         raise
     target.finish()

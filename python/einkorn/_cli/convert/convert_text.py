@@ -7,8 +7,6 @@ end, so that a run can go on after a kill. Then they are copied into the target'
 import argparse
 import itertools
 import json
-import os
-import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +16,12 @@ import einkorn.arrays as ts
 from einkorn import _core, errors, ops
 from einkorn._base.paths import absolute, is_web_url
 from einkorn._base.unfinished import MARKER, Marker
-from einkorn._cli.convert.convert_records import place_of
+from einkorn._cli.convert.record_target import (
+    LASTING_ERRORS,
+    keys_like,
+    place_of,
+    refuse_to_replace_source,
+)
 from einkorn._cli.records import Records
 from einkorn._cli.terminal import UsageError, progress
 
@@ -46,13 +49,9 @@ class _Target:
         )
         self.marker_key = f".{self._key}.{MARKER}"
 
-    def _list(self, start: str, form: str) -> list[str]:
-        keys = map(os.fsdecode, (self.folder + start).list().result())
-        return [start + key for key in keys if re.fullmatch(form, key)]
-
     def old_files(self) -> list[str]:
         """Those of its name with any number of shards. Each .idx comes before all .bin files."""
-        found = self._list(self._key, r"(-\d{5,}-of-\d{5,})?\.(bin|idx)")
+        found = keys_like(self.folder, self._key, r"(-\d{5,}-of-\d{5,})?\.(bin|idx)")
         return sorted(found, key=lambda key: key.endswith(".bin"))
 
     def part(self, number: int) -> str:
@@ -62,12 +61,13 @@ class _Target:
         return f".{self._key}.einkorn_part{number}.json"
 
     def remove_parts(self) -> None:
-        for key in self._list(f".{self._key}.einkorn_part", r"\d+\.(bin|idx|json)"):
+        for key in keys_like(self.folder, f".{self._key}.einkorn_part", r"\d+\.(bin|idx|json)"):
             del self.folder[key]
 
 
 def convert(records: Records, arguments: argparse.Namespace) -> dict[str, Any]:
     target, column = _Target(arguments), arguments.column or "text"
+    refuse_to_replace_source(records, (target.folder + key for key in target.old_files()))
     options = {
         "bos": arguments.bos,
         "eos": arguments.eos,
@@ -95,8 +95,7 @@ def convert(records: Records, arguments: argparse.Namespace) -> dict[str, Any]:
             parts = _Parts(target, marker, documents)
             with progress(count, " documents", parts.count) as advance:
                 parts.write_rest(column, dtype, advance, records.locate)
-    except (errors.CorruptDataError, errors.InvalidArgumentError, errors.WrongTypeError):
-        # A second run would meet the same.
+    except LASTING_ERRORS:
         marker.remove()
         target.remove_parts()
         raise

@@ -6,15 +6,49 @@ Old files stay as they are until the new ones are all whole, under hidden names 
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import einkorn as ek
 import einkorn.arrays as ts
 from einkorn import errors
+from einkorn._base.paths import is_web_url, without_range
 from einkorn._base.unfinished import MARKER, Marker
+from einkorn._cli.records import Records
 
 _STAGED = ".einkorn_new"
+# A second run would meet the same.
+LASTING_ERRORS = (
+    errors.ConflictError,
+    errors.CorruptDataError,
+    errors.InvalidArgumentError,
+    errors.LimitExceededError,
+    errors.UnsupportedError,
+    errors.WrongTypeError,
+)
+
+
+def _real(store: ts.KvStore) -> str:
+    return os.path.realpath(store.path) if store._native.is_local() else store.url
+
+
+def place_of(path: str) -> str:
+    """The same in every run, though a URL is signed anew."""
+    if is_web_url(path):
+        return re.sub(r"//[^/]*@", "//", path.partition("?")[0], count=1)
+    return _real(ts.KvStore.open(path).result())
+
+
+def refuse_to_replace_source(records: Records, old_files: Iterable[ts.KvStore]) -> None:
+    sources = {place_of(without_range(path)) for path in getattr(records, "paths", ())}
+    if not sources.isdisjoint(map(_real, old_files)):
+        raise errors.InvalidArgumentError("the target must lie apart from the source")
+
+
+def keys_like(folder: ts.KvStore, start: str, form: str) -> list[str]:
+    """Those that begin with `start`, and go on as the regular expression `form`."""
+    keys = map(os.fsdecode, (folder + start).list().result())
+    return [start + key for key in keys if re.fullmatch(form, key)]
 
 
 class RecordTarget:
@@ -51,8 +85,7 @@ class RecordTarget:
             form = rf"\d{{5,}}-of-\d{{5,}}{ending}(\.{re.escape(MARKER)}|{re.escape(_STAGED)})?"
             for start in (stem, f".{stem}"):
                 with contextlib.suppress(errors.PermissionDeniedError):
-                    keys = map(os.fsdecode, (self._folder + start).list().result())
-                    found |= {start + key for key in keys if re.fullmatch(form, key)}
+                    found.update(keys_like(self._folder, start, form))
         return sorted(found)
 
     def _is_old(self, name: str) -> bool:
