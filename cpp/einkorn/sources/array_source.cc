@@ -38,6 +38,8 @@ void prefetch(const std::uint8_t* row, std::size_t size) {
   constexpr std::size_t longest_fetched = 2048;
   if (size > longest_fetched) return;
   for (std::size_t at = 0; at < size; at += cache_line) __builtin_prefetch(row + at, 0, 2);
+  // GCC drops the calls of a function that only prefetches.
+  asm volatile("");
 }
 
 void prefetch_rows(const Element& row) {

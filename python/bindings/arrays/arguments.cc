@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+
 #include "einkorn/base/error.h"
 
 namespace einkorn::python {
@@ -33,8 +35,12 @@ std::optional<Index> to_bound(PyObject* object) {
 
 // The start, the stop and the step may each be a sequence, for as many dimensions.
 bool append_slices(nb::handle slice, std::vector<arrays::IndexTerm>& terms) {
-  const nb::object start = slice.attr("start"), stop = slice.attr("stop"),
-                   step = slice.attr("step");
+  // The stable ABI hides a slice's fields, and a name that is a C string is hashed at each use.
+  static const nb::handle names[] = {PyUnicode_InternFromString("start"),
+                                     PyUnicode_InternFromString("stop"),
+                                     PyUnicode_InternFromString("step")};
+  const nb::object start = slice.attr(names[0]), stop = slice.attr(names[1]),
+                   step = slice.attr(names[2]);
   PyObject* const parts[] = {start.ptr(), stop.ptr(), step.ptr()};
   std::optional<Py_ssize_t> count;
   const auto is_sequence = [](PyObject* part) {
@@ -58,6 +64,12 @@ bool append_slices(nb::handle slice, std::vector<arrays::IndexTerm>& terms) {
 }
 
 arrays::IndexTerm to_array_term(nb::handle object) {
+  const auto is_integer = [](nb::handle item) { return PyLong_CheckExact(item.ptr()); };
+  if (arrays::Indices listed; PyList_CheckExact(object.ptr()) && nb::len(object) <= 64 &&
+                              std::all_of(object.begin(), object.end(), is_integer) &&
+                              nb::try_cast(object, listed)) {
+    return arrays::IndexArray{{std::ssize(listed)}, listed};
+  }
   const auto [mask_shape, array] =
       nb::cast<std::pair<nb::object, nb::ndarray<const Index, nb::c_contig>>>(
           import_from("einkorn.arrays._index", "index_array")(object));

@@ -181,15 +181,15 @@ void bind_array(nb::module_& module) {
            })
       .def(
           "index",
-          [](Self self, nb::handle key) {
-            return self.with(apply_index(self.transform, to_index_spec(key, IndexMode::numpy)));
+          [](Self self, nb::handle key, IndexMode mode) {
+            return self.with(apply_index(self.transform, to_index_spec(key, mode)));
           },
-          nb::arg("key").none())
+          nb::arg("key").none(), nb::arg("mode"))
       .def("schema", [](Self self) { return from_json(self.schema().to_json()); })
       .def("spec",
            [](Self self, bool minimal) {
-             return from_json(
-                 normalize_spec(self.spec(minimal ? SpecDetail::minimal : SpecDetail::full)));
+             const Json spec = self.spec(minimal ? SpecDetail::minimal : SpecDetail::full);
+             return self.driver->chunk_store() ? from_json(spec) : from_json(normalize_spec(spec));
            })
       .def("printed_spec", [](Self self) { return from_json(self.spec(SpecDetail::printed)); })
       .def("kvstore", [](Self self) { return self.driver->kvstore(); })

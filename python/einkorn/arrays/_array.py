@@ -13,7 +13,7 @@ from einkorn.arrays._attributes import Attributes
 from einkorn.arrays._batch import Batch, native_batch
 from einkorn.arrays._chunk_functions import ChunkFunctions
 from einkorn.arrays._context import Context, native_context
-from einkorn.arrays._dim_expression import DimExpression
+from einkorn.arrays._dim_expression import Brackets, DimExpression
 from einkorn.arrays._facts import array_html
 from einkorn.arrays._future import Future, WriteFutures, start
 from einkorn.arrays._index import IndexDomain, IndexTransform
@@ -28,6 +28,7 @@ from einkorn.arrays._transaction import Transaction, native_transaction, wrap_tr
 
 # A function and its arguments, which make an array with the same driver again.
 Recipe = tuple[Callable[..., "TensorStore"], tuple[Any, ...]]
+_NUMPY = _core.IndexMode.numpy
 
 
 class TensorStore(HasSchema):
@@ -64,10 +65,15 @@ class TensorStore(HasSchema):
 
     def __getitem__(self, key: Any) -> Self:
         if type(key) in (tuple, slice, int, numpy.ndarray, list):
-            return type(self)(self._native.index(key), self._recipe)
+            return type(self)(self._native.index(key, _NUMPY), self._recipe)
         if type(key) is DimExpression:
             return self._with_transform(key._apply(self._native.transform()))
+        if type(key) is IndexDomain:
+            return self._with_transform(self._native.transform().slice_by(key._native))
         return super().__getitem__(key)
+
+    def _index(self, mode: _core.IndexMode) -> Brackets[Self]:
+        return Brackets(lambda key: type(self)(self._native.index(key, mode), self._recipe))
 
     def __setitem__(self, key: Any, source: Any) -> None:
         write = self[key].write(source, can_reference_source_data_indefinitely=True)

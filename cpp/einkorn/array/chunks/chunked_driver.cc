@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "einkorn/array/chunks/chunks.h"
+#include "einkorn/array/chunks/shared_decoding.h"
 #include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
@@ -64,6 +65,15 @@ Schema check_schema(const StoredArray& array, Schema wanted) {
   }
   schema.merge(wanted);
   return schema;
+}
+
+double chunks_spanned(const StoredArray& array, const IndexTransform& transform) {
+  double count = 1;
+  for (const Interval cells :
+       cells_touched(transform.output_box(), array.grid_origin, array.block.shape)) {
+    count *= static_cast<double>(cells.size());
+  }
+  return count;
 }
 
 class ChunkedDriver final : public Driver, public std::enable_shared_from_this<ChunkedDriver> {
@@ -163,15 +173,19 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     if (folder_.store->is_remote()) return false;
     const auto store = chunks();
     const StoredArray& array = store->array();
-    double work = static_cast<double>(array.block.bytes) + chunk_overhead_bytes;
-    auto result = static_cast<double>(dtype_.size);
-    for (const Dim& dim : transform.domain) result *= static_cast<double>(dim.bounds.size());
-    if (result > quick_read_bytes) return false;
-    for (const Interval cells :
-         cells_touched(transform.output_box(), array.grid_origin, array.block.shape)) {
-      work *= static_cast<double>(cells.size());
-    }
-    return work <= quick_read_bytes;
+    return result_bytes(transform) <= quick_read_bytes &&
+           (static_cast<double>(array.block.bytes) + chunk_overhead_bytes) *
+                   chunks_spanned(array, transform) <=
+               quick_read_bytes;
+  }
+
+  // Another read may want the rest of a chunk.
+  std::shared_ptr<const void> share_read(const IndexTransform& transform) const override {
+    const auto store = chunk_store();
+    const std::size_t bytes = store->array.block.bytes;
+    const bool leaves_most = 2 * result_bytes(transform) <=
+                             static_cast<double>(bytes) * chunks_spanned(store->array, transform);
+    return bytes >= least_shared_bytes && leaves_most ? keep_decodings(store) : nullptr;
   }
 
   Future<Done> write(const IndexTransform& transform, const NdArray& source) const override {
@@ -286,6 +300,12 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
       bound->adopt(parse_again(bound->folder_.read_json(format_.metadata_key())));
     }
     return bound;
+  }
+
+  double result_bytes(const IndexTransform& transform) const {
+    auto bytes = static_cast<double>(dtype_.size);
+    for (const Dim& dim : transform.domain) bytes *= static_cast<double>(dim.bounds.size());
+    return bytes;
   }
 
   std::shared_ptr<const Chunks> chunks() const {

@@ -1,59 +1,98 @@
 #include "einkorn/array/chunks/shared_decoding.h"
 
+#include <list>
 #include <map>
 #include <mutex>
+
+#include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
 namespace {
 
-struct Decoding;
+constexpr std::size_t most_kept_bytes = 32 << 20;
 
-struct Decodings {
-  std::mutex mutex;
-  std::map<DecodingKey, std::weak_ptr<Decoding>> by_key;
+// One value for each key, for as long as anyone holds it.
+template <typename Key, typename Value>
+class WeakValues {
+ public:
+  std::shared_ptr<Value> find(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = by_key_.find(key);
+    return found == by_key_.end() ? nullptr : found->second.lock();
+  }
+
+  std::shared_ptr<Value> find_or_make(const Key& key) {
+    const std::shared_ptr<Value> fresh(new Value,
+                                       [this, key, process = fork_generation()](Value* it) {
+                                         if (process != fork_generation()) return;
+                                         delete it;
+                                         forget(key);
+                                       });
+    const std::lock_guard lock(mutex_);
+    std::weak_ptr<Value>& known = by_key_[key];
+    if (std::shared_ptr<Value> held = known.lock()) return held;
+    return (known = fresh).lock();
+  }
+
+ private:
+  void forget(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = by_key_.find(key);
+    if (found != by_key_.end() && found->second.expired()) by_key_.erase(found);
+  }
+
+  std::mutex mutex_;
+  std::map<Key, std::weak_ptr<Value>> by_key_;
 };
 
 struct Decoding {
-  Decoding(Decodings& all, DecodingKey key) : all_(all), key_(std::move(key)) {}
-  Decoding(const Decoding&) = delete;
-  Decoding& operator=(const Decoding&) = delete;
-  ~Decoding() {
-    if (process_ != fork_generation()) return;
-    const std::lock_guard lock(all_.mutex);
-    const auto found = all_.by_key.find(key_);
-    if (found != all_.by_key.end() && found->second.expired()) all_.by_key.erase(found);
+  std::mutex mutex;
+  std::optional<Buffer> block;
+};
+
+struct Keeper {
+  void keep(const Buffer& block) {
+    std::list<Buffer> dropped;
+    const std::lock_guard lock(mutex);
+    blocks.push_back(block);
+    for (bytes += block.size(); bytes > most_kept_bytes && blocks.size() > 1;) {
+      bytes -= blocks.front().size();
+      dropped.splice(dropped.end(), blocks, blocks.begin());
+    }
   }
 
   std::mutex mutex;
-  std::optional<Buffer> block;
-
- private:
-  Decodings& all_;
-  DecodingKey key_;
-  std::uint64_t process_ = fork_generation();
+  std::shared_ptr<const void> decoder;  // So that no other gets its address meanwhile.
+  std::list<Buffer> blocks;
+  std::size_t bytes = 0;
 };
 
-PerProcess<Decodings> decodings;
+PerProcess<WeakValues<DecodingKey, Decoding>> decodings;
+PerProcess<WeakValues<const void*, Keeper>> keepers;
 
 }  // namespace
 
 Buffer decode_once(const DecodingKey& key, const std::function<Buffer()>& decode) {
-  Decodings& all = decodings.get();
-  std::shared_ptr<Decoding> decoding;
-  {
-    const std::lock_guard lock(all.mutex);
-    std::weak_ptr<Decoding>& known = all.by_key[key];
-    decoding = known.lock();
-    if (!decoding) known = decoding = std::make_shared<Decoding>(all, key);
-  }
+  const std::shared_ptr<Decoding> decoding = decodings.get().find_or_make(key);
   std::unique_lock lock(decoding->mutex, std::try_to_lock);
   if (!lock) {
     // A read of another chunk can have the core meanwhile.
     const IdleWait idle;
     lock.lock();
   }
-  if (!decoding->block) decoding->block = decode();
-  return {decoding, decoding->block->data(), decoding->block->size()};
+  const bool is_new = !decoding->block;
+  if (is_new) decoding->block = decode();
+  Buffer block(decoding, decoding->block->data(), decoding->block->size());
+  if (const auto keeper = keepers.get().find(std::get<0>(key)); is_new && keeper.use_count() > 2)
+    keeper->keep(block);
+  return block;
+}
+
+std::shared_ptr<const void> keep_decodings(std::shared_ptr<const void> decoder) {
+  std::shared_ptr<Keeper> keeper = keepers.get().find_or_make(decoder.get());
+  const std::lock_guard lock(keeper->mutex);
+  keeper->decoder = std::move(decoder);
+  return keeper;
 }
 
 }  // namespace einkorn::arrays

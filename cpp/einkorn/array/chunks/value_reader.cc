@@ -12,8 +12,6 @@ namespace {
 
 // In the cache, a shard's index parts come after its chunks.
 constexpr std::size_t index_fingerprint_offset = 1;
-// A smaller chunk is decoded in less time than it takes to wait for another thread.
-constexpr std::size_t least_shared_bytes = 128 << 10;
 
 }  // namespace
 

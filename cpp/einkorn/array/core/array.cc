@@ -86,10 +86,13 @@ Future<NdArray> Array::read(Order order) const {
     if (is_empty(fixed.domain) || driver->is_quick(fixed)) {
       return Future<NdArray>::run([&] { return read_fixed(*driver, fixed, order, nullptr); });
     }
-    return Future<NdArray>::start([from = driver, fixed = std::move(fixed), order,
-                                   operation = std::move(operation)](const FutureState& task) {
-      return read_fixed(*from, fixed, order, &task);
-    });
+    const std::shared_ptr<const void> shared = driver->share_read(fixed);
+    const auto read = Future<NdArray>::start(
+        [from = driver, fixed = std::move(fixed), order, operation = std::move(operation)](
+            const FutureState& task) { return read_fixed(*from, fixed, order, &task); });
+    return Future<NdArray>(
+        {std::make_shared<std::pair<Future<NdArray>, std::shared_ptr<const void>>>(read, shared),
+         read.state().get()});
   } catch (...) {
     return Future<NdArray>::run([]() -> NdArray { throw; });
   }

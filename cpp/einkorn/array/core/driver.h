@@ -75,6 +75,10 @@ class Driver {
   virtual void read_together(std::span<const DriverRead> reads) const;
   // Whether a read takes about as long as handing it to another thread would.
   virtual bool is_quick(const IndexTransform& /*transform*/) const { return false; }
+  // What the future of a read should hold, so that later reads can share its work. It may be null.
+  virtual std::shared_ptr<const void> share_read(const IndexTransform& /*transform*/) const {
+    return nullptr;
+  }
   // Begins a write. `source` must stay as it is until the future is done.
   virtual Future<Done> write(const IndexTransform& transform, const NdArray& source) const;
 

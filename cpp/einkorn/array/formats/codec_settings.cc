@@ -46,8 +46,11 @@ void mend_blosc(Json& settings) {
 
 void mend_settings(std::string_view codec, Json& settings) {
   for (auto& [name, value] : settings.members()) {
-    const Json bare = value.is_string() ? parse_strict_json(lower_case(value.text())) : Json();
-    if (bare.is_number() || bare.is_boolean()) value = bare;
+    const std::string word = value.is_string() ? lower_case(value.text()) : "";
+    // Most words are names, which are slow to refuse as JSON.
+    if (word.empty() || (word[0] >= 'a' && word != "true" && word != "false")) continue;
+    if (const Json bare = parse_strict_json(word); bare.is_number() || bare.is_boolean())
+      value = bare;
   }
   if (codec == "blosc") mend_blosc(settings);
   if (codec == "zstd" && settings.contains("checksum")) {

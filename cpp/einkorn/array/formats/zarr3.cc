@@ -240,9 +240,9 @@ class Zarr3Format final : public ZarrFormat {
     for (const char* optional : {"attributes", "storage_transformers", "dimension_names"}) {
       if (member(document, optional).empty()) document.erase(optional);
     }
-    Json members = {{"metadata", document}};
+    Json members = {{"metadata", std::move(document)}};
     keep_field_choice(spec, members);
-    array.spec = share_json(members);
+    array.spec = share_json(std::move(members));
     return array;
   }
 

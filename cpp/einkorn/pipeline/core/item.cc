@@ -30,9 +30,17 @@ std::exception_ptr annotated(const std::exception_ptr& error, const std::string&
 }
 
 Item Item::clone() const {
-  return {index,  value,      error,
-          origin, slot,       metadata ? std::make_unique<RecordMetadata>(*metadata) : nullptr,
-          rows,   dropped_by, extent};
+  Item copy;
+  copy.index = index;
+  copy.value = value;
+  copy.error = error;
+  copy.origin = origin;
+  copy.slot = slot;
+  if (metadata) copy.metadata = std::make_unique<RecordMetadata>(*metadata);
+  copy.rows = rows;
+  copy.dropped_by = dropped_by;
+  copy.extent = extent;
+  return copy;
 }
 
 void Item::fail(const std::exception_ptr& cause, std::string_view stage) {

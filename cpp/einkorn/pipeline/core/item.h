@@ -48,6 +48,9 @@ enum class ErrorExtent : std::uint8_t {
 };
 
 struct Item {
+  // With the implicit one, a vector would first fill each with zeros, which is slow on some CPUs.
+  Item() noexcept {}  // NOLINT(modernize-use-equals-default)
+
   Item clone() const;
   bool is_live() const { return !error && dropped_by == 0; }
 
