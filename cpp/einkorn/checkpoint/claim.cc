@@ -10,7 +10,6 @@
 namespace einkorn::checkpoint {
 namespace {
 
-constexpr const char* claim_key = "manager.json";
 constexpr std::size_t most_abandoned = 1000;
 constexpr int most_claim_attempts = 100;
 

@@ -16,6 +16,8 @@
 
 namespace einkorn::checkpoint {
 
+inline constexpr const char* claim_key = "manager.json";
+
 class Claim {
  public:
   explicit Claim(KvStore directory) : directory_(std::move(directory)) {}

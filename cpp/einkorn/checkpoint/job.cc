@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "einkorn/checkpoint/poll_deadline.h"
 #include "einkorn/checkpoint/steps.h"
+#include "einkorn/store/posix/folder.h"
 
 namespace einkorn::checkpoint {
 namespace {
@@ -133,6 +136,13 @@ void Job::remove_steps(const std::vector<Index>& steps,
   claim_->abandon(names);
   awaiting_for(steps.size(), threads, [&](std::size_t i) {
     const KvStore folder = step_folder(directory(), steps[i]);
+    // What a link leads to may be another run's, so only the link goes.
+    const std::string path = folder.path.substr(0, folder.path.size() - 1);
+    if (std::error_code error;
+        folder.store->is_local() && std::filesystem::is_symlink(path, error)) {
+      if (!remains[i].manifest.empty()) remove_file(path);
+      return;
+    }
     if (!spared(steps[i])) remove_subfolder(folder, joining_folder);
     remains[i].remove_from(folder);
   });

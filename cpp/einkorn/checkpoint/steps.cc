@@ -42,7 +42,15 @@ bool counts(const KvStore& directory, Index step, const std::set<std::string>& a
     throw NotFoundError(
         fmt::format("there is no checkpoint at {}: no such file exists", place.describe("")));
   }
-  if (orbax::find_state(folder) == orbax::State::unfinished) {
+  if (!place.path.empty() && !place.path.ends_with('/') && place.store->open(place.path)) {
+    throw NotFoundError(
+        fmt::format("there is no checkpoint at {}: it is a file, and not of safetensors; the other "
+                    "formats are folders",
+                    place.describe("")));
+  }
+  if (folder.open_value(claim_key)) {
+    why = "it is a Manager's directory; call Manager(directory).restore(), or name a step's folder";
+  } else if (orbax::find_state(folder) == orbax::State::unfinished) {
     why = "Orbax has begun a save there, and has not finished it";
   } else if (const auto names = safetensors::list_weights(folder); !names.empty()) {
     why = fmt::format("it has {}{}, and no {}; to read one file, name it", quote(names[0], 200),

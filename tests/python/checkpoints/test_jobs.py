@@ -303,3 +303,24 @@ def test_a_step_that_save_has_put_there_is_not_overwritten_unasked(tmp_path):
     with pytest.raises(errors.AlreadyExistsError):
         manager.save(2, "second").result()
     assert restore(manager.path(2)) == "by hand"
+
+
+@pytest.mark.parametrize("rolls_back", [False, True])
+def test_only_the_link_to_another_runs_step_is_removed(tmp_path, rolls_back):
+    save(tmp_path / "first/step_5", {"w": np.arange(3)}).result()
+    (tmp_path / "second").mkdir()
+    (link := tmp_path / "second/step_5").symlink_to("../first/step_5")
+    with Manager(tmp_path / "second", keep=1) as manager:
+        assert manager.steps() == [5]
+        manager.rollback(4) if rolls_back else manager.save(6, 0)
+    assert not link.is_symlink()
+    assert Manager(tmp_path / "first").restore()["w"].tolist() == [0, 1, 2]
+
+
+def test_a_place_that_is_no_checkpoint_is_told_for_what_it_is(tmp_path):
+    Manager(tmp_path).save(1, 0).result()
+    with pytest.raises(errors.NotFoundError, match=r"Manager\(directory\).restore"):
+        restore(tmp_path)
+    (tmp_path / "model.pt").write_bytes(b"PK\3\4")
+    with pytest.raises(errors.NotFoundError, match=r"model\.pt: it is a file"):
+        restore(tmp_path / "model.pt")
