@@ -330,6 +330,32 @@ def test_an_overwrite_removes_old_weights_and_nothing_else(kind, tmp_path, reque
         assert others < set(store) and len(set(store) - others) == files
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_save_keeps_other_variants_of_the_weights(tmp_path, overwrite):
+    others = {"model-00001-of-00002.fp16.safetensors", "model-lora-1-of-3.safetensors"}
+    for name in others:
+        (tmp_path / name).write_text("kept")
+    save_folder(tmp_path, model_of(0), overwrite=overwrite).result()
+    assert others < set(os.listdir(tmp_path))
+
+
+def test_a_model_whose_index_has_another_name_is_not_overwritten_unasked(tmp_path):
+    save_folder(tmp_path, model_of(0)).result()
+    (tmp_path / INDEX).rename(tmp_path / "model.safetensors.index.fp16.json")
+    with pytest.raises(errors.AlreadyExistsError, match="overwrite"):
+        save_folder(tmp_path, model_of(1), 5).result()
+    assert plain(restore(tmp_path)) == plain(model_of(0))
+
+
+def test_one_file_comes_before_an_index_that_was_left_beside_it(tmp_path):
+    save_folder(tmp_path, model_of(0)).result()
+    safetensors.numpy.save_file(model_of(1), tmp_path / "model.safetensors")
+    assert plain(dict(sorted(restore(tmp_path).items()))) == plain(
+        dict(sorted(model_of(1).items()))
+    )
+    assert plain(restore(tmp_path / INDEX)) == plain(model_of(0))
+
+
 def test_a_file_that_is_replaced_is_not_mixed_with_the_old(tmp_path):
     save_folder(tmp_path, model_of(0)).result()
     reader = _core.CheckpointReader.open(open_place(tmp_path), None)

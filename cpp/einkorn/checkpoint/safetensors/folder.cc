@@ -29,6 +29,13 @@ std::size_t count_in_name(std::string_view name) {
   return count;
 }
 
+bool names_own_part(std::string_view name) {
+  if (!name.starts_with("model-")) return false;
+  std::size_t number = 0;
+  std::from_chars(name.data() + 6, name.data() + name.size(), number);
+  return name == file_name(number - 1, count_in_name(name));
+}
+
 WeightMap parse_index(const Object& index, const std::string& name) {
   const Json document = arrays::parse_document(&index, name);
   const auto refuse = [&](const std::string& why) {

@@ -17,6 +17,8 @@ bool names_index(std::string_view path);
 
 // That of file `number`, from 0, among `count`.
 std::string file_name(std::size_t number, std::size_t count);
+// Whether it is one of those, for a count above 1.
+bool names_own_part(std::string_view name);
 // Of how many files a name such as "model-00001-of-00002.safetensors" is one, or 0.
 std::size_t count_in_name(std::string_view name);
 

@@ -41,12 +41,18 @@ class Publication {
     if (has_own || folder_.open_value(name_of_lone()) ||
         (!is_file() && folder_.open_value(index_name)))
       refuse_existing(place_);
+    if (is_file()) return;
+    // With no index such files are what a killed save has left. With one, they are a model.
+    for (const std::string& name : list_weights(folder_)) {
+      if (names_index(name) && std::ranges::any_of(files_in_index(name), names_own_part))
+        refuse_existing(place_);
+    }
   }
 
   void run() {
     check_free();
     try {
-      note_old_files();
+      if (!is_file()) old_files_ = files_in_index(index_name);
       tensors_->hosts() == 1 ? run_alone() : run_with_others();
     } catch (const Error& error) {
       // While the old index stands, these are of no use to anyone.
@@ -70,15 +76,15 @@ class Publication {
     return is_file() ? "." + name_of_lone() + ".saving/" : ".saving/";
   }
 
-  void note_old_files() {
-    const ObjectPtr index = is_file() ? nullptr : folder_.open_value(index_name);
-    if (!index) return;
-    try {
-      for (const auto& [tensor, file] : parse_index(*index, index_name)) old_files_.insert(file);
-    } catch (const CorruptDataError&) {
-      // No model loads from it.
-      return;
+  std::set<std::string> files_in_index(const std::string& name) const try {
+    std::set<std::string> files;
+    if (const ObjectPtr index = folder_.open_value(name)) {
+      for (const auto& [tensor, file] : parse_index(*index, name)) files.insert(file);
     }
+    return files;
+  } catch (const CorruptDataError&) {
+    // No model loads from it.
+    return {};
   }
 
   void run_alone() {
@@ -191,7 +197,7 @@ class Publication {
     Remains::find(folder_).remove_from(folder_);
     std::set<std::string> unused = old_files_;
     for (const std::string& name : list_weights(folder_)) {
-      if (name.starts_with("model-") && count_in_name(name) > 0) unused.insert(name);
+      if (names_own_part(name)) unused.insert(name);
     }
     std::erase_if(unused, [](const std::string& name) { return !names_file(name); });
     for (std::size_t file = 0; file < tensors_->file_count(); ++file) unused.erase(name_of(file));

@@ -263,7 +263,16 @@ class IndexReader final : public TensorReader {
   std::vector<std::string> files_;
 };
 
-ReaderPtr open_index(const Location& location) {
+bool exists(const Location& file) try {
+  return open_start(file) != nullptr;
+} catch (const PermissionDeniedError&) {
+  // A bucket refuses a missing key to a reader who may not list it.
+  if (!file.store->is_remote()) throw;
+  return false;
+}
+
+// Null if there is none, or if the model has been saved again as `lone`, which leaves the index.
+ReaderPtr open_index(const Location& location, const std::optional<Location>& lone = {}) {
   const ObjectPtr index = open_whole(location);
   if (!index) return nullptr;
   std::vector<std::string> names;
@@ -272,6 +281,7 @@ ReaderPtr open_index(const Location& location) {
     names.push_back(name);
     files.push_back(file);
   }
+  if (lone && std::ranges::count(files, lone_name) == 0 && exists(*lone)) return nullptr;
   return std::make_shared<IndexReader>(location, index->generation(), std::move(names),
                                        std::move(files));
 }
@@ -303,9 +313,9 @@ ReaderPtr open_safetensors(const KvStore& place) {
     if (ReaderPtr reader = open_file({place.store, place.path})) return reader;
   }
   const KvStore folder = place.subfolder("");
-  for (const char* name : {index_name, lone_name}) {
-    if (ReaderPtr reader = open_file({folder.store, folder.path + name})) return reader;
-  }
+  const Location lone{folder.store, folder.path + lone_name};
+  if (ReaderPtr reader = open_index({folder.store, folder.path + index_name}, lone)) return reader;
+  if (ReaderPtr reader = open_file(lone)) return reader;
   std::vector<std::string> names = list_weights(folder);
   if (std::ranges::any_of(names, names_index)) std::erase_if(names, names_file);
   // One file of several is no model, and is what a killed save may leave.
