@@ -117,8 +117,10 @@ def _numpy_source(value: Any) -> Source:
 
 
 def _check_dense(tensor: Any) -> None:
-    if tensor.layout != sys.modules["torch"].strided or tensor.is_quantized:
-        raise UnsupportedError("a sparse or quantized tensor is not supported; use a dense one")
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_quantized or tensor.is_nested:
+        raise UnsupportedError(
+            "a sparse, nested or quantized tensor is not supported; use a dense one"
+        )
 
 
 def _shard_list(holders: dict[Box, set[int]]) -> _core.ShardList:

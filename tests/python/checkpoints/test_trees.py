@@ -307,12 +307,14 @@ def test_a_like_that_does_not_fit_names_the_leaf_and_both_sides(path, like, mess
         round_trip(path, tree | {"x": np.ones(1)}, like)
 
 
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
 def test_what_cannot_be_stored_is_refused_by_name_and_nothing_is_written(path):
     cycle, donated = [], jnp.ones(2)
     cycle.append(cycle)
     donated.delete()
     leaves = [object(), {1, 2}, {(1, 2): 3}, iter([]), cycle, donated, np.array([None])]
     leaves += [np.ma.array([1]), np.zeros(2, "i4,f4"), torch.eye(2).to_sparse()]
+    leaves.append(torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]))
     for leaf in leaves:
         with pytest.raises(errors.Error, match=r"cannot save tree\['bad'\]"):
             save(path, {"good": np.ones(2), "bad": leaf})
