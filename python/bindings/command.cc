@@ -12,6 +12,7 @@
 #include "einkorn/base/values.h"
 #include "einkorn/codec/image/png_writer.h"
 #include "einkorn/codec/image/signatures.h"
+#include "einkorn/codec/media/containers.h"
 #include "einkorn/store/posix/folder.h"
 
 namespace einkorn::python {
@@ -74,6 +75,8 @@ const Bindings command_bindings(Layer::sources, [](nb::module_& module) {
   module.def("image_format", [](const nb::bytes& file) {
     return std::optional<std::string>(find_image_format({file.c_str(), file.size()}));
   });
+  module.def("is_media",
+             [](const nb::bytes& start) { return is_media({start.c_str(), start.size()}); });
   module.def("encode_png", pixels_to_png);
 });
 

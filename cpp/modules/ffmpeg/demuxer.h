@@ -54,6 +54,7 @@ class Demuxer {
   Demuxer& operator=(const Demuxer&) = delete;
 
   AVStream& stream() const { return *stream_; }
+  const AVDictionary* tags() const { return format_->metadata; }
   // False at the end. Without `with_bytes`, which is for an MP4, the packet may have any bytes.
   bool read(AVPacket& packet, bool with_bytes = true);
   // It has one thread, and stops at damage if it can.

@@ -87,15 +87,11 @@ class FfmpegVideoReader final : public VideoReader {
   };
 
   void list_packets(bool has_offsets) {
-    const auto refuse_many = [](std::int64_t count) {
-      if (count > max_video_frames)
-        throw LimitExceededError(fmt::format("the video has over {} frames", max_video_frames));
-    };
-    refuse_many(avformat_index_get_entries_count(&demuxer_.stream()));
+    check_frame_count(avformat_index_get_entries_count(&demuxer_.stream()));
     const InFfmpeg<AVPacket> packet = allocated(av_packet_alloc());
     while (demuxer_.read(*packet, !has_offsets)) {
       if (packet->size == 0) continue;
-      refuse_many(std::ssize(packets_) + 1);
+      check_frame_count(std::ssize(packets_) + 1);
       packets_.push_back({packet->pts, packet->pos, packet->size,
                           (packet->flags & AV_PKT_FLAG_KEY) != 0,
                           (packet->flags & AV_PKT_FLAG_DISCARD) == 0, nullptr});

@@ -14,9 +14,6 @@ import einkorn as ek
 from einkorn import _core, errors, ops
 from einkorn._cli.records import Records, version_of
 
-_SOUND = rb"(RIFF|RF64)....WAVE|fLaC[\0\x80]|OggS\0|ID3[\2-\4]\0|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]"
-_SOUND += rb"|FORM....AIF|\.snd\0|NIST_1A"
-_VIDEO = rb"....ftyp|\x1a\x45\xdf\xa3|RIFF....AVI "
 MEDIA_NAME = re.compile(
     r"\.(wav|flac|mp3|ogg|opus|m4a|aac|aiff?|au|sph|mp4|m4v|mov|mkv|webm|avi)$", re.I
 )
@@ -24,12 +21,7 @@ _STRIP_FRAMES = 6
 
 
 def is_media(value: Any) -> bool:
-    """A container may hold a picture in a format that is not read, such as HEIC."""
-    return (
-        isinstance(value, bytes)
-        and re.match(_SOUND + b"|" + _VIDEO, value, re.DOTALL) is not None
-        and _core.image_format(value) in (None, "MP4", "WebM or Matroska")
-    )
+    return isinstance(value, bytes) and _core.is_media(value)
 
 
 def _decode_video(data: bytes, *steps: Any) -> np.ndarray | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.images import FILES, encode
-from support.media import sound, sound_file, video_file
+from support.media import sound, sound_file, track_file, video_file
 from support.tars import shard_of
 
 import einkorn as ek
@@ -81,6 +81,19 @@ def test_sound_and_video_are_verified_and_drawn(einkorn):
     printed = einkorn("show", "a.tar", "--count", "1", "-o", "out.png").out
     assert "flac=<sound 2.0 s>" in printed and "mp4=<video 64 x 48>" in printed
     assert len(np.unique(Image.open("out.png").convert("L"))) > 100
+
+
+def test_raw_numbers_are_no_sound_for_their_first_two_bytes(einkorn):
+    raw = np.random.default_rng(0).bytes(4000)
+    values = [bytes([255, second]) + raw for second in range(0xE0, 0x100)]
+    values += [b"Get free sounds", b"fLaC is a mark", b"OggS too"]
+    for rate in 8000, 22_050, 44_100:
+        values.append(sound_file(sound(), rate, "MP3")[:-999])
+    values += [track_file(*kind, sound())[:-99] for kind in [("adts", "aac"), ("mp2", "mp2")]]
+    rows = [{"__key__": str(number), "bin": value} for number, value in enumerate(values)]
+    pathlib.Path("a.tar").write_bytes(shard_of(rows))
+    report = einkorn("verify", "a.tar", "--json", code=1).json()
+    assert report["good_records"] == 35 and sum(it["count"] for it in report["damaged"]) == 5
 
 
 def test_a_folder_of_clips_is_verified(einkorn):

@@ -57,8 +57,78 @@ def test_tracks_are_pyavs(name):
     with av.open(io.BytesIO(TRACKS[name])) as container:
         expected = np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)]).T
     expected = expected / 2**31 if expected.dtype == np.int32 else expected
-    samples = WHOLE.map(TRACKS[name])
-    assert distance(samples, expected) < 1e-4
+    # Only some versions of PyAV drop the padding. These two state no delay, which is 1,024.
+    length = {"m4a": 31_024, "video": 91_024}.get(name)
+    assert distance(WHOLE.map(TRACKS[name]), expected[:length]) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "rate"),
+    [
+        ("ipod", "aac", 44_100),
+        ("ipod", "alac", 44_100),
+        ("mov", "pcm_s16le", 44_100),
+        ("mp4", "libmp3lame", 44_100),
+        ("mp4", "libopus", 48_000),
+        ("matroska", "libmp3lame", 48_000),
+        ("webm", "libopus", 48_000),
+    ],
+)
+def test_a_track_has_the_samples_that_were_encoded(format, codec, rate):
+    for count in 3000, 8192, 8193, 8195, 29_500, 30_000:
+        samples = WHOLE.map(track_file(format, codec, SOUND[:count], rate, first=0))
+        # This one's last packet has one sample, which an edit list in milliseconds leaves out.
+        lost = rate // 1000 if (format, codec, count) == ("mp4", "libmp3lame", 30_000) else 0
+        assert count - lost <= len(samples) <= count
+        assert np.abs(samples - SOUND[: len(samples)]).mean() < 0.02
+
+
+def test_an_edit_list_may_cut_both_ends():
+    data = track_file("ipod", "aac", SOUND, first=0)
+    at, size = data.index(b"mvhd") + 16, data.index(b"elst") + 12
+    ticks = struct.unpack_from(">I", data, at)[0] // 4
+    cut = data[:size] + struct.pack(">II", ticks, 1024 + 5000) + data[size + 8 :]
+    assert distance(WHOLE.map(cut), WHOLE.map(data)[5000:17_000]) < 0.02
+
+
+@pytest.mark.parametrize("flags", ["frag_keyframe", "frag_keyframe+delay_moov", "dash", "cmaf"])
+def test_every_fragment_of_a_track_is_read(flags):
+    data = video_file("mp4", "libx264", "g=12", muxing=f"movflags={flags}", has_sound=True)
+    assert len(WHOLE.map(data)) >= 90_000 + 1024
+
+
+def test_the_delay_before_fragments_is_dropped():
+    data = track_file("mp4", "aac", SOUND, first=0, movflags="delay_moov", frag_duration="99000")
+    assert np.abs(WHOLE.map(data)[:30_000] - SOUND).mean() < 0.02
+
+
+@pytest.mark.parametrize(("count", "length"), [(29_000, 29_000), (28_000, 30_000)])
+def test_apples_count_of_samples_holds_if_it_adds_up(count, length):
+    def box(name, *parts):
+        return struct.pack(">I", sum(map(len, parts)) + 8) + name + b"".join(parts)
+
+    data = track_file("ipod", "aac", SOUND, first=0, use_editlist="0")
+    text = b" 00000000 00000400 000003E8 %016X" % count
+    names = box(b"mean", bytes(4), b"com.apple.iTunes"), box(b"name", bytes(4), b"iTunSMPB")
+    tags = box(b"ilst", box(b"----", *names, box(b"data", struct.pack(">II", 1, 0), text)))
+    meta = box(b"meta", bytes(4), box(b"hdlr", bytes(8), b"mdirappl", bytes(9)), tags)
+    at = data.rindex(b"moov")
+    samples = WHOLE.map(data[: at - 4] + box(b"moov", data[at + 4 :], box(b"udta", meta)))
+    assert len(samples) == length and np.abs(samples - SOUND[:length]).mean() < 0.02
+
+
+@pytest.mark.parametrize("name", ["wav-PCM_16", "flac", "vorbis", "mp3", "m4a", "aac", "webm"])
+def test_id3_tags_around_a_file_are_passed_over(name):
+    data = (FILES | TRACKS)[name]
+    before, after = b"ID3\4\0\0\0\0\0\5" + bytes(5), b"TAGHello".ljust(128, b"\0")
+    padding = bytes(0 if name == "m4a" else 99)
+    for tagged in before + data, before + padding + data, data + after:
+        assert distance(WHOLE.map(tagged), WHOLE.map(data)) == 0
+
+
+def test_mp3_in_a_wav_file_is_read_whole():
+    wave = track_file("wav", "libmp3lame", SOUND)
+    assert distance(WHOLE.map(wave), WHOLE.map(TRACKS["bare mp3"])) == 0
 
 
 def test_files_that_state_no_length_are_read_whole(capfd):
@@ -106,6 +176,7 @@ def test_a_zeroed_stretch_is_an_error(name):
 @pytest.mark.parametrize(
     ("data", "kind", "message"),
     [
+        (b"Get free sounds at our site", errors.CorruptDataError, "not a sound"),
         (b"<html>", errors.CorruptDataError, "not a sound"),
         (sound_file(SOUND, 8000, "CAF"), errors.UnsupportedError, "CAF"),
         (FILES["vorbis"] * 2, errors.UnsupportedError, "several streams"),
@@ -113,7 +184,7 @@ def test_a_zeroed_stretch_is_an_error(name):
         (FILES["flac"][:21] + b"\xff" + FILES["flac"][22:], errors.LimitExceededError, "limit"),
         (sound_file(SOUND, 2_000_000, "WAV"), errors.LimitExceededError, "2000000 Hz"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_other_files_are_refused_for_their_cause(data, kind, message):
     with pytest.raises(kind, match=message):

@@ -21,17 +21,17 @@ def sound_file(values, rate, format, subtype=None, **options):
     return file.getvalue()
 
 
-def add_track(container, codec, values, rate=48_000):
-    """Returns its packets."""
+def add_track(container, codec, values, rate=48_000, first=None):
+    """Returns its packets. They state the encoder's delay only if `first`, a time, is given."""
     stream = container.add_stream(codec, rate)
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(values.T, np.float32), "fltp", "stereo")
-    frame.sample_rate = rate
+    frame.sample_rate, frame.pts, frame.time_base = rate, first, fractions.Fraction(1, rate)
     return [*stream.encode(frame), *stream.encode()]
 
 
-def track_file(format, codec, values, **options):
+def track_file(format, codec, values, rate=48_000, first=None, **options):
     with av.open(file := io.BytesIO(), "w", format, options) as container:
-        container.mux(add_track(container, codec, values))
+        container.mux(add_track(container, codec, values, rate, first))
     return file.getvalue()
 
 

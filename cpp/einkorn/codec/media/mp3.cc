@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <mpg123.h>
 
+#include <algorithm>
+
 #include "einkorn/base/error.h"
 #include "einkorn/codec/media/sound_reader.h"
 
@@ -29,6 +31,8 @@ class Mp3Reader final : public SoundReader {
     // It has not been told the file's size, so this is no estimate.
     stated_length_ = mpg123_length(mp3_.get());
   }
+
+  std::int64_t claimed_length() const override { return std::max<std::int64_t>(stated_length_, 0); }
 
   std::span<const float> read(std::int64_t /*most*/) override {
     while (true) {

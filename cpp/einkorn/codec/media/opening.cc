@@ -3,6 +3,7 @@
 
 #include "einkorn/base/error.h"
 #include "einkorn/base/modules.h"
+#include "einkorn/codec/media/containers.h"
 #include "einkorn/codec/media/sound_reader.h"
 #include "einkorn/codec/media/video_reader.h"
 
@@ -28,10 +29,14 @@ void SoundReader::set_format(std::int64_t rate, std::int64_t channels) {
   channels_ = static_cast<int>(channels);
 }
 
+void check_frame_count(std::int64_t count) {
+  if (count > max_video_frames)
+    throw LimitExceededError(fmt::format("the video has over {} frames", max_video_frames));
+}
+
 std::unique_ptr<SoundReader> open_sound(MediaFile& file) {
-  const Container container = find_container(file);
+  const Container container = unwrap_media(file);
   if (container == Container::unknown) refuse_media(file, "a sound");
-  check_stated_size(file, container);
   if (container == Container::mp3) return open_mp3(file);
   if (container < Container::adts) return open_with_sndfile(file, container);
   return std::unique_ptr<SoundReader>(
@@ -39,9 +44,10 @@ std::unique_ptr<SoundReader> open_sound(MediaFile& file) {
 }
 
 std::unique_ptr<VideoReader> open_video(MediaFile& file) {
-  const Container container = find_container(file);
-  if (container < Container::mp4) refuse_media(file, "a video");
-  check_stated_size(file, container);
+  if (find_container(file) < Container::mp4) refuse_media(file, "a video");
+  const Container container = unwrap_media(file);
+  // FFmpeg lists them all as it opens the file.
+  if (container == Container::mp4) check_frame_count(Mp4Track(file, "vide").packets);
   return std::unique_ptr<VideoReader>(
       EINKORN_FROM_MODULE(ffmpeg, einkorn_open_video)(file, container));
 }

@@ -61,6 +61,8 @@ class SndfileReader final : public SoundReader {
     samples_.resize(std::max(8192 / channels(), 1) * static_cast<std::size_t>(channels()));
   }
 
+  std::int64_t claimed_length() const override { return length_.value_or(0); }
+
   std::optional<std::int64_t> seekable_length() const override {
     return seeks_exactly_ ? length_ : std::nullopt;
   }
@@ -112,6 +114,10 @@ class SndfileReader final : public SoundReader {
     // Its error is a global variable, which other threads may write too.
     const int error = sf_error(nullptr);
     const std::string cause = fmt::format("the sound cannot be opened: {}", sf_error_number(error));
+    if (cause.find("Too many channels") != cause.npos) {
+      throw LimitExceededError(
+          fmt::format("the sound claims more channels than the limit of {}", max_sound_channels));
+    }
     const bool is_sound =
         cause.find("unimplemented") != cause.npos || cause.find("nsupported") != cause.npos;
     throw_error(is_sound ? ErrorKind::unsupported : ErrorKind::corrupt_data, cause);

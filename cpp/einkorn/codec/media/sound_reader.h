@@ -21,6 +21,8 @@ class SoundReader {
 
   int rate() const { return rate_; }
   int channels() const { return channels_; }
+  // The samples in each channel that the file claims to have, or 0.
+  virtual std::int64_t claimed_length() const { return 0; }
   // The samples in each channel, if the file states them and any of them can be read exactly.
   virtual std::optional<std::int64_t> seekable_length() const { return std::nullopt; }
   virtual void seek(std::int64_t /*sample*/) {}

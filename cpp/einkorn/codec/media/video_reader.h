@@ -45,6 +45,9 @@ class VideoReader {
   virtual YuvFrame next() = 0;
 };
 
+// Throws if it is past the limit.
+void check_frame_count(std::int64_t count);
+
 // `file` must outlive the reader.
 std::unique_ptr<VideoReader> open_video(MediaFile& file);
 // This is in a module (base/modules.h). The caller owns the result.

@@ -36,6 +36,7 @@ class PendingSound {
         is_mono_(is_mono),
         channels_(is_mono ? 1 : reader_->channels()),
         inputs_(reader_->seekable_length().value_or(0)) {
+    if (!reader_->seekable_length()) check_samples(reader_->claimed_length());
     while (!reader_->seekable_length()) {
       const std::span<const float> piece = next_piece(max_sound_samples);
       if (piece.empty()) break;
