@@ -82,8 +82,9 @@ std::optional<Manifest> Manifest::find(const KvStore& folder) {
   try {
     return parse_manifest(std::move(json));
   } catch (const Error& error) {
-    throw CorruptDataError(
-        fmt::format("cannot read {}: {}", folder.describe(manifest_key), error.what()));
+    const bool is_limit = error.kind() == ErrorKind::limit_exceeded;
+    throw_error(is_limit ? error.kind() : ErrorKind::corrupt_data,
+                fmt::format("cannot read {}: {}", folder.describe(manifest_key), error.what()));
   }
 }
 

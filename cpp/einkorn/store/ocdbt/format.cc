@@ -108,8 +108,10 @@ class Decoder {
     Numbers bases;
     const std::string_view prefix = std::string_view(holder.path).substr(0, holder.base_length);
     for (std::string& path : strings(count(), prefix, &bases)) {
-      require(path.size() <= longest_path && stays_below(path),
-              "it names a file outside the store");
+      if (path.size() > longest_path)
+        throw LimitExceededError(
+            fmt::format("a path in it passes the limit of {} bytes", longest_path));
+      require(stays_below(path), "it names a file outside the store");
       const std::size_t base = prefix.size() + bases[files_.size()];
       files_.push_back(std::make_shared<DataFile>(DataFile{std::move(path), base}));
     }
