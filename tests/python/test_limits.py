@@ -162,6 +162,11 @@ CASES = {
         "2147483647",
     ),
     "documents": ("ek.MapDataset.range(2**35 + 1).pack(8)[0]", "2\\^35"),
+    "document tokens": ("numbers.with_lengths([2**48 + 1] * 9).pack(8)[0]", "2\\^48"),
+    "tokens": (
+        "ek.MapDataset.range(2**14 + 1).with_lengths([2**48] * (2**14 + 1)).pack(8)[0]",
+        "2\\^62",
+    ),
     "saved bytes": ("ek.loads(' ' * (2**26 + 1))", "MiB|bytes"),
     "saved values": ("ek.loads('[' + '0,' * 2**22 + '0]')", "values"),
     "saved nesting": ("ek.loads('[' * 10**6)", "nest|deep"),
