@@ -60,7 +60,7 @@ def video_file(
         stream = container.add_stream(
             codec, 25, options, height=size[0], width=size[1], pix_fmt=pixels
         )
-        stream.thread_count = 1
+        stream.codec_context.thread_count = 1
         if turn:
             stream.set_display_rotation(*turn)
         if colours:
