@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstring>
 #include <deque>
 #include <mutex>
@@ -27,8 +28,9 @@ constexpr std::size_t buffer_alignment = 64;
 // Below this, malloc reuses memory as well as a pool would.
 constexpr std::size_t smallest_pooled = std::size_t{64} << 10;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
-// A block that this many later releases have passed over is of a size that is no longer wanted.
+// A block that this many later releases have passed over, for this long, is no longer wanted.
 constexpr std::uint64_t stale_after = 1024;
+constexpr std::chrono::seconds stale_time(1);
 
 // Four sizes for each power of two, so that at most a fifth of a block is wasted.
 std::size_t size_class(std::size_t size) {
@@ -95,15 +97,18 @@ class BlockPool {
   void give_back(std::uint8_t* data, std::size_t size, int core) {
     if (size > limit_) return unmap_pages(data, size);
     ASAN_POISON_MEMORY_REGION(data, size);
+    const auto now = std::chrono::steady_clock::now();
     std::unique_lock lock(mutex_);
     try {
-      idle_.push_back({data, size, ++releases_, core});
+      idle_.push_back({data, size, ++releases_, now, core});
     } catch (const std::bad_alloc&) {
       return unmap_pages(data, size);
     }
     idle_bytes_ += size;
-    while (!idle_.empty() &&
-           (idle_bytes_ > limit_ || idle_.front().release + stale_after < releases_)) {
+    const auto is_stale = [&](const Block& block) {
+      return block.release + stale_after < releases_ && block.time + stale_time < now;
+    };
+    while (!idle_.empty() && (idle_bytes_ > limit_ || is_stale(idle_.front()))) {
       const Block evicted = idle_.front();
       idle_bytes_ -= evicted.size;
       idle_.pop_front();
@@ -123,6 +128,7 @@ class BlockPool {
     std::uint8_t* data;
     std::size_t size;
     std::uint64_t release;
+    std::chrono::steady_clock::time_point time;
     int core;  // Where it was last taken.
   };
 

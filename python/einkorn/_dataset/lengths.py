@@ -1,6 +1,5 @@
 """Builds the stages that hold the lengths of documents."""
 
-import logging
 import weakref
 from typing import Any
 
@@ -10,10 +9,11 @@ from einkorn import _core
 from einkorn._engine.chunked_arrays import is_chunked
 from einkorn._engine.stage import DEFINITIONS, Stage, builds
 from einkorn.errors import WrongTypeError
-from einkorn.sources._array import ArrayDataSource
 
 
 def _attach(lengths: Any, documents: _core.MapStage, keep_alive: list[Any]) -> Any:
+    from einkorn.sources import ArrayDataSource
+
     if not isinstance(lengths, ArrayDataSource):
         array = lengths if is_chunked(lengths) else np.asanyarray(lengths)
         if len(array.shape) != 1:
@@ -43,6 +43,8 @@ def _build_pack(stage: Stage, keep_alive: list[Any]) -> Any:
     if _core.knows_lengths(documents, keys) or count > _core.max_documents:
         return pack(documents)
     if len(vars(stage).get("_measured", ())) != count or not count:
+        import logging
+
         # A wrong argument is refused before the long pass.
         pack(DEFINITIONS["range", False].build({"start": 0, "stop": 0, "step": 1}, [], None))
         logging.getLogger("einkorn").warning(

@@ -80,12 +80,19 @@ class Stage(Dataset):
         return True
 
     def _lower(self) -> Any:
-        if (lowered := vars(self).get("_einkorn_lowered")) is None:
-            keep_alive: list[Any] = []
-            native = _python_builders.get(self._stage, Stage._build)(self, keep_alive)
-            # If two threads get here, both must use the one that is kept.
-            lowered = vars(self).setdefault("_einkorn_lowered", (native, keep_alive))
-        return lowered[0]
+        # The parents come first, without recursion, since a pipeline may be thousands deep.
+        waiting = [self]
+        while "_einkorn_lowered" not in vars(self):
+            stage = waiting[-1]
+            builder = _python_builders.get(stage._stage)
+            if builder is None and (parents := list(filter(_is_unlowered, stage._parents))):
+                waiting += reversed(parents)
+            elif "_einkorn_lowered" not in vars(waiting.pop()):
+                keep_alive: list[Any] = []
+                native = (builder or Stage._build)(stage, keep_alive)
+                # If two threads get here, both must use the one that is kept.
+                vars(stage).setdefault("_einkorn_lowered", (native, keep_alive))
+        return vars(self)["_einkorn_lowered"][0]
 
     def _lower_parents(self, keep_alive: list[Any]) -> list[Any]:
         lower = lower_map if self._definition.needs_random_access else lower_stream
@@ -126,6 +133,11 @@ class Stage(Dataset):
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def _is_unlowered(dataset: Any) -> bool:
+    is_native = isinstance(dataset, Stage) and dataset._runs_natively()
+    return is_native and "_einkorn_lowered" not in vars(dataset)
 
 
 def inputs_of(interleave: Stage) -> Any:

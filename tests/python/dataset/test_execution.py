@@ -316,3 +316,12 @@ def test_the_planner_fuses_ops_across_a_shuffle():
         "ArrayDataSource",
         "Resize + Normalize",
     ]
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_a_pipeline_may_be_deeper_than_pythons_recursion(is_stream):
+    ds = ek.MapDataset.range(3)
+    ds = ds.to_iter_dataset() if is_stream else ds
+    for _ in range(300):
+        ds = ds.map(lambda x: x + 1).filter(bool)
+    assert list(ds) == [300, 301, 302]
