@@ -1,8 +1,6 @@
 """Reading and writing a Zarr v3 volume of uint16, in chunks of 64 cubed or of 1 KiB."""
 
-import atexit
 import importlib
-import shutil
 import tempfile
 from functools import partial
 
@@ -83,9 +81,7 @@ def write_all(who, layout, chunks=None, atomic=False):
     if chunks is not None:
         counts = np.multiply(chunks, (inputs.SCALE, 1, 1))
         data = data[tuple(slice(count * LAYOUTS[layout][1]) for count in counts)].copy()
-    inputs.ROOT.mkdir(parents=True, exist_ok=True)
-    root = tempfile.mkdtemp(dir=inputs.ROOT)
-    atexit.register(shutil.rmtree, root)
+    root = inputs.scratch()
 
     def run():
         store(ts, tempfile.mkdtemp(dir=root), layout, data, atomic)
@@ -120,7 +116,7 @@ WORKLOADS = [
             [Target("einkorn", factor, ["tensorstore"])],
             grows=True,
         )
-        for layout, factor in [("raw", 1.1), ("zstd", 1.1), ("shard", 1.1), ("tiny", 1.4)]
+        for layout, factor in [("raw", 3), ("zstd", 2), ("shard", 2), ("tiny", 2)]
     ),
     *(
         Workload(

@@ -1,6 +1,5 @@
 """Saving and restoring models: in einkorn's format, as safetensors, and from Orbax's."""
 
-import atexit
 import concurrent.futures
 import mmap
 import os
@@ -27,16 +26,9 @@ def megabytes(arrays):
     return sum(array.nbytes for array in arrays) / 1e6
 
 
-def scratch_folder():
-    inputs.ROOT.mkdir(parents=True, exist_ok=True)
-    folder = tempfile.mkdtemp(dir=inputs.ROOT)
-    atexit.register(shutil.rmtree, folder)
-    return folder
-
-
 def rested(write, size):
     """A pass that calls `write` with an empty folder, after a rest that is not timed."""
-    folder = scratch_folder()
+    folder = inputs.scratch()
 
     def prepare():
         shutil.rmtree(folder)
@@ -90,7 +82,7 @@ class Saver:
     def __init__(self, who, in_background=False, layers=32):
         self.tree = model(layers)
         self.arrays = [array for layer in self.tree.values() for array in layer.values()]
-        self.megabytes, self._root = megabytes(self.arrays), scratch_folder()
+        self.megabytes, self._root = megabytes(self.arrays), inputs.scratch()
         if who == "einkorn":
             from einkorn import checkpoint
 

@@ -167,7 +167,7 @@ WORKLOADS = [
             "tf.data": tf_data,
             "pytorch-pillow": pytorch,
         },
-        [Target("einkorn-native", 2, ["dali"]), Target("einkorn-native", 1.6, ["grain-opencv"])],
+        [Target("einkorn-native", 3.5, ["dali"]), Target("einkorn-native", 2.4, ["grain-opencv"])],
         "OpenCV and tf.data do not antialias. DALI runs on the CPU.",
         grows=True,
     )

@@ -70,11 +70,22 @@ def pytorch():
     return each_epoch(DataLoader(ScaledRows(), 256, shuffle=True), "label")
 
 
-def user_code_alone():
-    """The unchanged program's own Python, with nothing stacked or kept."""
+def batching_in_a_loop(example_at, count):
+    """The unchanged program's own Python, with no library around it."""
+
+    def run():
+        order = np.random.default_rng(0).permutation(count).tolist()
+        for first in range(0, count, 256):
+            examples = list(map(example_at, order[first : first + 256]))
+            {key: np.array([example[key] for example in examples]) for key in examples[0]}
+        return count
+
+    return run
+
+
+def plain_loop():
     rows = Rows()
-    order = np.random.default_rng(0).permutation(len(rows)).tolist()
-    return lambda: sum(1 for index in order if scale(rows[index]))
+    return batching_in_a_loop(lambda index: scale(rows[index]), len(rows))
 
 
 def numpy_on_one_thread():
@@ -102,12 +113,13 @@ WORKLOADS = [
             **contenders_for(in_python, "einkorn", "grain-tuned", "grain"),
             "einkorn-loader": data_loader,
             "pytorch": pytorch,
-            "user-code": user_code_alone,
+            "plain-loop": plain_loop,
             "numpy": numpy_on_one_thread,
         },
         [
-            Target("einkorn-native", 8, ["tf.data"]),
-            Target("einkorn", 6, ["grain-tuned"]),
+            Target("einkorn-native", 20, ["tf.data"]),
+            Target("einkorn", 6.5, ["grain-tuned"]),
+            Target("einkorn", 0.85, ["plain-loop"]),
             Target("einkorn-loader", 0.9, ["einkorn"]),
         ],
         grows=True,

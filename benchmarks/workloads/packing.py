@@ -37,7 +37,7 @@ WORKLOADS = [
         "packing",
         "tokens",
         {"einkorn-native": native, **contenders_for(in_python, "einkorn", "grain-tuned", "grain")},
-        [Target("einkorn-native", 30, ["grain-tuned"]), Target("einkorn", 12, ["grain-tuned"])],
+        [Target("einkorn-native", 40, ["grain-tuned"]), Target("einkorn", 22, ["grain-tuned"])],
         grows=True,
     )
 ]

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks.pipelines import contenders_for, each_epoch
 from benchmarks.workload import Target, Workload
-from benchmarks.workloads.memory import scale
+from benchmarks.workloads.memory import batching_in_a_loop, scale
 
 
 def shuffled_records(grain):
@@ -29,10 +29,10 @@ def in_python(grain, options):
     return each_epoch(examples.to_iter_dataset(options).batch(256), "label")
 
 
-def user_code_alone():
-    """The unchanged program's own Python, on records in memory, with nothing stacked or kept."""
+def plain_loop():
+    """It reads no file: the records are in memory."""
     parse, records = make_parser(), list(inputs.fashion_mnist_examples())
-    return lambda: sum(1 for record in records if parse(record))
+    return batching_in_a_loop(lambda index: parse(records[index]), len(records))
 
 
 def native():
@@ -74,10 +74,14 @@ WORKLOADS = [
         {
             "einkorn-native": native,
             "tf.data": tf_data,
-            "user-code": user_code_alone,
+            "plain-loop": plain_loop,
             **contenders_for(in_python, "einkorn", "grain-tuned", "grain"),
         },
-        [Target("einkorn-native", 1.5, ["tf.data"]), Target("einkorn", 4, ["grain-tuned"])],
+        [
+            Target("einkorn-native", 2.5, ["tf.data"]),
+            Target("einkorn", 5.5, ["grain-tuned"]),
+            Target("einkorn", 0.85, ["plain-loop"]),
+        ],
         "tf.data reads an uncompressed TFRecord in order and shuffles a window of 10,000; the "
         "others shuffle all of a compressed ArrayRecord.",
         grows=True,

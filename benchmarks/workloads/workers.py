@@ -104,7 +104,7 @@ WORKLOADS = [
             "every-core": every_core,
             "pytorch": pytorch,
         },
-        [Target("einkorn", 1.7, ["one-core"])],
+        [Target("einkorn", 1.85, ["one-core"])],
         grows=True,
     ),
     Workload(
