@@ -1,7 +1,12 @@
 """Reading and writing a Zarr v3 volume of uint16, in chunks of 64 cubed or of 1 KiB."""
 
+import concurrent.futures
 import importlib
+import itertools
+import mmap
+import os
 import tempfile
+import threading
 from functools import partial
 
 import numpy as np
@@ -90,6 +95,44 @@ def write_all(who, layout, chunks=None, atomic=False):
     return run
 
 
+def write_at_the_limit(layout):
+    """Only what bounds the write: the disk for raw chunks, and the codec for the others."""
+    import numcodecs
+
+    data, side = volume(layout), 64
+    corners = itertools.product(*(range(0, size, side) for size in data.shape))
+    views = [data[z : z + side, y : y + side, x : x + side] for z, y, x in corners]
+    root, own = inputs.scratch(), threading.local()
+    pool = concurrent.futures.ThreadPoolExecutor(16 if layout == "raw" else os.cpu_count())
+
+    def write(folder, number):
+        if not hasattr(own, "chunk"):
+            own.chunk = np.ndarray(views[0].shape, data.dtype, mmap.mmap(-1, views[0].nbytes))
+        own.chunk[...] = views[number]
+        if layout != "raw":
+            numcodecs.Zstd(1).encode(own.chunk)
+            return
+        file = os.open(f"{folder}/{number}", os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+        os.write(file, own.chunk)
+        os.fsync(file)
+        os.close(file)
+
+    def run():
+        list(pool.map(partial(write, tempfile.mkdtemp(dir=root)), range(len(views))))
+        return data.nbytes / 1e6
+
+    return run
+
+
+def write_workload(layout, factor, has_limit=True):
+    contenders = {who: partial(write_all, who, layout) for who in MODULES}
+    targets = [Target("einkorn", factor, ["tensorstore"])]
+    if has_limit:
+        contenders["limit"] = partial(write_at_the_limit, layout)
+        targets.append(Target("einkorn", 0.9, ["limit"]))
+    return Workload(f"write:{layout}", "MB", contenders, targets, grows=True)
+
+
 WORKLOADS = [
     *(
         Workload(
@@ -108,16 +151,10 @@ WORKLOADS = [
         [Target("einkorn", 5, ["tensorstore"])],
         grows=True,
     ),
-    *(
-        Workload(
-            f"write:{layout}",
-            "MB",
-            {who: partial(write_all, who, layout) for who in MODULES},
-            [Target("einkorn", factor, ["tensorstore"])],
-            grows=True,
-        )
-        for layout, factor in [("raw", 3), ("zstd", 2), ("shard", 2), ("tiny", 2)]
-    ),
+    write_workload("raw", 3),
+    write_workload("zstd", 2),
+    write_workload("shard", 2),
+    write_workload("tiny", 2, has_limit=False),
     *(
         Workload(
             f"atomic:{layout}",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 
 #include "einkorn/base/error.h"
@@ -18,6 +19,8 @@ namespace {
 constexpr std::size_t direct_alignment = 4096;
 // A smaller file is cheap to cache, and likelier to be read or changed again soon.
 constexpr std::size_t least_direct_bytes = std::size_t{1} << 20;
+// Unless it is one of a flood, whose fresh pages cost more than the disk does.
+constexpr std::size_t least_direct_bytes_in_flood = std::size_t{128} << 10;
 constexpr std::size_t largest_piece_bytes = std::size_t{4} << 20;
 // Copying fewer bytes costs less than a system call of their own.
 constexpr std::size_t least_lone_bytes = 16 << 10;
@@ -25,6 +28,17 @@ constexpr int most_pieces_running = 4;
 constexpr std::uint64_t most_cached_bytes = std::uint64_t{32} << 20;
 
 std::size_t whole_blocks(std::size_t size) { return size / direct_alignment * direct_alignment; }
+
+// Counts a file, and says whether the process has just written many megabytes of such files.
+bool is_in_flood(std::uint64_t size) {
+  constexpr std::uint64_t flood_bytes = 32 << 20;
+  constexpr std::chrono::milliseconds longest_lull(250);
+  static std::atomic<std::chrono::steady_clock::time_point> last;
+  static std::atomic<std::uint64_t> bytes;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last.exchange(now) > longest_lull) bytes = 0;
+  return (bytes += size) > flood_bytes;
+}
 
 }  // namespace
 
@@ -38,8 +52,17 @@ FileWriter::~FileWriter() {
   pieces_->changed.wait(lock, [&] { return pieces_->running == 0; });
 }
 
+void FileWriter::expect(std::uint64_t size) {
+  expected_ = size;
+  is_in_flood_ = will_be_synced_ && size >= least_direct_bytes_in_flood && is_in_flood(size);
+}
+
+std::size_t FileWriter::least_direct() const {
+  return is_in_flood_ ? least_direct_bytes_in_flood : least_direct_bytes;
+}
+
 bool FileWriter::is_large() const {
-  return will_be_synced_ && (expected_ == 0 || expected_ >= least_direct_bytes);
+  return will_be_synced_ && (expected_ == 0 || expected_ >= least_direct());
 }
 
 // Pieces grow with a file of unknown size, since a program may have many open.
@@ -58,7 +81,7 @@ void FileWriter::append(std::string_view bytes) {
   check_process();
   if (!is_large()) return write_range(bytes, std::exchange(offset_, offset_ + bytes.size()));
   // A whole file that is aligned already needs no copy, and has nothing to overlap with.
-  if (offset_ + filled_ == 0 && bytes.size() >= least_direct_bytes &&
+  if (offset_ + filled_ == 0 && bytes.size() >= least_direct() &&
       bytes.size() + largest_piece_bytes > expected_ && expected_ > 0 &&
       reinterpret_cast<std::uintptr_t>(bytes.data()) % direct_alignment == 0) {
     go_direct();
@@ -79,7 +102,7 @@ void FileWriter::append(std::string_view bytes) {
 void FileWriter::finish() {
   check_process();
   std::string_view rest = piece_.view().substr(0, filled_);
-  if (rest.size() >= least_direct_bytes) go_direct();
+  if (rest.size() >= least_direct()) go_direct();
   if (mode_ == Mode::direct &&
       reinterpret_cast<std::uintptr_t>(rest.data()) % direct_alignment == 0) {
     const std::size_t count = whole_blocks(rest.size());

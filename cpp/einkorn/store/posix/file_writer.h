@@ -27,7 +27,7 @@ class FileWriter {
   ~FileWriter();
 
   // Exactly so many bytes will come. Call it first, if at all.
-  void expect(std::uint64_t size) { expected_ = size; }
+  void expect(std::uint64_t size);
   // The bytes may change once it returns. It may throw the error of an earlier call's bytes.
   void append(std::string_view bytes);
   // Returns once all has been written. The caller then syncs the file.
@@ -37,6 +37,7 @@ class FileWriter {
   enum class Mode : std::uint8_t { undecided, direct, refused };
 
   void check_process() const;
+  std::size_t least_direct() const;
   bool is_large() const;
   std::size_t piece_size() const;
   void go_direct();
@@ -48,6 +49,7 @@ class FileWriter {
   const Descriptor& file_;
   std::string path_;
   bool will_be_synced_;
+  bool is_in_flood_ = false;
   std::uint64_t expected_ = 0;
   std::uint64_t offset_ = 0;  // Of the piece.
   std::uint64_t freed_ = 0;
