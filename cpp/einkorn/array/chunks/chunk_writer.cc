@@ -46,7 +46,7 @@ class BatchWriter {
       const auto& [key, value] = *values[spread(i, values.size())];
       write_value(key, value);
     });
-    store_.folder.store->sync(keys);
+    if (shares_sync()) store_.folder.store->sync(keys);
     values_.clear();
     pieces_ = 0;
   }
@@ -56,6 +56,8 @@ class BatchWriter {
     ValueChanges changes;
     std::vector<PendingWrite*> writes;
   };
+
+  bool shares_sync() const { return values_.size() > 1; }
 
   int threads() const {
     const double most = store_.folder.store->write_concurrency();
@@ -98,7 +100,7 @@ class BatchWriter {
 
   // Reads, merges and replaces one value. False if another writer has come between.
   bool try_value(const std::string& key, const ValueChanges& changes, int& unknown) const {
-    WriteOptions options{.if_equal = std::nullopt, .sync_later = true};
+    WriteOptions options;
     const auto use_committed = [&](const auto& use) {
       const StorePtr view = scope_ != nullptr ? scope_->committed_view() : nullptr;
       return view ? use(store_.through(view)) : use(store_);
@@ -122,7 +124,7 @@ class BatchWriter {
       };
       // A twin would show again if the chunk were removed, and other readers may prefer it.
       const auto twins = std::span(suffixes).subspan(1);
-      options.sync_later = twins.empty();
+      options.sync_later = twins.empty() && shares_sync();
       if (value && !store.write(name(suffixes[0]), *value, options)) return false;
       for (const Suffix twin : twins) store.remove(name(twin), {});
       return value || store.remove(name(suffixes[0]), options);

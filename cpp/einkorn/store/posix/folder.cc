@@ -27,6 +27,20 @@ bool reopen_folder(const std::string& folder) {
   return folder.size() > 1 && reopen_folder(parent_of(folder)) && open_folder(folder);
 }
 
+// Adds each to `made`, without its "/". Whoever made one a moment ago may not have synced it yet,
+// so that counts too.
+void make_folder_and_parents(const std::string& folder, std::vector<std::string>& made) {
+  if (folder.size() <= 1) return;
+  int result = file_calls().make_folder(folder);
+  // Someone who is removing a tree may take the new parent away again.
+  for (int attempt = 0; result != 0 && errno == ENOENT && attempt < 8; ++attempt) {
+    make_folder_and_parents(parent_of(folder), made);
+    result = file_calls().make_folder(folder);
+  }
+  if (result != 0 && errno != EEXIST) throw_file_error("make the folder", folder);
+  made.push_back(folder.substr(0, folder.size() - 1));
+}
+
 }  // namespace
 
 std::string folder_of(std::string_view path) {
@@ -53,17 +67,9 @@ std::string existing_folder(std::string folder) {
 }
 
 void make_folders(const std::string& folder, bool durable) {
-  if (folder.size() <= 1) return;
-  const std::string parent = parent_of(folder);
-  int result = file_calls().make_folder(folder);
-  // Someone who is removing a tree may take the new parent away again.
-  for (int attempt = 0; result != 0 && errno == ENOENT && attempt < 8; ++attempt) {
-    make_folders(parent, durable);
-    result = file_calls().make_folder(folder);
-  }
-  if (result != 0 && errno != EEXIST) throw_file_error("make the folder", folder);
-  // Whoever made it a moment ago may not have synced it yet.
-  if (durable) sync_folder(parent);
+  std::vector<std::string> made;
+  make_folder_and_parents(folder, made);
+  if (durable) sync_folders_of(made);
 }
 
 Descriptor create_in_folders(const std::string& path, int flags, bool durable) {
