@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "einkorn/base/text.h"
+
 namespace einkorn {
 namespace {
 
@@ -17,6 +19,13 @@ Checked if_one_of(const Element& value) {
 Checked as_real(const Element& value) {
   const auto* whole = value.get<std::int64_t>();
   return whole != nullptr ? Checked(static_cast<double>(*whole)) : if_one_of<double>(value);
+}
+
+// A name that is not Unicode, such as a folder's, comes as bytes.
+Checked as_text(const Element& value) {
+  const auto* bytes = value.get<Bytes>();
+  if (bytes != nullptr && !is_utf8(bytes->buffer.view())) return value;
+  return if_one_of<String>(value);
 }
 
 // Each child through `read`, or nothing if one is wrong.
@@ -112,7 +121,7 @@ Parameter flag(std::string name) {
 }
 
 Parameter text(std::string name) {
-  return {std::move(name), if_one_of<String>, "a string", "str", "std::string"};
+  return {std::move(name), as_text, "a string", "str", "std::string"};
 }
 
 Parameter one_of(std::string name, const std::vector<std::string>& words) {

@@ -5,9 +5,11 @@ A value that has no such form stays as it is, so that the library refuses it in 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import os
+import re
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
@@ -23,8 +25,10 @@ from einkorn.errors import WrongTypeError
 
 def plain(value: Any) -> Any:
     """A copy made of dicts, lists, tuples, and Python's own numbers and strings."""
-    if value is None or type(value) in (bool, float, str, bytes):
+    if value is None or type(value) in (bool, float, bytes):
         return value
+    if type(value) is str:
+        return _text(value)
     if type(value) is int and -(2**63) <= value < 2**63:
         return value
     if isinstance(value, Mapping):
@@ -43,6 +47,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, str):
         return str.__str__(value)
     return float(value) if hasattr(value, "__float__") else value
+
+
+def _text(value: str) -> str | bytes:
+    """As bytes if it is a name that is not Unicode, as `os.listdir` gives it."""
+    escapes = re.search("[\udc80-\udcff]", value)
+    with contextlib.suppress(UnicodeEncodeError):
+        return os.fsencode(value) if escapes else value
+    return value
 
 
 def dtype_name(value: Any) -> Any:

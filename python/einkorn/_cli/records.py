@@ -217,3 +217,8 @@ class TFRecords(StreamedRecords):
 class TarSamples(StreamedRecords):
     def stream(self) -> Iterable[Any]:
         return ek.experimental.WebDatasetIterDataset(self.paths)
+
+    def read_to_convert(self, start: int) -> Iterator[Any]:
+        """A key is a file's name, which need not be Unicode."""
+        for sample in self.read(start):
+            yield sample | {"__key__": sample["__key__"].encode(errors="surrogateescape")}

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -93,6 +94,18 @@ def _apart_from(dataset: Any, folder: ts.KvStore) -> Any:
     return dataset
 
 
+def _may_have_other_copies(folder: ts.KvStore, group: str) -> bool:
+    """Of Zarr v2's consolidated metadata: above the folder, or on the way down to the group."""
+    inner = itertools.accumulate(f"{name}/" for name in group.split("/") if name)
+    real = os.path.realpath(folder.path) if folder._native.is_local() else folder.path
+    for path in {folder.path, real} - {"", "/"}:
+        parent = folder.copy()
+        parent.path = "".join(path.rstrip("/").rpartition("/")[:2])
+        if ".zgroup" in parent:
+            return True
+    return any(f"{path}.zmetadata" in folder for path in inner)
+
+
 def to_zarr(
     dataset: Any,
     place: Any,
@@ -162,5 +175,10 @@ def to_zarr(
         metadata.store_held()
         driver = "zarr" if store.zarr_group.metadata.zarr_format == 2 else "zarr3"
         written = open_folder(folder / (group or "").strip("/"))._native
-        if is_changed and _core.find_stale_copies(written, driver):
-            _core.update_consolidated(written, driver)
+        try:
+            if is_changed and _core.find_stale_copies(written, driver):
+                _core.update_consolidated(written, driver)
+        except errors.CorruptDataError:
+            # The library reads no lone surrogate, and need not if xarray has made the only copy.
+            if driver != "zarr" or mode == "r+" or _may_have_other_copies(folder, group or ""):
+                raise

@@ -1,13 +1,19 @@
 """TIFF, zip files and pyramids in the command."""
 
+import io
+import os
+import tarfile
 import zipfile
 
 import numpy as np
 import pytest
 import tifffile
+import xarray as xr
 import zarr
 
+import einkorn as ek
 import einkorn.arrays as ts
+from einkorn._cli.convert import target_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 STACK = np.random.default_rng(0).integers(5000, size=(12, 2, 70, 90), dtype="u2")
@@ -85,3 +91,55 @@ def test_a_volume_keeps_a_translation_of_whole_voxels_and_refuses_another(einkor
     einkorn("convert", "a.zarr/0", "b", *words)
     assert ts.open_multiscale("b")[0].origin == (6, 0, 0, 0)
     assert "the translation in x" in einkorn("convert", "a.zarr/1", "c", *words, code=1).err
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(("dtype", "mask"), [("i2", -9999), ("f4", -9999.0), ("f4", np.nan)])
+def test_a_mask_is_not_averaged_into_its_neighbours(einkorn, version, dtype, mask):
+    heat = np.array([[10, np.nan, 20, 30], [10, 10, 20, 30]])
+    encoding = {"heat": {"dtype": dtype, "_FillValue": mask}}
+    xr.Dataset({"heat": (("y", "x"), heat)}).to_zarr("a", zarr_format=version, encoding=encoding)
+    einkorn("convert", "a/heat", "b.zarr", "--levels", 2)
+    expected = [[np.nan, 25]] if np.isnan(mask) else [[10, 20]]
+    np.testing.assert_array_equal(zarr.open_array("b.zarr/1")[:], expected)
+
+
+def write_ome_plane(number, value):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" PlaneCount="1"><UUID FileName="z{z}.ome.tif">urn:uuid:{z}</UUID>'
+        "</TiffData>"
+        for z in range(2)
+    )
+    xml = (
+        '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+        f'UUID="urn:uuid:{number}"><Image ID="Image:0"><Pixels DimensionOrder="XYZCT" '
+        'Type="uint8" SizeX="8" SizeY="8" SizeZ="2" SizeC="1" SizeT="1">'
+        f'<Channel SamplesPerPixel="1"/>{planes}</Pixels></Image></OME>'
+    )
+    tifffile.imwrite("new", np.full((8, 8), value, "u1"), description=xml, metadata=None)
+    os.replace("new", f"z{number}.ome.tif")
+
+
+def test_a_changed_companion_file_is_converted_again(einkorn, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    write_ome_plane(0, 1)
+    write_ome_plane(1, 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(target_folder, "copy_metadata", interrupt)
+        einkorn("convert", "z0.ome.tif", "a.zarr", code=130)
+    write_ome_plane(1, 3)
+    einkorn("convert", "z0.ome.tif", "a.zarr")
+    assert zarr.open_array("a.zarr")[:, 0, 0].tolist() == [1, 3]
+
+
+def test_the_keys_of_a_tar_need_not_be_unicode(einkorn):
+    for name, member in ("key", b"\xe9pi.txt"), ("field", b"ear.\xe9"):
+        with tarfile.open(f"{name}.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+            tar.addfile(tarfile.TarInfo(os.fsdecode(member)), io.BytesIO())
+    einkorn("convert", "key.tar", "out")
+    record = ek.ops.ParseExample().map(ek.sources.ArrayRecordDataSource("out")[0])
+    assert record == {"__key__": b"\xe9pi", "txt": b""}
+    message = einkorn("convert", "field.tar", "other", code=1).err
+    assert "record 0 of" in message and "which is not valid Unicode" in message

@@ -11,6 +11,7 @@ import zarr
 
 import einkorn.arrays as ts
 from einkorn import errors
+from einkorn._stores import adapter_for
 from einkorn.xarray import to_zarr
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -71,3 +72,24 @@ def test_a_data_set_is_written_over_its_own_store(tmp_path, engine, in_memory):
     with pytest.raises(errors.InvalidArgumentError, match="would first remove"):
         to_zarr(xr.open_dataset(store, engine=engine, chunks={}) + 1, store, mode="w")
     xr.testing.assert_identical(xr.open_dataset(store, engine="zarr"), data)
+
+
+class S3FileSystem(fsspec.AbstractFileSystem):
+    """It has the schemes of s3fs's."""
+
+    protocol = ("s3", "s3a")
+
+
+@pytest.mark.parametrize("prefix", ["", "run/a.zarr"])
+@pytest.mark.parametrize(
+    ("scheme", "make"),
+    [
+        ("s3", lambda it: obstore.store.S3Store("bucket", prefix=it or None, skip_signature=True)),
+        ("gs", lambda it: obstore.store.GCSStore("bucket", prefix=it or None, skip_signature=True)),
+        ("s3", lambda it: S3FileSystem().get_mapper(f"s3a://bucket/{it}")),
+        ("gs", lambda it: fsspec.get_mapper(f"gcs://bucket/{it}", token="anon")),
+    ],
+)
+def test_a_bucket_is_known_by_its_url(scheme, make, prefix):
+    expected = f"{scheme}://bucket/{prefix}".rstrip("/") + "/"
+    assert adapter_for(make(prefix), False).locate() == expected.encode()

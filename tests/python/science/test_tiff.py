@@ -122,3 +122,13 @@ def test_a_file_that_is_written_over_is_refused(tmp_path, compression):
     tifffile.imwrite(path, noise((7, 50, 50), seed=1), compression=compression)
     with pytest.raises(errors.ConflictError, match=r"a\.tif"):
         array.read().result()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("shape", [(), (0, 5), (3, 0, 5)])
+def test_a_scalar_and_an_empty_image_are_read(tmp_path, shape, compression):
+    values = np.full(shape, 7, "u2")
+    tifffile.imwrite(path := tmp_path / "a.tif", values, compression=compression)
+    for paths, expected in (path, values), ([path, path], np.stack([values, values])):
+        np.testing.assert_array_equal(ts.open_tiff(paths).read().result(), expected, strict=True)

@@ -287,3 +287,20 @@ def test_a_fill_value_is_kept_when_a_data_set_is_written_again(tmp_path):
     xr.Dataset({"a": ("t", [1, 7])}).to_zarr(tmp_path / "a", encoding={"a": {"fill_value": 7}})
     to_zarr(xr.open_dataset(tmp_path / "a", engine="einkorn"), tmp_path / "b")
     assert zarr.open_array(tmp_path / "b/a").fill_value == 7
+
+
+@pytest.mark.parametrize("group", [None, "a/b"])
+def test_an_attribute_may_have_a_lone_surrogate(tmp_path, version, group):
+    attributes = {"half": "\ud800", "file": "a\udcff"}
+    dataset = xr.Dataset({"rain": ("day", [1, 2], attributes)}, attrs=attributes)
+    to_zarr(dataset, tmp_path / "a", group=group, zarr_format=version)
+    for engine in "zarr", "einkorn":
+        found = xr.open_dataset(tmp_path / "a", engine=engine, group=group)
+        xr.testing.assert_identical(found, dataset)
+
+
+def test_a_lone_surrogate_leaves_no_stale_copy_above(tmp_path):
+    to_zarr(xr.Dataset(), tmp_path, zarr_format=2)
+    with pytest.raises(errors.CorruptDataError, match="surrogate"):
+        to_zarr(xr.Dataset(attrs={"half": "\ud800"}), tmp_path / "a", zarr_format=2)
+    assert not (tmp_path / "a" / ".zgroup").exists()

@@ -143,3 +143,17 @@ def test_a_copy_and_a_state_refuse_a_folder_whose_names_have_changed():
         pickle.loads(pickled)[0]
     with pytest.raises(ValueError):
         iter(ek.MapDataset.source(FolderDataSource("d"))).set_state(state)
+
+
+def test_classes_need_not_be_unicode():
+    odd = os.fsdecode(b"\xe9pi")
+    write("root/rye/0.jpg", f"root/{odd}/0.jpg")
+    assert FolderDataSource("root").classes == ["rye", odd]
+    source = FolderDataSource("root", classes=[odd, "rye"])
+    saved = ek.loads(ek.dumps(ek.MapDataset.source(source)))
+    assert source.classes == [odd, "rye"]
+    for copy in source, pickle.loads(pickle.dumps(source)), saved:
+        assert [(copy[i]["path"], copy[i]["label"]) for i in range(2)] == [
+            ("rye/0.jpg", 1),
+            (f"{odd}/0.jpg", 0),
+        ]

@@ -90,7 +90,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arrays.add_argument(
         "--method",
         choices=("mean", "median", "min", "max", "mode", "stride"),
-        help="how a level is made from the one before (default: mean, and mode for labels)",
+        help="how a level is made from the one before (default: mean, which is mode for labels, "
+        "and stride for data with a mask value)",
     )
     checkpoints = parser.add_argument_group(
         "for checkpoints, which also take --format, --allow-loss and --memory"

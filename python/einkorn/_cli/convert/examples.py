@@ -46,16 +46,25 @@ class Encoder:
             raise self._refuse(number, str(error).removeprefix("encode_example: ")) from None
 
 
+def _as_utf8(text: str, subject: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"{subject} {text!a:.80}, which is not valid Unicode") from None
+
+
 def _simplify(value: Any, name: str) -> Any:
     """For a value of a type that the library does not have."""
     if isinstance(value, (str, *_AS_TEXT)):
-        return str(value).encode()
+        return _as_utf8(str(value), f"'{name}' has the text")
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if isinstance(value, np.ndarray):
         return list(value)
     if isinstance(value, dict):
-        return {str(key): child for key, child in value.items()}
+        return {
+            _as_utf8(str(key), "a field has the name").decode(): it for key, it in value.items()
+        }
     if isinstance(value, int):
         raise ValueError(
             f"'{name}' has {value}, which the int64 of a tf.train.Example cannot hold; "

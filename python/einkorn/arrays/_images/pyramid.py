@@ -1,8 +1,12 @@
 """The levels that an array is to have as a multiscale image: their factors, specs and metadata."""
 
+import cmath
+import contextlib
 import json
 import math
 import operator
+import struct
+from collections.abc import Iterator
 from typing import Any
 
 from einkorn import _core, errors
@@ -20,6 +24,7 @@ from einkorn.arrays._images.axes import (
 from einkorn.arrays._index import IndexDomain
 from einkorn.arrays._kvstore import KvStore
 from einkorn.arrays._layout import ChunkLayout
+from einkorn.arrays._mask import decode_mask
 from einkorn.arrays._schema import CodecSpec
 from einkorn.arrays._spec import Spec
 from einkorn.arrays._views import _join, downsample
@@ -37,18 +42,39 @@ def _sizes(given: Any, rank: int, name: str) -> list[int]:
     return sizes
 
 
-def _is_segmentation(source: TensorStore) -> bool:
-    """Whether any of the arrays under it holds ids."""
-    if (base := source.base) is not None:
-        return _is_segmentation(base)
-    if source._recipe and source._recipe[0] is _join:
-        return any(map(_is_segmentation, source._recipe[1][1]))
-    if source.kvstore is None:
+def _stored_under(view: TensorStore) -> Iterator[tuple[TensorStore, KvStore]]:
+    """Each stored array that it shows, with its folder."""
+    if (base := view.base) is not None:
+        yield from _stored_under(base)
+    elif view._recipe and view._recipe[0] is _join:
+        for layer in view._recipe[1][1]:
+            yield from _stored_under(layer)
+    elif view.kvstore is not None:
+        yield view, view.kvstore
+
+
+def _is_segmentation(array: TensorStore, folder: KvStore) -> bool:
+    volume = array._native.spec(False).get("multiscale_metadata", {})
+    return volume.get("type") == "segmentation" or "image-label" in image_around(folder)[0]
+
+
+def _has_mask(array: TensorStore, folder: KvStore) -> bool:
+    """Whether xarray takes a number for "missing". A NaN stays one in a mean, so it is none."""
+    try:
+        attributes = dict(array.attrs.items())
+    except errors.UnsupportedError:
         return False
-    is_said = (
-        source._native.spec(False).get("multiscale_metadata", {}).get("type") == "segmentation"
-    )
-    return is_said or "image-label" in image_around(source.kvstore)[0]
+    masks = [attributes.get("_FillValue"), attributes.get("missing_value")]
+    # Some writers of OME-Zarr name the dimensions as xarray does, and mean no mask.
+    if "_ARRAY_DIMENSIONS" in attributes and image_around(folder)[1] is None:
+        masks.append(array.fill_value)
+    return any(mask is not None and not _is_nan(mask) for mask in masks)
+
+
+def _is_nan(mask: Any) -> bool:
+    with contextlib.suppress(ValueError, TypeError, struct.error):
+        return str(mask).lower() == "nan" or cmath.isnan(decode_mask(mask))
+    return False
 
 
 class Pyramid:
@@ -74,8 +100,11 @@ class Pyramid:
         if 0 in source.shape:
             raise errors.InvalidArgumentError(f"an image cannot have the shape {source.shape}")
         self.driver, self.is_volume = driver, driver == ome.PRECOMPUTED
-        self.is_label = is_label or _is_segmentation(source)
+        stored = list(_stored_under(source))
+        self.is_label = is_label or any(_is_segmentation(*it) for it in stored)
         self.method = "mode" if self.is_label and method == "mean" else method
+        if self.method == "mean" and any(_has_mask(*it) for it in stored):
+            self.method = "stride"
         self.volume_type = "segmentation" if self.is_label or self.method == "mode" else "image"
         self.axes = axes_of(source, self.is_volume, scale, units)
         self.order = (order_in_volume if self.is_volume else order_in_ome)(self.axes)

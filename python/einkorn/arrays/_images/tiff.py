@@ -12,6 +12,7 @@ from einkorn.arrays._array import TensorStore
 from einkorn.arrays._images.ome import SHORT_UNITS
 from einkorn.arrays._images.tiff_file import (
     check_whole,
+    files_of,
     open_pixels,
     open_tiff_file,
     version_of_file,
@@ -63,7 +64,7 @@ def _units(tiff: Any, finest: Any, level: Any, number: int) -> list[Any]:
     units: list[Any] = []
     for axis, side in zip(level.axes, level.shape, strict=True):
         size, unit = sizes.get(axis, (0, ""))
-        factor = round(whole.get(axis, side) / side)
+        factor = round(whole.get(axis, side) / max(side, 1))
         units.append([size * factor, SHORT_UNITS.get(unit, unit)] if size > 0 else None)
     return units
 
@@ -98,7 +99,8 @@ def _open_files(files: list[KvStore], is_stack: bool, series: int, level: int) -
     labels = [it.lower() if it not in "QI" and axes.count(it) == 1 else "" for it in axes]
     added = int(is_stack)
     layout = ChunkLayout(
-        grid_origin=[0] * (added + first.rank), chunk_shape=[1] * added + list(first.chunks or ())
+        grid_origin=[0] * (added + first.rank),
+        chunk_shape=[1] * added + list(first.chunks or [0] * first.rank),
     )
     join: Any = stack if is_stack else overlay
     array = join(
@@ -146,8 +148,9 @@ def tiff_versions(array: TensorStore) -> Any:
     """Plain data that changes with any of the files. None if the array is not of TIFF."""
     if array._recipe is None or array._recipe[0] is not _open_files:
         return None
-    files, *options = array._recipe[1]
-    return [[[file._name(), version_of_file(file).hex()] for file in files], options]
+    given, is_stack, series, level = array._recipe[1]
+    files = (file for first in given for file in files_of(first, series))
+    return [[[it._name(), version_of_file(it).hex()] for it in files], [is_stack, series, level]]
 
 
 def open_page(native: _core.KvStore, page: int | None) -> _core.Array:

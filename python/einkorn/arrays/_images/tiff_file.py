@@ -15,6 +15,7 @@ from einkorn._stores.for_zarr import ZarrAdapter
 from einkorn.arrays._array import TensorStore, open_now
 from einkorn.arrays._kvstore import KvStore, kvstore_over
 from einkorn.arrays._spec import Spec
+from einkorn.arrays._views import array
 
 # A larger plane is read in bands of rows.
 _BAND_BYTES = 4 << 20
@@ -126,6 +127,17 @@ def check_whole(file: KvStore, tiff: Any, series: Any) -> None:
         raise errors.CorruptDataError(f"{file._name()} is cut short: some of its pages are missing")
 
 
+def files_of(file: KvStore, series: int) -> list[KvStore]:
+    """The file, and any others that have planes of its OME series."""
+    if not file._native.is_local():
+        return [file]
+    with open_tiff_file(file) as tiff:
+        pages = tiff.series[series] if tiff.is_ome and tiff.series[series].is_multifile else ()
+        paths = {page.parent.filehandle.path for page in pages if page is not None}
+        others = sorted(paths - {tiff.filehandle.path})
+    return [file, *(KvStore.open({"driver": "file", "path": path}).result() for path in others)]
+
+
 def _find_planes(series: Any) -> tuple[list[int], int] | None:
     """The offsets of runs of plain pixels, which follow each other in C order, and their size."""
     first = series.keyframe
@@ -148,7 +160,7 @@ def _find_planes(series: Any) -> tuple[list[int], int] | None:
 
 def _open_plain(file: KvStore, series: Any) -> TensorStore | None:
     planes, shape = _find_planes(series), list(series.shape)
-    if planes is None or not shape or len(planes[0]) * planes[1] != series.size:
+    if planes is None or len(planes[0]) * planes[1] != series.size:
         return None
     (offsets, run), item = planes, series.dtype.itemsize
     if series.size * item > (file._native.size() or 0):
@@ -174,6 +186,8 @@ def _open_plain(file: KvStore, series: Any) -> TensorStore | None:
 
 def open_pixels(file: KvStore, series: Any) -> TensorStore:
     """Uncompressed planes are read without Python."""
+    if not series.shape or not series.size:
+        return array(series.asarray().reshape(series.shape), write=False)
     if (plain := _open_plain(file, series)) is not None:
         return plain
     import_extra("zarr", "tiff", "reading compressed TIFF")
