@@ -84,7 +84,6 @@ nb::object stack_objects(const nb::list& objects) {
 const Bindings transform_bindings(Layer::transform, [](nb::module_& module) {
   nb::class_<OpHandle>(module, "Op")
       .def_prop_ro("name", [](const OpHandle& handle) { return handle.op->name(); })
-      .def_prop_ro("is_random", [](const OpHandle& handle) { return handle.op->is_random(); })
       .def_prop_ro("replaced_keys",
                    [](const OpHandle& handle) { return handle.op->replaced_keys(); })
       .def("apply", apply_by_hand, nb::arg("element").none(),

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstdlib>
 
 #include "einkorn/codec/bytes.h"
+#include "einkorn/codec/integers.h"
+#include "einkorn/codec/numbers.h"
 #include "einkorn/json/members.h"
 
 namespace einkorn::arrow {
@@ -172,39 +172,21 @@ Tensor read_numbers(DType dtype, const Array& array, std::int64_t row, const Sha
 
 std::int64_t integer_at(DType dtype, const Array& array, std::int64_t row) {
   const std::uint8_t* at = buffer_of(array, 1) + (array.offset + row) * dtype_size(dtype);
-  switch (dtype) {
-    case DType::int8:
-      return load_little<std::int8_t>(at);
-    case DType::int16:
-      return load_little<std::int16_t>(at);
-    case DType::int32:
-      return load_little<std::int32_t>(at);
-    case DType::uint8:
-      return *at;
-    case DType::uint16:
-      return load_little<std::uint16_t>(at);
-    case DType::uint32:
-      return load_little<std::uint32_t>(at);
-    default:
-      return load_little<std::int64_t>(at);
-  }
-}
-
-double widen_half(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  double size = std::ldexp(fraction + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction == 0 ? HUGE_VAL : NAN;
-  return bits >> 15 != 0 ? -size : size;
+  return with_integer_type(dtype, [at](auto zero) {
+    return static_cast<std::int64_t>(load_little<decltype(zero)>(at));
+  });
 }
 
 Element read_plain_number(DType dtype, const Array& array, std::int64_t row, ValueArena& arena) {
   const std::uint8_t* values = buffer_of(array, 1);
   const std::int64_t slot = array.offset + row;
   if (dtype == DType::boolean) return bit_at(values, slot);
-  if (dtype == DType::float64) return load_little<double>(values + 8 * slot);
-  if (dtype == DType::float32) return double{load_little<float>(values + 4 * slot)};
-  if (dtype == DType::float16) return widen_half(load_little<std::uint16_t>(values + 2 * slot));
+  if (!is_integer(dtype)) {
+    double real = 0;
+    convert_numbers(dtype, values + slot * dtype_size(dtype), DType::float64,
+                    reinterpret_cast<std::uint8_t*>(&real), 1);
+    return real;
+  }
   const std::int64_t integer = integer_at(dtype, array, row);
   if (dtype == DType::uint64 && integer < 0) return read_numbers(dtype, array, row, {}, arena);
   return integer;

@@ -7,16 +7,12 @@
 #include <charconv>
 #include <map>
 
-#include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
 #include "einkorn/base/threads.h"
+#include "einkorn/pipeline/map/block_shuffle.h"
 #include "einkorn/record/array_record/options.h"
 #include "einkorn/record/array_record/reader.h"
-#include "einkorn/sources/fingerprints.h"
-#include "einkorn/sources/runs.h"
-#include "einkorn/store/network/secrets.h"
-#include "einkorn/store/open/pattern.h"
-#include "einkorn/store/open/spec.h"
+#include "einkorn/sources/source_definition.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
@@ -27,87 +23,60 @@ namespace {
 constexpr std::int64_t eagerly_indexed_records = 8'000'000;
 constexpr int remote_files_at_once = 128;
 
-class ArrayRecordSource final : public Source {
+class ArrayRecordSource final : public RecordFileSource, public HasBlocks {
  public:
   explicit ArrayRecordSource(const std::vector<RecordFiles>& items) {
-    std::map<std::string, std::shared_ptr<ArrayRecordReader>> readers;
-    const auto add = [&](const Location& location, std::int64_t skip, std::int64_t count) {
-      auto& reader = readers[location.describe()];
-      if (!reader) reader = std::make_shared<ArrayRecordReader>(location);
-      parts_.push_back({reader, skip, count, count != uncounted});
-      if (location.store->may_block()) needs_ = Needs::blocking;
-      is_remote_ |= location.store->is_remote();
-    };
+    std::map<std::string, std::shared_ptr<ArrayRecordReader>> by_name;
+    std::vector<std::optional<RecordFiles::Range>> ranges;
     for (const RecordFiles& item : items) {
-      const auto [path, range] = split_record_range(item);
-      if (!range) {
-        for (const Location& location : expand_pattern(path)) add(location, 0, uncounted);
-      } else if (range->begin >= 0 && range->begin <= range->end) {
-        add(resolve_url(path), range->begin, range->end - range->begin);
-      } else {
-        throw InvalidArgumentError(fmt::format("[{}:{}] is no range of records of {}", range->begin,
-                                               range->end, network::conceal_path(path)));
+      for (const Location& location : item.locations()) {
+        auto& reader = by_name[location.describe()];
+        if (!reader) reader = std::make_shared<ArrayRecordReader>(location);
+        readers_.push_back(reader);
+        ranges.push_back(item.range);
+        if (location.store->may_block()) needs_ = Needs::blocking;
+        is_remote_ |= location.store->is_remote();
       }
     }
-    count_records();
-    starts_.push_back(0);
-    for (const Part& part : parts_) {
-      std::int64_t end = 0;
-      if (__builtin_add_overflow(starts_.back(), part.count, &end)) {
-        throw LimitExceededError("the files have 2**63 records or more");
-      }
-      starts_.push_back(end);
+    const std::vector<std::int64_t> counts = count_records(ranges);
+    for (std::size_t i = 0; i < readers_.size(); ++i) {
+      add_part({&readers_[i]->file(), ranges[i] ? ranges[i]->begin : 0, ranges[i].has_value()},
+               counts[i]);
     }
   }
 
   std::string name() const override { return "ArrayRecordDataSource"; }
   Needs needs() const override { return needs_; }
-  std::int64_t size() const override { return starts_.back(); }
 
   void read(std::span<RecordRead> reads) const override {
-    std::sort(reads.begin(), reads.end(),
-              [](const RecordRead& a, const RecordRead& b) { return a.record < b.record; });
-    std::vector<std::int64_t> numbers(reads.size());
+    std::vector<std::int64_t> numbers;
+    numbers.reserve(reads.size());  // The runs point into it.
     std::vector<FileRun> runs;
-    for (std::size_t begin = 0, end = 0; begin < reads.size(); begin = end) {
-      const std::size_t part = part_holding(starts_, reads[begin].record);
-      for (; end < reads.size() && reads[end].record < starts_[part + 1]; ++end) {
-        numbers[end] = reads[end].record - starts_[part] + parts_[part].skip;
-      }
-      runs.push_back({parts_[part].reader.get(), std::span(numbers).subspan(begin, end - begin),
-                      Delivery(*this, reads.subspan(begin, end - begin))});
+    for (const auto& [part, own] : group_by_file(reads)) {
+      for (const RecordRead& read : own)
+        numbers.push_back(static_cast<std::int64_t>(number_in(part, read.record)));
+      runs.push_back(
+          {readers_[part].get(), std::span(numbers).last(own.size()), Delivery(*this, own)});
     }
     std::optional<ReadPlan> plan;
     if (is_remote_) start_fetching(runs, plan.emplace());
     for (FileRun& run : runs) run.reader->read(run.records, run.delivery, std::move(run.planned));
   }
 
-  bool wants_long_runs() const override { return is_remote_; }
-
-  std::string fingerprint() const override {
-    std::vector<FilePart> files;
-    for (const Part& part : parts_) {
-      if (part.count > 0) files.push_back({&part.reader->file(), part.skip, part.has_range});
+  // The groups of records. Their bounds are read from the files only when a shuffle asks.
+  std::vector<std::int64_t> block_starts() const override {
+    std::vector<std::vector<std::int64_t>> groups(parts_.size());
+    awaiting_for(groups.size(), 32, [&](std::size_t i) { groups[i] = group_ends(i); });
+    if (std::ranges::all_of(groups, [](const auto& ends) { return ends.empty(); })) return {};
+    std::vector<std::int64_t> starts{0};
+    for (std::size_t part = 0; part < groups.size(); ++part) {
+      starts.insert(starts.end(), groups[part].begin(), groups[part].end());
+      starts.push_back(starts_[part + 1]);
     }
-    return fingerprint_of_files(files);
-  }
-
-  std::string locate(std::int64_t record) const override {
-    const std::size_t part = part_holding(starts_, record);
-    return fmt::format("record {} of {}", record - starts_[part] + parts_[part].skip,
-                       parts_[part].reader->location().describe());
+    return starts;
   }
 
  private:
-  static constexpr std::int64_t uncounted = -1;
-
-  struct Part {
-    std::shared_ptr<ArrayRecordReader> reader;
-    std::int64_t skip;
-    std::int64_t count;
-    bool has_range;
-  };
-
   class Delivery final : public ArrayRecordReader::Receiver {
    public:
     Delivery(const Source& source, std::span<RecordRead> reads) : source_(source), reads_(reads) {}
@@ -116,15 +85,8 @@ class ArrayRecordSource final : public Source {
       *reads_[position].value = Bytes{std::move(record)};
     }
 
-    void fail(std::size_t position, const Error& error) override {
-      const RecordRead& read = reads_[position];
-      *read.value = {};
-      try {
-        throw_error(error.kind(), fmt::format("{}: cannot read {}: {}", source_.name(),
-                                              source_.locate(read.record), error.what()));
-      } catch (const Error&) {
-        *read.error = std::current_exception();
-      }
+    void fail(std::size_t position, const Error& /*error*/) override {
+      fail_reads(source_, reads_.subspan(position, 1));
     }
 
    private:
@@ -162,59 +124,111 @@ class ArrayRecordSource final : public Source {
                  [&](std::size_t i) { start(*unopened[i]); });
   }
 
-  void count_records() {
+  std::vector<std::int64_t> count_records(
+      const std::vector<std::optional<RecordFiles::Range>>& ranges) const {
+    std::vector<std::int64_t> counts(ranges.size());
     std::atomic<std::int64_t> counted{0};
     const auto count = [&](std::size_t i) {
-      Part& part = parts_[i];
-      if (part.count != uncounted) return;
       try {
-        part.count = part.reader->count(counted < eagerly_indexed_records);
+        counts[i] = ranges[i] ? ranges[i]->end - ranges[i]->begin
+                              : readers_[i]->count(counted < eagerly_indexed_records);
       } catch (const Error& error) {
         throw_error(error.kind(), fmt::format("cannot open {}: {}",
-                                              part.reader->location().describe(), error.what()));
+                                              readers_[i]->location().describe(), error.what()));
       }
-      counted += part.count;
+      if (!ranges[i]) counted += counts[i];
     };
-    if (is_remote_) return awaiting_for(parts_.size(), remote_files_at_once, count);
+    if (is_remote_) {
+      awaiting_for(counts.size(), remote_files_at_once, count);
+      return counts;
+    }
     // In rounds, so that Ctrl-C gets through.
     constexpr std::size_t round = 256;
-    for (std::size_t begin = 0; begin < parts_.size(); begin += round) {
+    for (std::size_t begin = 0; begin < counts.size(); begin += round) {
       if (begin > 0) check_interrupt();
-      parallel_for(std::min(round, parts_.size() - begin),
+      parallel_for(std::min(round, counts.size() - begin),
                    [&](std::size_t i) { count(begin + i); });
     }
+    return counts;
   }
 
-  std::vector<Part> parts_;
-  std::vector<std::int64_t> starts_;  // Each part's first record, and then the end.
+  // Among the source's records. Empty if each group has one record.
+  std::vector<std::int64_t> group_ends(std::size_t part) const try {
+    const ArrayRecordIndex index = readers_[part]->load_index();
+    std::vector<std::int64_t> ends;
+    if (std::cmp_equal(index.chunks(), index.records())) return ends;
+    for (std::size_t chunk = 1; chunk < index.chunks(); ++chunk) {
+      const std::int64_t bound = index.first_record(chunk) - parts_[part].first_record;
+      if (bound > 0 && bound < starts_[part + 1] - starts_[part])
+        ends.push_back(starts_[part] + bound);
+    }
+    ends.push_back(starts_[part + 1]);
+    return ends;
+  } catch (const Error& error) {
+    throw_error(error.kind(), fmt::format("{}: cannot open {}: {}", name(),
+                                          readers_[part]->location().describe(), error.what()));
+  }
+
+  std::vector<std::shared_ptr<ArrayRecordReader>> readers_;  // One for each part.
   Needs needs_ = Needs::compute;
-  bool is_remote_ = false;
 };
 
-}  // namespace
-
-RecordFiles split_record_range(const RecordFiles& files) {
-  const std::string& path = files.path;
+// Takes the bounds off "path[begin:end]".
+RecordFiles split_record_range(const std::string& path) {
   const std::size_t bracket = path.rfind('[');
-  if (files.range || bracket == std::string::npos || !path.ends_with(']')) return files;
+  if (bracket == std::string::npos || !path.ends_with(']')) return {path};
   RecordFiles::Range range{};
   const char* last = &path.back();
   const auto first = std::from_chars(&path[bracket + 1], last, range.begin);
-  if (first.ec != std::errc() || *first.ptr != ':') return files;
+  if (first.ec != std::errc() || *first.ptr != ':') return {path};
   const auto second = std::from_chars(first.ptr + 1, last, range.end);
-  if (second.ec != std::errc() || second.ptr != last) return files;
+  if (second.ec != std::errc() || second.ptr != last) return {path};
   return {path.substr(0, bracket), range};
 }
 
-SourcePtr make_array_record_source(const std::vector<RecordFiles>& files,
-                                   std::string_view reader_options) {
-  try {
-    if (files.empty()) throw InvalidArgumentError("the list of paths is empty");
-    check_array_record_reader_options(reader_options);
-    return std::make_shared<ArrayRecordSource>(files);
-  } catch (const Error& error) {
-    throw_error(error.kind(), fmt::format("ArrayRecordDataSource: {}", error.what()));
+SourcePtr open_array_record(Parameters& given) {
+  std::vector<RecordFiles> files;
+  for (const std::string& path : given.get<std::vector<std::string>>("paths"))
+    files.push_back(split_record_range(path));
+  std::string options;
+  if (const auto* named = given.values().at("reader_options").get<Dict>()) {
+    for (std::size_t i = 0; i < named->values.size(); ++i) {
+      options += (i > 0 ? "," : "") + (*named->keys)[i] + ":" +
+                 given.convert<std::string>("reader_options", named->values[i]);
+    }
   }
+  return make_array_record_source(files, options);
+}
+
+const Registered array_record_source =
+    define_source("ArrayRecordDataSource", {paths(), dict_of(text("reader_options")).or_none()},
+                  R"doc(
+The records of ArrayRecord files, joined in the order given, as bytes.
+
+`paths` is one item or many. An item is a path or URL, a glob, "name@N" for the shards
+"name-00000-of-0000N" and on, "path[start:end]" for some of a file's records, or an object with
+`filename`, `skip`, `take` and `examples_in_shard`. `reader_options` are checked, and have no
+effect.
+
+>>> import einkorn as ek
+>>> with ek.records.ArrayRecordWriter("memory://grains.array_record") as writer:
+...     for name in [b"einkorn", b"emmer", b"spelt"]:
+...         writer.write(name)
+>>> list(ek.sources.ArrayRecordDataSource("memory://grains.array_record[1:3]"))
+[b'emmer', b'spelt']
+)doc",
+                  open_array_record)
+        .extended_in_python();
+
+}  // namespace
+
+SourcePtr make_array_record_source(const std::vector<RecordFiles>& files,
+                                   std::string_view reader_options) try {
+  if (files.empty()) throw InvalidArgumentError("the list of paths is empty");
+  check_array_record_reader_options(reader_options);
+  return std::make_shared<ArrayRecordSource>(files);
+} catch (const Error& error) {
+  throw_error(error.kind(), fmt::format("ArrayRecordDataSource: {}", error.what()));
 }
 
 }  // namespace einkorn

@@ -25,6 +25,7 @@ struct ChunkedRowsSpec {
   // For the slabs that have been decoded: one chunk thick, and whole along the other axes.
   std::size_t cache_bytes = 0;
 };
+
 // The interpreter's arrays of strings or objects become columns.
 void open_columns(Element& form) {
   form.coerce();
@@ -165,17 +166,6 @@ class ChunkedRowsSource final : public Source, public HasBlocks {
   BlockCache cache_;
 };
 
-SourcePtr make_chunked_rows_source(ChunkedRowsSpec spec) {
-  if (spec.arrays.empty()) throw InvalidArgumentError("ArrayDataSource: there are no arrays");
-  for (const ChunkedArray& array : spec.arrays) {
-    if (array.shape()[0] == spec.arrays[0].shape()[0]) continue;
-    throw InvalidArgumentError(fmt::format("ArrayDataSource: {} and {} have unlike numbers of rows",
-                                           spec.arrays[0].name(), array.name()));
-  }
-  open_columns(spec.form);
-  return std::make_shared<ChunkedRowsSource>(std::move(spec));
-}
-
 // Moves the tree's chunked arrays into `spec`, and leaves their numbers.
 void number_arrays(Element& tree, const std::string& name, ChunkedRowsSpec& spec) {
   if (auto* dict = tree.get<Dict>()) {
@@ -188,9 +178,7 @@ void number_arrays(Element& tree, const std::string& name, ChunkedRowsSpec& spec
       number_arrays(list->values[i], fmt::format("{}[{}]", name, i), spec);
     }
   } else if (const ObjectArgument* given = ObjectArgument::in(tree)) {
-    if (spec.arrays.emplace_back(name, *given->array).shape().empty()) {
-      throw InvalidArgumentError("ArrayDataSource: the arrays must have equally many rows");
-    }
+    spec.arrays.emplace_back(name, *given->array);
     tree = std::ssize(spec.arrays) - 1;
   }
 }
@@ -198,7 +186,14 @@ void number_arrays(Element& tree, const std::string& name, ChunkedRowsSpec& spec
 SourcePtr open_chunked_rows(Parameters& given) {
   ChunkedRowsSpec spec{{}, given.get<Element>("arrays"), given.get<std::size_t>("cache_bytes")};
   number_arrays(spec.form, "arrays", spec);
-  return make_chunked_rows_source(std::move(spec));
+  if (spec.arrays.empty()) throw InvalidArgumentError("ArrayDataSource: there are no arrays");
+  for (const ChunkedArray& array : spec.arrays) {
+    if (array.shape()[0] == spec.arrays[0].shape()[0]) continue;
+    throw InvalidArgumentError(fmt::format("ArrayDataSource: {} and {} have unlike numbers of rows",
+                                           spec.arrays[0].name(), array.name()));
+  }
+  open_columns(spec.form);
+  return std::make_shared<ChunkedRowsSource>(std::move(spec));
 }
 
 const Registered array_source =

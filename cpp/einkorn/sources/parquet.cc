@@ -1,6 +1,7 @@
 // Parquet files are opened by PyArrow, so only their definitions are here. table_source.h has the
 // rest.
 #include "einkorn/pipeline/graph/stage_definition.h"
+#include "einkorn/record/format.h"
 #include "einkorn/sources/source_definition.h"
 
 namespace einkorn {
@@ -54,6 +55,14 @@ const Registered parquet_stream =
 // The rows of one file. Its state is a row group and a row in that, as in Grain.
 const Registered row_groups =
     stream_stage("row_groups", {}, nullptr).with(StageDefinition::lazy | StageDefinition::internal);
+
+const RegisteredRecordFormat parquet_format({
+    .name = "Parquet",
+    .description = "a Parquet file",
+    .source = "ParquetDataSource",
+    .extensions = {".parquet", ".parq", ".pq"},
+    .matches_start = [](std::string_view start) { return start.starts_with("PAR1"); },
+});
 
 }  // namespace
 }  // namespace einkorn

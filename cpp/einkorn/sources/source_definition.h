@@ -28,4 +28,10 @@ inline SourceDefinition define_source(std::string name, std::vector<Parameter> p
   return {{std::move(name), std::move(parameters), std::move(doc)}, open};
 }
 
+// The `open` of a class that is constructed from the arguments.
+template <typename Kind>
+SourcePtr open_as(Parameters& given) {
+  return std::make_shared<Kind>(given);
+}
+
 }  // namespace einkorn

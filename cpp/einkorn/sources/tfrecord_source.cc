@@ -9,14 +9,8 @@
 #include "einkorn/record/tfrecord_framing.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/extents.h"
-#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/opening.h"
-#include "einkorn/sources/runs.h"
 #include "einkorn/sources/source_definition.h"
-#include "einkorn/store/network/secrets.h"
-#include "einkorn/store/open/pattern.h"
-#include "einkorn/store/open/spec.h"
-#include "einkorn/store/waiting.h"
 
 namespace einkorn {
 namespace {
@@ -34,58 +28,34 @@ struct IndexedFile {
   std::atomic<const IndexTable*> offsets{nullptr};  // Set once, and owned.
 };
 
-class TFRecordSource final : public Source {
+class TFRecordSource final : public RecordFileSource {
  public:
-  explicit TFRecordSource(const TFRecordSpec& spec) : index_folder_(spec.index_folder) {
-    std::map<std::string, std::shared_ptr<IndexedFile>> files;
-    const auto add = [&](const Location& location, std::optional<RecordFiles::Range> range) {
-      auto& file = files[location.describe()];
-      if (!file) file = std::make_shared<IndexedFile>(location, std::ssize(parts_));
-      parts_.push_back({file, range, range.has_value()});
-      is_remote_ |= file->file.is_remote();
-    };
-    for (const auto& [path, range] : spec.files) {
-      if (range && (range->begin < 0 || range->begin > range->end)) {
-        throw InvalidArgumentError(fmt::format("[{}:{}] is no range of records of {}", range->begin,
-                                               range->end, network::conceal_path(path)));
-      }
-      for (const Location& location :
-           range ? std::vector{resolve_url(path)} : expand_pattern(path)) {
-        add(location, range);
+  TFRecordSource(const std::vector<RecordFiles>& items, std::string index_folder)
+      : index_folder_(std::move(index_folder)) {
+    std::map<std::string, std::shared_ptr<IndexedFile>> by_name;
+    std::vector<std::optional<RecordFiles::Range>> ranges;
+    for (const RecordFiles& item : items) {
+      for (const Location& location : item.locations()) {
+        auto& file = by_name[location.describe()];
+        if (!file) file = std::make_shared<IndexedFile>(location, std::ssize(files_));
+        files_.push_back(file);
+        ranges.push_back(item.range);
       }
     }
-    awaiting_for(parts_.size(), concurrent_tfrecord_scans,
-                 [&](std::size_t i) { count(parts_[i]); });
-    for (const Part& part : parts_) {
-      if (part.range->end - part.range->begin > infinite_size - starts_.back()) {
-        throw LimitExceededError("the files have 2**63 records or more");
-      }
-      starts_.push_back(starts_.back() + (part.range->end - part.range->begin));
+    awaiting_for(files_.size(), concurrent_tfrecord_scans, [&](std::size_t i) {
+      if (!ranges[i]) open_now(*files_[i]);
+    });
+    for (std::size_t i = 0; i < files_.size(); ++i) {
+      const auto [begin, end] =
+          ranges[i] ? *ranges[i] : RecordFiles::Range{0, std::ssize(offsets_of(*files_[i])) - 1};
+      add_part({&files_[i]->file, begin, ranges[i].has_value()}, end - begin);
     }
   }
 
   std::string name() const override { return "TFRecordDataSource"; }
-  Needs needs() const override { return Needs::blocking; }
-  std::int64_t size() const override { return starts_.back(); }
-  bool wants_long_runs() const override { return is_remote_; }
-
-  std::string fingerprint() const override {
-    std::vector<FilePart> files;
-    for (const auto& [file, range, is_late] : parts_) {
-      if (range->end > range->begin) files.push_back({&file->file, range->begin, is_late});
-    }
-    return fingerprint_of_files(files);
-  }
-
-  std::string locate(std::int64_t record) const override {
-    const std::size_t part = part_holding(starts_, record);
-    return fmt::format("record {} of {}", number_in(part, record),
-                       parts_[part].file->file.location().describe());
-  }
 
   void read(std::span<RecordRead> reads) const override {
-    std::vector<PartReads> groups =
-        group_by_part(reads, [&](std::int64_t record) { return part_holding(starts_, record); });
+    std::vector<PartReads> groups = group_by_file(reads);
     if (is_remote_) index_together(groups);
     std::vector<FileExtent> extents;
     std::vector<const RecordRead*> wanted;
@@ -93,11 +63,11 @@ class TFRecordSource final : public Source {
     wanted.reserve(reads.size());
     for (const PartReads& group : groups) {
       try {
-        const IndexTable& offsets = checked_offsets(parts_[group.part]);
+        const IndexTable& offsets = checked_offsets(group.part);
         for (const RecordRead& read : group.reads) {
           const std::size_t number = number_in(group.part, read.record);
-          extents.push_back({&parts_[group.part].file->file, offsets[number],
-                             offsets[number + 1] - offsets[number]});
+          extents.push_back(
+              {parts_[group.part].file, offsets[number], offsets[number + 1] - offsets[number]});
           wanted.push_back(&read);
         }
       } catch (...) {
@@ -113,16 +83,6 @@ class TFRecordSource final : public Source {
   }
 
  private:
-  struct Part {
-    std::shared_ptr<IndexedFile> file;
-    std::optional<RecordFiles::Range> range;
-    bool is_late;
-  };
-
-  std::size_t number_in(std::size_t part, std::int64_t record) const {
-    return static_cast<std::size_t>(record - starts_[part] + parts_[part].range->begin);
-  }
-
   const IndexTable& offsets_of(IndexedFile& indexed) const {
     if (const auto* known = indexed.offsets.load()) return *known;
     indexing_.get(indexed.number, [&] {
@@ -134,28 +94,25 @@ class TFRecordSource final : public Source {
     return *indexed.offsets;
   }
 
-  void count(Part& part) const {
-    if (part.range) return;
+  void open_now(IndexedFile& indexed) const try {
     check_interrupt();
-    try {
-      part.range = {0, std::ssize(offsets_of(*part.file)) - 1};
-      // So that a state takes no requests.
-      part.file->file.fingerprint();
-    } catch (const Error& error) {
-      throw_error(error.kind(), fmt::format("cannot open {}: {}",
-                                            part.file->file.location().describe(), error.what()));
-    }
+    offsets_of(indexed);
+    // So that a state takes no requests.
+    indexed.file.fingerprint();
+  } catch (const Error& error) {
+    throw_error(error.kind(), fmt::format("cannot open {}: {}", indexed.file.location().describe(),
+                                          error.what()));
   }
 
   // Removes the groups whose files cannot be indexed, which have then failed.
   void index_together(std::vector<PartReads>& groups) const {
     std::vector<PartReads*> waiting;
     for (PartReads& group : groups) {
-      if (parts_[group.part].file->offsets == nullptr) waiting.push_back(&group);
+      if (files_[group.part]->offsets == nullptr) waiting.push_back(&group);
     }
     awaiting_for(waiting.size(), concurrent_tfrecord_scans, [&](std::size_t i) {
       try {
-        offsets_of(*parts_[waiting[i]->part].file);
+        offsets_of(*files_[waiting[i]->part]);
       } catch (...) {
         fail_reads(*this, std::exchange(waiting[i]->reads, {}));
       }
@@ -163,12 +120,13 @@ class TFRecordSource final : public Source {
     std::erase_if(groups, [](const PartReads& group) { return group.reads.empty(); });
   }
 
-  const IndexTable& checked_offsets(const Part& part) const {
-    const IndexTable& offsets = offsets_of(*part.file);
-    if (part.range->end >= std::ssize(offsets)) {
+  const IndexTable& checked_offsets(std::size_t part) const {
+    const IndexTable& offsets = offsets_of(*files_[part]);
+    const std::size_t end = number_in(part, starts_[part + 1]);
+    if (end >= offsets.size()) {
       throw CorruptDataError(
           fmt::format("it ends at offset {} after {} records, and should have {}", offsets.back(),
-                      offsets.size() - 1, part.range->end));
+                      offsets.size() - 1, end));
     }
     return offsets;
   }
@@ -186,30 +144,15 @@ class TFRecordSource final : public Source {
   }
 
   std::string index_folder_;
-  std::vector<Part> parts_;
-  std::vector<std::int64_t> starts_{0};
-  bool is_remote_ = false;
+  std::vector<std::shared_ptr<IndexedFile>> files_;  // One for each part.
   BlockCache indexing_{0};  // Only so that threads share one scan of a file.
 };
 
-}  // namespace
-
-SourcePtr make_tfrecord_source(const TFRecordSpec& spec) {
-  try {
-    if (spec.files.empty()) throw InvalidArgumentError("the list of paths is empty");
-    return std::make_shared<TFRecordSource>(spec);
-  } catch (const Error& error) {
-    throw_error(error.kind(), fmt::format("TFRecordDataSource: {}", error.what()));
-  }
-}
-
-namespace {
-
 SourcePtr open_tfrecord(Parameters& given) {
-  TFRecordSpec spec{{}, index_folder_in(given)};
-  for (std::string& name : given.get<std::vector<std::string>>("paths"))
-    spec.files.push_back({std::move(name), std::nullopt});
-  return make_tfrecord_source(spec);
+  std::vector<RecordFiles> files;
+  for (const std::string& path : given.get<std::vector<std::string>>("paths"))
+    files.push_back({path});
+  return make_tfrecord_source(files, index_folder_in(given));
 }
 
 const Registered tfrecord_source = define_source(
@@ -229,4 +172,12 @@ b'emmer'
     open_tfrecord);
 
 }  // namespace
+
+SourcePtr make_tfrecord_source(const std::vector<RecordFiles>& files,
+                               std::string index_folder) try {
+  return std::make_shared<TFRecordSource>(files, std::move(index_folder));
+} catch (const Error& error) {
+  throw_error(error.kind(), fmt::format("TFRecordDataSource: {}", error.what()));
+}
+
 }  // namespace einkorn

@@ -1,19 +1,11 @@
 // The records of TFRecord files, joined in order, as bytes. Every CRC is checked.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "einkorn/sources/array_record_source.h"
+#include "einkorn/sources/record_files.h"
 
 namespace einkorn {
 
-struct TFRecordSpec {
-  // A file with a range is first opened when it is read. The others are indexed at once.
-  std::vector<RecordFiles> files;
-  // Where indices are kept (record/cached_index.h).
-  std::string index_folder;
-};
-SourcePtr make_tfrecord_source(const TFRecordSpec& spec);
+// Indexes each file that has no range. `index_folder` is as in IndexKey.
+SourcePtr make_tfrecord_source(const std::vector<RecordFiles>& files, std::string index_folder);
 
 }  // namespace einkorn

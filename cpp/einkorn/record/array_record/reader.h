@@ -24,7 +24,7 @@ class ArrayRecordReader {
    public:
     virtual ~Receiver() = default;
     virtual void receive(std::size_t position, Buffer record) = 0;
-    // The message gives the cause, and not the file or the record.
+    // It is called inside the `catch` of the error, which gives the cause and not the place.
     virtual void fail(std::size_t position, const Error& error) = 0;
   };
 
@@ -47,9 +47,10 @@ class ArrayRecordReader {
   // Starts to fetch records of a remote file. It waits only if the index is not loaded.
   ObjectPtr plan(std::span<const std::int64_t> records, ReadPlan& plan) const;
   bool has_index() const { return index_.load() != nullptr; }
+  // Reads it anew, and does not keep it.
+  ArrayRecordIndex load_index() const;
 
  private:
-  ArrayRecordIndex load_index() const;
   const ArrayRecordIndex& index() const;
 
   PinnedFile file_;

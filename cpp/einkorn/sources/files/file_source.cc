@@ -52,8 +52,6 @@ class FileSource final : public WholeFileSource, public LendsFiles {
   std::string fingerprint_;
 };
 
-SourcePtr open_files(Parameters& given) { return std::make_shared<FileSource>(given); }
-
 const Registered file_source = define_source("FileDataSource", {some_paths()}, R"doc(
 The bytes of each file.
 
@@ -66,7 +64,7 @@ in sorted order, and the items in the order given.
 >>> list(ek.MapDataset.source(ek.sources.FileDataSource("*.grain")))
 [b'emmer', b'spelt']
 )doc",
-                                             open_files);
+                                             open_as<FileSource>);
 
 }  // namespace
 }  // namespace einkorn

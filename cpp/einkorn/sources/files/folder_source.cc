@@ -124,8 +124,6 @@ Element FolderSource::make_record(std::int64_t record, Buffer contents) const {
 
 namespace {
 
-SourcePtr open_folder_source(Parameters& given) { return std::make_shared<FolderSource>(given); }
-
 const Registered folder_source =
     define_source("FolderDataSource",
                   {path("root"), text("key").by_default("image"),
@@ -145,7 +143,7 @@ of images, and match in any letter case. Hidden files are left out.
 >>> source.classes, source[1]
 (['emmer', 'spelt'], {'image': b'...', 'label': 1, 'path': 'spelt/0.jpg'})
 )doc",
-                  open_folder_source)
+                  open_as<FolderSource>)
         .extended_in_python();
 
 }  // namespace

@@ -4,10 +4,9 @@
 #include "einkorn/record/format.h"
 #include "einkorn/record/tar/samples.h"
 #include "einkorn/sources/extents.h"
-#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/opening.h"
+#include "einkorn/sources/record_files.h"
 #include "einkorn/sources/record_stream.h"
-#include "einkorn/sources/runs.h"
 #include "einkorn/sources/source_definition.h"
 
 namespace einkorn {
@@ -19,7 +18,7 @@ const StateForm tar_form("WebDatasetIterDataset", {"file_index", "reader_offset"
 
 Parameter tar_fields() { return list_of(text("fields")).or_none(); }
 
-class WebDatasetSource final : public Source {
+class WebDatasetSource final : public RecordFileSource {
  public:
   explicit WebDatasetSource(Parameters& given) : builder_(given.get<TarFields>("fields")) {
     const std::vector<Location> locations = find_all_files(given, name());
@@ -37,38 +36,22 @@ class WebDatasetSource final : public Source {
     std::vector<const PinnedFile*> files;
     for (const TarShard& shard : shards_) {
       files.push_back(shard.file.get());
-      starts_.push_back(starts_.back() + std::ssize(shard.bounds) / 2);
-      is_remote_ |= shard.file->is_remote();
+      add_part({shard.file.get()}, std::ssize(shard.bounds) / 2);
     }
     maps_ = map_if_small(files);
   }
 
   std::string name() const override { return "WebDatasetDataSource"; }
-  Needs needs() const override { return Needs::blocking; }
-  std::int64_t size() const override { return starts_.back(); }
-  bool wants_long_runs() const override { return is_remote_; }
-
-  std::string fingerprint() const override {
-    std::vector<FilePart> parts;
-    for (const TarShard& shard : shards_) parts.push_back({shard.file.get()});
-    return fingerprint_of_files(parts);
-  }
-
-  std::string locate(std::int64_t record) const override {
-    const std::size_t part = part_holding(starts_, record);
-    return fmt::format("record {} of {}", record - starts_[part],
-                       shards_[part].file->location().describe());
-  }
+  std::string fingerprint() const override { return fingerprint_of_files(parts_); }
 
   void read(std::span<RecordRead> reads) const override {
     std::vector<FileExtent> extents;
     std::vector<const RecordRead*> wanted;
     tar::SampleBuilder builder = builder_;
-    for (const PartReads& group :
-         group_by_part(reads, [&](std::int64_t record) { return part_holding(starts_, record); })) {
+    for (const PartReads& group : group_by_file(reads)) {
       const auto& [file, bounds] = shards_[group.part];
       for (const RecordRead& read : group.reads) {
-        const auto at = static_cast<std::size_t>(2 * (read.record - starts_[group.part]));
+        const std::size_t at = 2 * number_in(group.part, read.record);
         try {
           if (bounds[at + 1] - bounds[at] > tar::max_member_bytes)
             throw LimitExceededError("it is over 4 GiB");
@@ -96,8 +79,6 @@ class WebDatasetSource final : public Source {
   tar::SampleBuilder builder_;  // Each call copies it.
   std::vector<TarShard> shards_;
   FileMaps maps_;
-  std::vector<std::int64_t> starts_{0};
-  bool is_remote_ = false;
 };
 
 // A sample ends where the next begins, so it reads one header ahead.
@@ -135,8 +116,6 @@ class WebDatasetScanner final : public RecordScanner {
   std::optional<tar::MemberName> name_;  // Of member_. Nothing at the end.
 };
 
-SourcePtr open_webdataset(Parameters& given) { return std::make_shared<WebDatasetSource>(given); }
-
 StreamStagePtr build_webdataset_stream(StageArguments& given) {
   const auto open = [fields = given.get<TarFields>("fields")](
                         std::shared_ptr<const PinnedFile> file, FilePosition start) {
@@ -168,7 +147,7 @@ Each file is scanned once, and its index is kept in `index_dir`: by default unde
 >>> ek.sources.WebDatasetDataSource("grains.tar")[0]
 {'__key__': '0', 'txt': b'emmer'}
 )doc",
-                  open_webdataset);
+                  open_as<WebDatasetSource>);
 
 const Registered webdataset_stream =
     stream_stage("webdataset", {some_paths(), shuffle_seed(), tar_fields(), source_shards()},

@@ -11,16 +11,15 @@
 #include "einkorn/record/json_lines/parser.h"
 #include "einkorn/sources/block_cache.h"
 #include "einkorn/sources/extents.h"
-#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/opening.h"
-#include "einkorn/sources/runs.h"
+#include "einkorn/sources/record_files.h"
 #include "einkorn/sources/source_definition.h"
 #include "einkorn/sources/text/columns.h"
 
 namespace einkorn {
 namespace {
 
-class JsonLinesSource final : public Source, public HasBlocks {
+class JsonLinesSource final : public RecordFileSource, public HasBlocks {
  public:
   explicit JsonLinesSource(Parameters& given)
       : columns_(json_columns_in(given)), blocks_(given.get<std::size_t>("cache_bytes")) {
@@ -35,28 +34,16 @@ class JsonLinesSource final : public Source, public HasBlocks {
     });
     std::int64_t blocks = 0;
     for (File& each : files_) {
-      starts_.push_back(starts_.back() + static_cast<std::int64_t>(each.index.records()));
+      add_part({each.file.get()}, static_cast<std::int64_t>(each.index.records()));
       each.first_block = std::exchange(blocks, blocks + std::ssize(each.index.plain_starts()));
-      is_remote_ |= each.file->is_remote();
     }
   }
 
   std::string name() const override { return "JsonLinesDataSource"; }
-  Needs needs() const override { return Needs::blocking; }
-  std::int64_t size() const override { return starts_.back(); }
-  bool wants_long_runs() const override { return is_remote_; }
-
-  std::string fingerprint() const override {
-    std::vector<FilePart> parts;
-    for (const File& each : files_) {
-      if (each.index.records() > 0) parts.push_back({each.file.get()});
-    }
-    return fingerprint_of_files(parts);
-  }
 
   std::string locate(std::int64_t record) const override {
-    const std::size_t part = part_holding(starts_, record);
-    return fmt::format("line {} of {}", files_[part].index.line(record - starts_[part]),
+    const std::size_t part = part_of(record);
+    return fmt::format("line {} of {}", files_[part].index.line(number_in(part, record)),
                        files_[part].file->location().describe());
   }
 
@@ -79,12 +66,11 @@ class JsonLinesSource final : public Source, public HasBlocks {
   void read(std::span<RecordRead> reads) const override {
     std::vector<FileExtent> extents;
     std::vector<const RecordRead*> wanted;
-    for (const PartReads& group :
-         group_by_part(reads, [&](std::int64_t record) { return part_holding(starts_, record); })) {
+    for (const PartReads& group : group_by_file(reads)) {
       const File& each = files_[group.part];
       DecodedBlock block;
       for (const RecordRead& read : group.reads) {
-        const auto number = static_cast<std::size_t>(read.record - starts_[group.part]);
+        const std::size_t number = number_in(group.part, read.record);
         const std::uint64_t offset = each.index.offset(number);
         const FileExtent extent{each.file.get(), offset,
                                 std::min<std::uint64_t>(each.index.offset(number + 1) - offset,
@@ -174,11 +160,7 @@ class JsonLinesSource final : public Source, public HasBlocks {
   Keys columns_;
   BlockCache blocks_;
   std::vector<File> files_;
-  std::vector<std::int64_t> starts_{0};
-  bool is_remote_ = false;
 };
-
-SourcePtr open_json_lines(Parameters& given) { return std::make_shared<JsonLinesSource>(given); }
 
 const Registered json_lines_source =
     define_source("JsonLinesDataSource",
@@ -197,7 +179,7 @@ scanned once, and its index is kept in `index_dir`: by default under `$EINKORN_C
 >>> ek.sources.JsonLinesDataSource("grains.jsonl")[0]
 {'text': 'emmer', 'ids': array([4, 7])}
 )doc",
-                  open_json_lines);
+                  open_as<JsonLinesSource>);
 
 bool starts_json_object(std::string_view start) {
   // A binary file may begin with a length of 123, which is "{".

@@ -9,9 +9,8 @@
 #include "einkorn/record/tokens/megatron.h"
 #include "einkorn/record/tokens/token_file.h"
 #include "einkorn/sources/extents.h"
-#include "einkorn/sources/fingerprints.h"
 #include "einkorn/sources/opening.h"
-#include "einkorn/sources/runs.h"
+#include "einkorn/sources/record_files.h"
 #include "einkorn/sources/source_definition.h"
 
 namespace einkorn {
@@ -31,12 +30,12 @@ std::vector<Location> once_for_each_pair(const std::vector<Location>& files) {
   return kept;
 }
 
-class TokenSource final : public Source, public HasTokens {
+class TokenSource final : public RecordFileSource, public HasTokens {
  public:
   explicit TokenSource(Parameters& given) {
-    const tokens::TokenOptions options{
-        given.get<std::optional<DType>>("dtype"), given.get<std::optional<std::int64_t>>("eos"),
-        given.get<std::optional<std::string>>("index_dir").value_or("")};
+    const tokens::TokenOptions options{given.get<std::optional<DType>>("dtype"),
+                                       given.get<std::optional<std::int64_t>>("eos"),
+                                       index_folder_in(given)};
     if (!is_integer(options.dtype.value_or(DType::int32))) {
       given.refuse("dtype", "that of an integer", make_value(options.dtype));
     }
@@ -47,19 +46,15 @@ class TokenSource final : public Source, public HasTokens {
       // So that a state takes no requests.
       for (const FilePart& part : parts_of(*files_[i])) part.file->fingerprint();
     });
-    for (const auto& file : files_) {
-      starts_.push_back(starts_.back() + static_cast<std::int64_t>(file->records()));
-      is_remote_ |= file->data().is_remote();
-    }
     std::vector<const PinnedFile*> data;
-    for (const auto& file : files_) data.push_back(&file->data());
+    for (const auto& file : files_) {
+      add_part({&file->data()}, static_cast<std::int64_t>(file->records()));
+      data.push_back(&file->data());
+    }
     maps_ = map_if_small(data);
   }
 
   std::string name() const override { return "TokenFileDataSource"; }
-  Needs needs() const override { return Needs::blocking; }
-  std::int64_t size() const override { return starts_.back(); }
-  bool wants_long_runs() const override { return is_remote_; }
 
   std::string fingerprint() const override {
     std::vector<FilePart> all;
@@ -67,12 +62,6 @@ class TokenSource final : public Source, public HasTokens {
       for (const FilePart& part : parts_of(*file)) all.push_back(part);
     }
     return fingerprint_of_files(all);
-  }
-
-  std::string locate(std::int64_t record) const override {
-    const std::size_t part = part_holding(starts_, record);
-    return fmt::format("record {} of {}", record - starts_[part],
-                       files_[part]->data().location().describe());
   }
 
   void read(std::span<RecordRead> reads) const override {
@@ -90,12 +79,11 @@ class TokenSource final : public Source, public HasTokens {
   void measure(Run run) const override {
     for (Item& item : run) {
       const auto record = static_cast<std::int64_t>(item.index);
-      const std::size_t part = part_holding(starts_, record);
+      const std::size_t part = part_of(record);
       item.origin = {this, record};
       // A long run is for a plan, which reads no tokens.
-      if (run.size() < 256)
-        files_[part]->prefetch(static_cast<std::size_t>(record - starts_[part]));
-      item.index = files_[part]->length(static_cast<std::size_t>(record - starts_[part]));
+      if (run.size() < 256) files_[part]->prefetch(number_in(part, record));
+      item.index = files_[part]->length(number_in(part, record));
       try {
         files_[part]->check_index_map();
         if (item.index < 0) throw CorruptDataError("its length in the .idx is negative");
@@ -120,11 +108,10 @@ class TokenSource final : public Source, public HasTokens {
     std::vector<std::size_t> parts;
     for (const TokenRead& read : reads) {
       if (parts.empty() || read.record >= starts_[parts.back() + 1])
-        parts.push_back(part_holding(starts_, read.record));
+        parts.push_back(part_of(read.record));
       const std::size_t part = parts.back();
       try {
-        extents.push_back(
-            prepare(*files_[part], static_cast<std::size_t>(read.record - starts_[part]), read));
+        extents.push_back(prepare(*files_[part], number_in(part, read.record), read));
         extents.back().map = maps_[part].get();
         wanted.push_back(&read);
         shared_bytes += read.count == TokenRead::all ? 0 : extents.back().size;
@@ -147,7 +134,7 @@ class TokenSource final : public Source, public HasTokens {
         files_[part]->check_unchanged();
       } catch (...) {
         for (const TokenRead* read : wanted) {
-          if (part_holding(starts_, read->record) == part) fail(read->record, *read->error);
+          if (part_of(read->record) == part) fail(read->record, *read->error);
         }
       }
     }
@@ -195,11 +182,7 @@ class TokenSource final : public Source, public HasTokens {
   Keys keys_ = make_keys({std::string(tokens_key)});
   std::vector<std::unique_ptr<tokens::TokenFile>> files_;
   FileMaps maps_;  // Null for a file that is read by calls.
-  std::vector<std::int64_t> starts_{0};
-  bool is_remote_ = false;
 };
-
-SourcePtr open_token_files(Parameters& given) { return std::make_shared<TokenSource>(given); }
 
 const Registered token_source = define_source("TokenFileDataSource",
                                               {some_paths(), number_dtype("dtype").or_none(),
@@ -218,7 +201,7 @@ one that ends after each such token. `index_dir` is where those ends are kept.
 >>> ek.sources.TokenFileDataSource("memory://grains")[0]
 {'tokens': array([4, 7, 9], dtype=uint16)}
 )doc",
-                                              open_token_files);
+                                              open_as<TokenSource>);
 
 // Other programs' files end in .bin and .idx too, so no name is enough to tell.
 const RegisteredRecordFormat token_format({

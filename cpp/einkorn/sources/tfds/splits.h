@@ -1,7 +1,7 @@
 // From a split such as "train[:80%]+test" to the records of files.
 #pragma once
 
-#include "einkorn/sources/array_record_source.h"
+#include "einkorn/sources/record_files.h"
 #include "einkorn/sources/tfds/description.h"
 
 namespace einkorn::tfds {

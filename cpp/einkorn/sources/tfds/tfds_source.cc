@@ -7,8 +7,8 @@
 #include <cstdio>
 
 #include "einkorn/pipeline/map/block_shuffle.h"
-#include "einkorn/sources/array_record_groups.h"
-#include "einkorn/sources/runs.h"
+#include "einkorn/sources/array_record_source.h"
+#include "einkorn/sources/opening.h"
 #include "einkorn/sources/source_definition.h"
 #include "einkorn/sources/tfds/decoder.h"
 #include "einkorn/sources/tfds/splits.h"
@@ -145,7 +145,7 @@ tfds::DatasetInfo read_info_in(const std::string& folder) {
   return std::move(*info);
 }
 
-SourcePtr open_tfds(Parameters& given) {
+SourcePtr open_tfds(Parameters& given) try {
   const bool allows_raw = given.get<bool>("raw_features");
   const tfds::ImageDecoding images{given.get<bool>("decode_images"),
                                    strictness_of(given.get<std::optional<bool>>("strict"))};
@@ -166,10 +166,8 @@ SourcePtr open_tfds(Parameters& given) {
   for (RecordFiles& file : files) file.path = path_inside(folder, file.path);
   SourcePtr records;
   if (!files.empty()) {
-    records = is_tfrecord
-                  ? make_tfrecord_source(
-                        {files, given.get<std::optional<std::string>>("index_dir").value_or("")})
-                  : make_grouped_array_record_source(files);
+    records = is_tfrecord ? make_tfrecord_source(files, index_folder_in(given))
+                          : make_array_record_source(files);
   }
   auto features = read_tfds_file(path_inside(folder, "features.json"), tfds::parse_features);
   if (!features && !allows_raw) {
@@ -181,14 +179,8 @@ SourcePtr open_tfds(Parameters& given) {
   if (!allows_raw) refuse_raw_features(*features, images.decodes);
   return std::make_shared<TFDSSource>(records, std::move(features).value_or(tfds::Feature()),
                                       images);
-}
-
-SourcePtr make_tfds_source(Parameters& given) {
-  try {
-    return open_tfds(given);
-  } catch (const Error& error) {
-    throw_error(error.kind(), fmt::format("TFDSDataSource: {}", error.what()));
-  }
+} catch (const Error& error) {
+  throw_error(error.kind(), fmt::format("TFDSDataSource: {}", error.what()));
 }
 
 const Registered tfds_source =
@@ -218,7 +210,7 @@ The decoded examples of a prepared data set. It needs neither TensorFlow nor TFD
 >>> list(ek.sources.TFDSDataSource("tiny", "train[50%:]"))
 [{'label': 2}, {'label': 3}]
 )doc",
-        make_tfds_source)
+        open_tfds)
         .extended_in_python();
 
 }  // namespace
