@@ -98,17 +98,24 @@ def _format_by_content(head: bytes) -> _core.RecordFormat | None:
     return None
 
 
+def _first_file(pattern: str) -> _core.StoredFile:
+    return _core.find_stored_files(os.fsencode(pattern))[0]
+
+
+def _read_start(file: _core.StoredFile, most: int) -> bytes:
+    count = min(file.size(), most)
+    return bytes(file.read([(0, count)])[0]) if count else b""
+
+
 def _is_tiff(url: str) -> bool:
     with contextlib.suppress(errors.Error):
-        first = _core.find_stored_files(os.fsencode(url))[0]
-        return _core.image_format(records.read_bytes(first, 0, min(first.size(), 16))) == "TIFF"
+        return _core.image_format(_read_start(_first_file(url), 16)) == "TIFF"
     return False
 
 
 def _is_megatrons(index: str) -> bool:
     with contextlib.suppress(errors.NotFoundError, errors.PermissionDeniedError):
-        file = _core.find_stored_files(os.fsencode(index))[0]
-        return records.read_bytes(file, 0, min(file.size(), 7)) == b"MMIDIDX"
+        return _read_start(_first_file(index), 7) == b"MMIDIDX"
     return False
 
 
@@ -123,8 +130,8 @@ def _find_files(url: str) -> Any:
 
 def _find_by_contents(url: str) -> Any:
     pattern = without_range(url)
-    first = _core.find_stored_files(os.fsencode(pattern))[0]
-    head = records.read_bytes(first, 0, min(first.size(), 4096))
+    first = _first_file(pattern)
+    head = _read_start(first, 4096)
     by_name = _core.RecordFormat.by_name(first.name())
     if _core.image_format(head) == "TIFF":
         return ts.open_tiff(url)
@@ -160,17 +167,17 @@ def _is_pipeline(file: _core.StoredFile, head: bytes) -> bool:
     if file.size() > _core.max_saved_bytes:
         return False
     try:
-        tree = json.loads(records.read_bytes(file, 0, file.size()))
+        tree = json.loads(_read_start(file, file.size()))
     except (ValueError, RecursionError):
         return False
     return "einkorn" in tree and bool(tree.keys() & {"dataset", "data_loader", "transform"})
 
 
 def read_pipeline(url: str) -> bytes:
-    file = _core.find_stored_files(os.fsencode(url))[0]
+    file = _first_file(url)
     if file.size() > _core.max_saved_bytes:
         raise errors.LimitExceededError(f"{url} is too large for a saved pipeline")
-    return records.read_bytes(file, 0, file.size())
+    return _read_start(file, file.size())
 
 
 def open_node(folder: ts.KvStore) -> Any:

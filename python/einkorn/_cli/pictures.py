@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from einkorn import _core, ops
+from einkorn import ops
 from einkorn._cli.media import draw_media, frame_strip, is_media, spectrogram
 from einkorn._cli.records import is_image
 
@@ -159,7 +159,3 @@ def packed_sheet(rows: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         strip = np.where(ids[places, None] == 0, 0, colours)
         sheet[number * step : number * step + _STRIP_HEIGHT, : len(places)] = strip
     return sheet
-
-
-def to_png(pixels: np.ndarray) -> bytes:
-    return _core.encode_png(pixels)

@@ -17,10 +17,6 @@ from einkorn._base.paths import without_range
 from einkorn.sources._parquet_paths import read_partitions
 
 
-def read_bytes(file: _core.StoredFile, offset: int, count: int) -> bytes:
-    return bytes(file.read([(offset, count)])[0]) if count else b""
-
-
 def is_image(value: Any) -> bool:
     """Of a format that is decoded, and with a start that no text is likely to have."""
     start = rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WEBP|GIF8[79]a|II[*+]\0|MM\0[*+]"

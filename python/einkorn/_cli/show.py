@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from einkorn import errors
+from einkorn import _core, errors
 from einkorn._cli.run import add_loading_options, load_dataset
 from einkorn._cli.terminal import UsageError, positive_integer, say
 
@@ -81,11 +81,9 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         raise errors.WrongTypeError("it is a checkpoint; `info --json` gives its arrays' paths")
     if pixels is not None:
-        from einkorn._cli.pictures import to_png
-
         names = itertools.chain(["show.png"], (f"show-{n}.png" for n in itertools.count(2)))
         output = arguments.output or next(name for name in names if not os.path.lexists(name))
-        ts.KvStore.open(output).result()[""] = to_png(pixels)
+        ts.KvStore.open(output).result()[""] = _core.encode_png(pixels)
         say(f"Wrote {output}: {pixels.shape[1]} x {pixels.shape[0]} pixels")
     return 0
 

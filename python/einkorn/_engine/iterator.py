@@ -84,13 +84,15 @@ class DatasetIterator(Node, Checkpointable, Iterator[T]):
     def start_prefetch(self) -> None:
         """Starts to read ahead before the first `next`."""
         for parent in self._parents:
-            getattr(parent, "start_prefetch", _do_nothing)()
+            if hasattr(parent, "start_prefetch"):
+                parent.start_prefetch()
 
     def close(self) -> None:
         """Stops the work and frees what was read ahead."""
         was_closed, self._is_closed = self._is_closed, True
         for parent in () if was_closed else self._parents:
-            getattr(parent, "close", _do_nothing)()
+            if hasattr(parent, "close"):
+                parent.close()
 
     def stats(self) -> Stats:
         """Returns the time, count and bytes of each stage so far, and the bottleneck."""
@@ -113,7 +115,3 @@ def _close_dropped(iterator: DatasetIterator[Any]) -> None:
         # Its constructor may have failed.
         with contextlib.suppress(AttributeError):
             iterator.close()
-
-
-def _do_nothing() -> None:
-    pass

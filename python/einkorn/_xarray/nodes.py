@@ -32,12 +32,12 @@ def parse_document(folder: ts.KvStore, key: str, text: bytes) -> dict[str, Any]:
     return document
 
 
-def record_type(document: dict[str, Any]) -> tuple[np.dtype[Any], Any] | None:
+def _record_type(document: dict[str, Any]) -> tuple[np.dtype[Any] | None, Any]:
     """If the elements have fields: their dtype as they are stored, and the fill value."""
     kind = document.get("data_type")
     name = kind.get("name") if isinstance(kind, dict) else None
     if name not in ("struct", "structured") and not isinstance(document.get("dtype"), list):
-        return None
+        return None, None
     forms = import_extra("zarr.core.metadata", "xarray", "a variable with fields")
     parsed = (forms.ArrayV3Metadata if name else forms.ArrayV2Metadata).from_dict(document)
     dtype = parsed.dtype.to_native_dtype()
@@ -45,15 +45,18 @@ def record_type(document: dict[str, Any]) -> tuple[np.dtype[Any], Any] | None:
     return dtype.newbyteorder(">") if is_big else dtype, parsed.fill_value
 
 
-def open_array(folder: ts.KvStore, document: dict[str, Any], write: bool) -> ts.TensorStore:
+def open_array(
+    folder: ts.KvStore, document: dict[str, Any], write: bool
+) -> tuple[ts.TensorStore, np.dtype[Any] | None]:
     """It reads no metadata, and gives the dimensions no labels, since xarray's may repeat.
 
-    Elements that have fields are opened as their bytes.
+    Elements that have fields are opened as their bytes, and their dtype comes with the array.
     """
     driver = "zarr" if document.get("zarr_format") == 2 else "zarr3"
     metadata = {k: v for k, v in document.items() if k not in ("attributes", "dimension_names")}
-    if (records := record_type(document)) is not None:
-        (dtype, fill), size = records, records[0].itemsize
+    dtype, fill = _record_type(document)
+    if dtype is not None:
+        size = dtype.itemsize
         text = {"name": "null_terminated_bytes", "configuration": {"length_bytes": size}}
         metadata |= {"dtype": f"|S{size}"} if driver == "zarr" else {"data_type": text}
         if fill is not None:
@@ -61,7 +64,7 @@ def open_array(folder: ts.KvStore, document: dict[str, Any], write: bool) -> ts.
     spec = ts.Spec(
         {"driver": driver, "kvstore": folder, "metadata": metadata, "assume_metadata": True}
     )
-    return open_now(spec, True, write, folder._native.transaction())
+    return open_now(spec, True, write, folder._native.transaction()), dtype
 
 
 def _read(folder: ts.KvStore, keys: list[str]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from xarray.core import indexing
 
 import einkorn.arrays as ts
 from einkorn import errors
-from einkorn._xarray.nodes import Node, find_nodes, open_array, record_type
+from einkorn._xarray.nodes import Node, find_nodes, open_array
 from einkorn.arrays._mask import decode_mask
 
 _NAMES = "_ARRAY_DIMENSIONS"
@@ -102,8 +102,7 @@ def _mask(array: ts.TensorStore, node: Node, document: dict[str, Any], dtype: An
 
 
 def _variable(folder: ts.KvStore, name: str, node: Node, document: dict[str, Any]) -> Any:
-    array = open_array(folder, document, False)
-    fields, _ = record_type(document) or (None, None)
+    array, fields = open_array(folder, document, False)
     lazy, dimensions = _LazyArray(array, fields), _dimensions(node, document, folder._name())
     if dimensions == (name,):
         lazy.fetch()

@@ -13,7 +13,7 @@ import einkorn.arrays as ts
 from einkorn import _core, errors
 from einkorn._base.extras import import_extra
 from einkorn._stores.for_zarr import IcechunkAdapter
-from einkorn._xarray.nodes import open_array, parse_document, record_type
+from einkorn._xarray.nodes import open_array, parse_document
 from einkorn.arrays._context import PYTHON_STORE
 from einkorn.arrays._kvstore import open_folder
 from einkorn.arrays._own_target import arrays_within
@@ -54,9 +54,10 @@ class _Writer:
         for source, target, region in self._writes:
             key = f"{target.path}/{'.zarray' if target.metadata.zarr_format == 2 else 'zarr.json'}"
             document = parse_document(folder, key, metadata.value_of(key))
-            array = open_array(folder + f"{target.path}/", document, True).np
-            if (records := record_type(document)) is not None:
-                source = source.astype(records[0]).view(array.dtype)
+            stored, fields = open_array(folder + f"{target.path}/", document, True)
+            array = stored.np
+            if fields is not None:
+                source = source.astype(fields).view(array.dtype)
             if hasattr(source, "dask"):
                 lazy.append((source, array, region))
             else:
