@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, Self
 
 from einkorn import _core
 from einkorn._checkpoint.places import Place, find_host, open_place
 from einkorn._checkpoint.restoring import restore_from
-from einkorn._checkpoint.saving import check_step, check_timeout, start_save
+from einkorn._checkpoint.saving import check_integer, check_step, check_timeout, start_save
 from einkorn.arrays import Future
 from einkorn.arrays._future import WriteFuture
 from einkorn.errors import InvalidArgumentError, NotFoundError
@@ -40,10 +39,10 @@ class Manager:
         hosts: ShardOptions | None = None,
         timeout: float = 600,
     ) -> None:
-        if keep is not None and operator.index(keep) < 1:
+        kept = None if keep is None else min(check_integer(keep, "Manager: `keep`"), 2**62)
+        if kept is not None and kept < 1:
             raise InvalidArgumentError(f"Manager: `keep` must be at least 1 or None, and is {keep}")
         self._directory = open_place(directory)
-        kept = None if keep is None else min(operator.index(keep), 2**62)
         self._job = _core.CheckpointJob.of(self._directory, kept)
         self._hosts = hosts
         self._timeout = check_timeout(timeout)

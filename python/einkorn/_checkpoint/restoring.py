@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from einkorn import _core
 from einkorn._checkpoint import frameworks, iterators, structure
 from einkorn._checkpoint.places import Place, find_host, open_place
-from einkorn._checkpoint.saving import naming
+from einkorn._checkpoint.saving import check_integer, naming
 from einkorn._checkpoint.stored import ArrayInfo, IteratorInfo, Stored, container_in_words
 from einkorn._checkpoint.structure import Path
 from einkorn.arrays._dtype import numpy_dtype
@@ -40,14 +39,14 @@ class _Plan:
         self, stored: Stored, hosts: ShardOptions | None, from_host: int | None, partial: bool
     ) -> None:
         self._host, self._hosts = find_host(hosts)
-        if from_host is not None and not 0 <= operator.index(from_host) < stored.hosts:
-            raise InvalidArgumentError(
-                f"`from_host` is {from_host}, and the saved hosts are 0 to {stored.hosts - 1}"
-            )
         # Whose values these are to be, if that is known.
         self._owner = self._host if self._hosts == stored.hosts else None
         if from_host is not None:
-            self._owner = operator.index(from_host)
+            self._owner = check_integer(from_host, "`from_host`")
+            if not 0 <= self._owner < stored.hosts:
+                raise InvalidArgumentError(
+                    f"`from_host` is {from_host}, and the saved hosts are 0 to {stored.hosts - 1}"
+                )
         self._stored, self._partial = stored.of_host(self._owner or 0), partial
         self._regions: list[tuple[int, frameworks.Box]] = []
         self._parts: list[Any] = []

@@ -204,17 +204,27 @@ def _open_for_saving(value: Any) -> structure.Container:
     return container
 
 
-def check_timeout(timeout: float) -> float:
-    if not float(timeout) > 0:
+def check_integer(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise WrongTypeError(f"{what} must be an integer, and is {value!r:.80}") from None
+
+
+def check_timeout(timeout: Any) -> float:
+    try:
+        seconds = float(timeout)
+    except (TypeError, ValueError, OverflowError):
+        raise WrongTypeError(
+            f"`timeout` must be a number of seconds, and is {timeout!r:.80}"
+        ) from None
+    if not seconds > 0:
         raise InvalidArgumentError(f"`timeout` must be positive, and is {timeout}")
-    return float(timeout)
+    return seconds
 
 
 def check_step(step: Any) -> int:
-    try:
-        number = operator.index(step)
-    except TypeError:
-        raise WrongTypeError(f"a step must be an integer, and is {step!r:.80}") from None
+    number = check_integer(step, "a step")
     if not 0 <= number < 2**63:
         raise InvalidArgumentError(f"a step must be from 0 to 2**63 - 1, and is {number}")
     return number

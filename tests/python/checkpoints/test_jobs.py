@@ -324,3 +324,20 @@ def test_a_place_that_is_no_checkpoint_is_told_for_what_it_is(tmp_path):
     (tmp_path / "model.pt").write_bytes(b"PK\3\4")
     with pytest.raises(errors.NotFoundError, match=r"model\.pt: it is a file"):
         restore(tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize("wrong", ["soon", [1], 1j])
+def test_an_argument_of_the_wrong_type_is_named(tmp_path, wrong):
+    with Manager(tmp_path / "steps") as manager:
+        manager.save(1, tree_of("job", 1))
+    calls = [
+        ("timeout", lambda: save(tmp_path / "new", {"step": 1}, timeout=wrong)),
+        ("timeout", lambda: Manager(tmp_path / "new", timeout=wrong)),
+        ("keep", lambda: Manager(tmp_path / "new", keep=wrong)),
+        ("from_host", lambda: manager.restore(from_host=wrong)),
+        ("from_host", lambda: restore(manager.path(1), from_host=wrong)),
+    ]
+    for name, call in calls:
+        with pytest.raises(errors.WrongTypeError, match=f"`{name}` must be"):
+            call()
+    assert not (tmp_path / "new").exists()
