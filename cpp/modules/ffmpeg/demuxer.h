@@ -10,7 +10,7 @@ extern "C" {
 #include <libavformat/avformat.h>
 }
 
-#include "einkorn/codec/media/media_file.h"
+#include "einkorn/codec/media/containers.h"
 
 namespace einkorn {
 

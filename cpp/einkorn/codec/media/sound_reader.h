@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "einkorn/codec/media/media_file.h"
+#include "einkorn/codec/media/containers.h"
 
 namespace einkorn {
 

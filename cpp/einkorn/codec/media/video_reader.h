@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "einkorn/codec/image/orientation.h"
-#include "einkorn/codec/media/media_file.h"
+#include "einkorn/codec/media/containers.h"
 
 namespace einkorn {
 
