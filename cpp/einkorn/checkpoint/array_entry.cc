@@ -53,7 +53,7 @@ void check_pieces(const ArrayEntry& entry) {
   Index left = arrays::checked_product(entry.shape);
   for (const Piece& piece : entry.pieces) {
     const auto overlaps = [&](const Piece& other) {
-      return !is_empty(intersection(piece.chunks.whole, other.chunks.whole));
+      return !is_empty(arrays::intersect(piece.chunks.whole, other.chunks.whole));
     };
     if (std::any_of(entry.pieces.data(), &piece, overlaps))
       throw InvalidArgumentError("two pieces of an array overlap");

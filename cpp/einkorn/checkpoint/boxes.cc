@@ -19,20 +19,20 @@ Indices box_shape(const Box& box) {
   return shape;
 }
 
-Box intersection(const Box& a, const Box& b) {
-  Box both(a.size());
-  std::ranges::transform(a, b, both.begin(), &arrays::Interval::intersect);
-  return both;
-}
-
 bool is_empty(const Box& box) { return std::ranges::any_of(box, &arrays::Interval::empty); }
+
+bool lies_within(const Box& box, const Indices& shape) {
+  return std::ranges::equal(box, shape, [](arrays::Interval side, Index size) {
+    return side.min >= 0 && side.size() >= 0 && side.end() <= size;
+  });
+}
 
 Index bytes_of(const Indices& shape, std::size_t element_size) {
   return arrays::checked_product(shape, static_cast<Index>(element_size));
 }
 
 void Grid::for_each_cell(const Box& box, const std::function<void(const Indices&)>& visit) const {
-  Box cells = intersection(box, whole);
+  Box cells = arrays::intersect(box, whole);
   if (is_empty(cells)) return;
   Indices cell(cells.size());
   for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -106,7 +106,7 @@ arrays::NdArray Block::view(const Box& part) const {
 }
 
 std::optional<Buffer> Block::run(const Box& part) const {
-  if (intersection(part, box) != part) return std::nullopt;
+  if (arrays::intersect(part, box) != part) return std::nullopt;
   auto bytes = static_cast<Index>(memory.dtype.size);
   for (std::size_t i = part.size(); i-- > 0; bytes *= part[i].size()) {
     if (part[i].size() != 1 && memory.strides[i] != bytes) return std::nullopt;
@@ -115,7 +115,7 @@ std::optional<Buffer> Block::run(const Box& part) const {
 }
 
 void Block::copy_to(const Block& target, bool streaming) const {
-  const Box part = intersection(box, target.box);
+  const Box part = arrays::intersect(box, target.box);
   if (is_empty(part)) return;
   arrays::StridedCopy copy(memory.dtype.size, streaming);
   for (std::size_t i = 0; i < part.size(); ++i) {

@@ -3,14 +3,15 @@
 
 #include <functional>
 
+#include "einkorn/array/core/blocks.h"
 #include "einkorn/checkpoint/reader.h"
 
 namespace einkorn::checkpoint {
 
 Box box_of_shape(const Indices& shape);
 Indices box_shape(const Box& box);
-Box intersection(const Box& a, const Box& b);
 bool is_empty(const Box& box);
+bool lies_within(const Box& box, const Indices& shape);
 Index bytes_of(const Indices& shape, std::size_t element_size);
 
 // Of one stored array.

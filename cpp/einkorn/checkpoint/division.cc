@@ -24,14 +24,6 @@ Index least_factor(Index number) {
   return number;
 }
 
-void check_shard(const Shard& shard, const Indices& shape) {
-  bool fits = shard.box.size() == shape.size();
-  for (std::size_t i = 0; fits && i < shape.size(); ++i) {
-    fits = shard.box[i].min >= 0 && shard.box[i].size() >= 0 && shard.box[i].end() <= shape[i];
-  }
-  if (!fits) throw InvalidArgumentError("one of its shards lies outside it");
-}
-
 // A stretch of one dimension, in which every shard's edge is a multiple of `spacing` from the
 // start. With no edge inside, that is 0.
 struct Stretch {
@@ -124,7 +116,8 @@ std::vector<Piece> choose_pieces(const Indices& shape, std::size_t element_size,
   const std::size_t rank = shape.size();
   std::vector<std::set<Index>> edges(rank);
   for (const Shard& shard : shards) {
-    check_shard(shard, shape);
+    if (!lies_within(shard.box, shape))
+      throw InvalidArgumentError("one of its shards lies outside it");
     for (std::size_t i = 0; i < rank && !is_empty(shard.box); ++i) {
       for (const Index edge : {shard.box[i].min, shard.box[i].end()}) {
         if (edge > 0 && edge < shape[i]) edges[i].insert(edge);

@@ -15,13 +15,8 @@ Formats& registered_formats() {
 }
 
 arrays::NdArray allocate_region(const std::vector<ArrayLeaf>& leaves, const Region& region) {
-  bool fits =
-      region.array < leaves.size() && region.box.size() == leaves[region.array].shape.size();
-  for (std::size_t i = 0; fits && i < region.box.size(); ++i) {
-    fits = region.box[i].min >= 0 && region.box[i].size() >= 0 &&
-           region.box[i].end() <= leaves[region.array].shape[i];
-  }
-  if (!fits) throw OutOfRangeError("a region lies outside the checkpoint's arrays");
+  if (region.array >= leaves.size() || !lies_within(region.box, leaves[region.array].shape))
+    throw OutOfRangeError("a region lies outside the checkpoint's arrays");
   const ArrayLeaf& leaf = leaves[region.array];
   try {
     return arrays::NdArray::allocate(leaf.dtype, box_shape(region.box));

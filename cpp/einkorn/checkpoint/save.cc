@@ -33,6 +33,22 @@ Generation check_free(const KvStore& folder, bool overwrite) {
   return generation_of(manifest.get());
 }
 
+// It may wait long for other hosts, so it takes no place in the queue of futures.
+Future<Done> start_on_own_thread(std::function<void(const FutureState&)> work) {
+  const Future<Done> result;
+  post_elastic([work = std::move(work), state = result.state()]() mutable {
+    std::exception_ptr error;
+    try {
+      work(*state);
+    } catch (...) {
+      error = capture_error();
+    }
+    work = nullptr;
+    error ? state->set_error(error) : state->set_value(Done());
+  });
+  return result;
+}
+
 // One host's part in one attempt.
 class Attempt {
  public:
@@ -208,17 +224,10 @@ class Attempt {
   }
 
   void write_with_others() {
-    const Future<Done> own;
     std::atomic<bool> stopping{false};
-    post_elastic([this, &stopping, state = own.state()] {
-      std::exception_ptr error;
-      try {
-        const CancellationScope stop([&] { return stopping.load(); });
-        write_share();
-      } catch (...) {
-        error = capture_error();
-      }
-      error ? state->set_error(error) : state->set_value(Done());
+    const Future<Done> own = start_on_own_thread([&](const FutureState&) {
+      const CancellationScope stop([&] { return stopping.load(); });
+      write_share();
     });
     try {
       gather_receipts(*own.state());
@@ -363,19 +372,11 @@ std::string save_now(const KvStore& folder, std::shared_ptr<Snapshot> snapshot,
 }
 
 Future<Done> start_saving(std::function<void()> work) {
-  const Future<Done> saved;
-  // It may wait long for other hosts, so it takes no place in the queue of futures.
-  post_elastic([work = std::move(work), state = saved.state()]() mutable {
-    std::exception_ptr error;
-    try {
-      const CancellationScope cancelled([&] { return state->done(); });
-      work();
-    } catch (...) {
-      error = capture_error();
-    }
-    work = nullptr;
-    error ? state->set_error(error) : state->set_value(Done());
-  });
+  const Future<Done> saved =
+      start_on_own_thread([work = std::move(work)](const FutureState& state) {
+        const CancellationScope cancelled([&] { return state.done(); });
+        work();
+      });
   track_write(saved.state());
   return saved;
 }

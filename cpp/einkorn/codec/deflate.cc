@@ -11,16 +11,8 @@ namespace einkorn {
 namespace {
 
 struct DeflateContexts {
-  DeflateContexts() = default;
-  DeflateContexts(const DeflateContexts&) = delete;
-  DeflateContexts& operator=(const DeflateContexts&) = delete;
-  ~DeflateContexts() {
-    for (libdeflate_compressor* encoder : encoders) libdeflate_free_compressor(encoder);
-    libdeflate_free_decompressor(decoder);
-  }
-
-  std::array<libdeflate_compressor*, 10> encoders{};  // By level.
-  libdeflate_decompressor* decoder = nullptr;
+  std::array<std::shared_ptr<libdeflate_compressor>, 10> encoders;  // By level.
+  std::shared_ptr<libdeflate_decompressor> decoder;
 };
 thread_local DeflateContexts deflate_contexts;
 
@@ -36,19 +28,20 @@ class Deflate final : public Codec {
   }
 
   std::size_t encode_into(std::string_view plain, std::span<std::uint8_t> out) const override {
-    libdeflate_compressor*& encoder = deflate_contexts.encoders[level_];
-    if (encoder == nullptr) encoder = libdeflate_alloc_compressor(level_);
-    if (encoder == nullptr) throw std::bad_alloc();
-    const std::size_t size = compress_(encoder, plain.data(), plain.size(), out.data(), out.size());
+    auto& encoder = deflate_contexts.encoders[level_];
+    if (!encoder) encoder.reset(libdeflate_alloc_compressor(level_), libdeflate_free_compressor);
+    if (!encoder) throw std::bad_alloc();
+    const std::size_t size =
+        compress_(encoder.get(), plain.data(), plain.size(), out.data(), out.size());
     if (size == 0) throw InvalidArgumentError("deflate has too little room for its output");
     return size;
   }
 
   std::optional<std::size_t> try_decode(std::string_view encoded,
                                         std::span<std::uint8_t> out) const override {
-    libdeflate_decompressor*& decoder = deflate_contexts.decoder;
-    if (decoder == nullptr) decoder = libdeflate_alloc_decompressor();
-    if (decoder == nullptr) throw std::bad_alloc();
+    auto& decoder = deflate_contexts.decoder;
+    if (!decoder) decoder.reset(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+    if (!decoder) throw std::bad_alloc();
     const bool is_raw = compress_ == libdeflate_deflate_compress;
     std::size_t total = 0;
     // Some writers give one wrapper the other's name, and a gzip file may have several members.
@@ -59,7 +52,7 @@ class Deflate final : public Codec {
                               : encoded.starts_with("\x1f\x8b") ? libdeflate_gzip_decompress_ex
                                                                 : libdeflate_zlib_decompress_ex;
       const libdeflate_result result =
-          decompress(decoder, encoded.data(), encoded.size(), out.data() + total,
+          decompress(decoder.get(), encoded.data(), encoded.size(), out.data() + total,
                      out.size() - total, &read, &written);
       if (result == LIBDEFLATE_INSUFFICIENT_SPACE) return std::nullopt;
       if (result != LIBDEFLATE_SUCCESS) {

@@ -16,13 +16,8 @@ namespace {
 
 // Making a context costs more than decoding a small record, so each thread keeps its own.
 struct ZstdContexts {
-  ZstdContexts() = default;
-  ZstdContexts(const ZstdContexts&) = delete;
-  ZstdContexts& operator=(const ZstdContexts&) = delete;
-  ~ZstdContexts() { ZSTD_freeDCtx(decoder); }
-
   std::shared_ptr<void> encoder;
-  ZSTD_DCtx* decoder = nullptr;
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> decoder{nullptr, ZSTD_freeDCtx};
 };
 thread_local ZstdContexts zstd_contexts;
 
@@ -60,12 +55,12 @@ class Zstd final : public Codec {
   std::optional<std::size_t> try_decode(std::string_view encoded,
                                         std::span<std::uint8_t> out) const override {
     if (encoded.empty()) throw CorruptDataError("its zstd stream is empty");
-    ZSTD_DCtx*& context = zstd_contexts.decoder;
-    if (context == nullptr) context = ZSTD_createDCtx();
-    if (context == nullptr) throw std::bad_alloc();
+    auto& context = zstd_contexts.decoder;
+    if (!context) context.reset(ZSTD_createDCtx());
+    if (!context) throw std::bad_alloc();
     // In one call the output is the window, so a window of any size costs nothing.
     const std::size_t size =
-        ZSTD_decompressDCtx(context, out.data(), out.size(), encoded.data(), encoded.size());
+        ZSTD_decompressDCtx(context.get(), out.data(), out.size(), encoded.data(), encoded.size());
     if (ZSTD_isError(size) == 0) return size;
     if (ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall) return std::nullopt;
     throw CorruptDataError(fmt::format("its zstd stream is damaged: {}", ZSTD_getErrorName(size)));

@@ -34,7 +34,7 @@ void append_dim_range(Dims& dims, const Slice& range, Index rank) {
 }
 
 bool is_selected(const Dims& dims, std::size_t dim) {
-  return std::find(dims.begin(), dims.end(), dim) != dims.end();
+  return std::ranges::find(dims, dim) != dims.end();
 }
 
 void require_one_each(std::size_t values, const Dims& dims) {
@@ -51,8 +51,8 @@ std::vector<std::optional<Index>> one_each(const DimValues& values, const Dims& 
 }
 
 std::size_t count_new_axes(const IndexSpec& spec) {
-  return std::count_if(spec.terms.begin(), spec.terms.end(),
-                       [](const IndexTerm& term) { return std::holds_alternative<NewAxis>(term); });
+  return std::ranges::count_if(
+      spec.terms, [](const IndexTerm& term) { return std::holds_alternative<NewAxis>(term); });
 }
 
 }  // namespace
@@ -66,8 +66,7 @@ Dims select_dims(const IndexDomain& domain, const DimSpecs& specs) {
       append_dim_range(dims, *range, std::ssize(domain));
     } else {
       const auto& name = std::get<std::string>(spec);
-      const auto found = std::find_if(domain.begin(), domain.end(),
-                                      [&](const Dim& dim) { return dim.label == name; });
+      const auto found = std::ranges::find(domain, name, &Dim::label);
       if (name.empty() || found == domain.end()) {
         throw OutOfRangeError(
             fmt::format("no dimension of {} has the label {}", domain_text(domain), quote(name)));
@@ -76,7 +75,7 @@ Dims select_dims(const IndexDomain& domain, const DimSpecs& specs) {
     }
   }
   for (const std::size_t dim : dims) {
-    if (std::count(dims.begin(), dims.end(), dim) > 1) {
+    if (std::ranges::count(dims, dim) > 1) {
       throw OutOfRangeError(fmt::format("Dimension {} specified more than once", dim));
     }
   }

@@ -41,7 +41,7 @@ Index checked_affine(Index offset, Index stride, Index index) {
 }
 
 Index checked_product(std::span<const Index> factors, Index first) {
-  if (std::find(factors.begin(), factors.end(), 0) != factors.end()) return 0;
+  if (std::ranges::find(factors, 0) != factors.end()) return 0;
   for (const Index factor : factors) {
     if (__builtin_mul_overflow(first, factor, &first)) {
       throw LimitExceededError(fmt::format("the shape {} is too large", list_text(factors)));
@@ -174,7 +174,11 @@ Indices origin_of(const IndexDomain& domain) {
 }
 
 bool is_empty(const IndexDomain& domain) {
-  return std::any_of(domain.begin(), domain.end(), [](const Dim& d) { return d.bounds.empty(); });
+  return std::ranges::any_of(domain, [](const Dim& d) { return d.bounds.empty(); });
+}
+
+std::size_t count_labels(const IndexDomain& domain) {
+  return std::ranges::count_if(domain, [](const Dim& dim) { return !dim.label.empty(); });
 }
 
 void check_domain(const IndexDomain& domain) {

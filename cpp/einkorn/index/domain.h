@@ -85,6 +85,7 @@ IndexDomain domain_of_box(const Box& box);
 Indices shape_of(const IndexDomain& domain);
 Indices origin_of(const IndexDomain& domain);
 bool is_empty(const IndexDomain& domain);
+std::size_t count_labels(const IndexDomain& domain);
 // Throws if the rank is too high or a label repeats.
 void check_domain(const IndexDomain& domain);
 std::string domain_text(const IndexDomain& domain);

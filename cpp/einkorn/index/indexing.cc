@@ -66,8 +66,8 @@ std::size_t term_width(const IndexTerm& term) {
 
 template <typename Kind>
 std::size_t count_terms(const std::vector<IndexTerm>& terms) {
-  return std::count_if(terms.begin(), terms.end(),
-                       [](const IndexTerm& term) { return std::holds_alternative<Kind>(term); });
+  return std::ranges::count_if(
+      terms, [](const IndexTerm& term) { return std::holds_alternative<Kind>(term); });
 }
 
 // Works in the "middle" space: the old dimensions, with the new axes among them.
@@ -254,13 +254,8 @@ Selected apply_index(const IndexTransform& transform, const Dims& dims, IndexSpe
 }
 
 IndexTransform slice_by_domain(const IndexTransform& transform, const IndexDomain& domain) {
-  const auto unlabelled = [](const IndexDomain& dims) {
-    return static_cast<std::size_t>(
-        std::count_if(dims.begin(), dims.end(), [](const Dim& d) { return d.label.empty(); }));
-  };
-  const bool by_position =
-      unlabelled(domain) == domain.size() || unlabelled(transform.domain) == transform.rank();
-  if ((by_position || unlabelled(domain) > 0) && domain.size() != transform.rank()) {
+  const bool by_position = count_labels(domain) == 0 || count_labels(transform.domain) == 0;
+  if ((by_position || count_labels(domain) < domain.size()) && domain.size() != transform.rank()) {
     throw OutOfRangeError(fmt::format("the domain {} must have the rank of {}", domain_text(domain),
                                       domain_text(transform.domain)));
   }

@@ -205,8 +205,8 @@ bool IndexTransform::has_identity_outputs() const {
 }
 
 bool IndexTransform::indexes_by_array(std::size_t dim) const {
-  return std::any_of(outputs.begin(), outputs.end(),
-                     [&](const OutputMap& map) { return map.array_varies_along(dim); });
+  return std::ranges::any_of(outputs,
+                             [&](const OutputMap& map) { return map.array_varies_along(dim); });
 }
 
 Indices IndexTransform::apply(std::span<const Index> point) const {
@@ -326,10 +326,7 @@ void simplify_arrays(IndexTransform& transform) {
 }
 
 IndexTransform align_domains(const IndexDomain& source, const IndexDomain& target) {
-  const auto unlabelled = [](const IndexDomain& domain) {
-    return std::all_of(domain.begin(), domain.end(), [](const Dim& d) { return d.label.empty(); });
-  };
-  const bool by_position = unlabelled(source) || unlabelled(target);
+  const bool by_position = count_labels(source) == 0 || count_labels(target) == 0;
   IndexTransform alignment{target, std::vector<OutputMap>(source.size())};
   std::size_t next = target.size();
   for (std::size_t i = source.size(); i-- > 0;) {

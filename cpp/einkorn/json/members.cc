@@ -65,7 +65,7 @@ void require_known_members(const Json& object, std::string_view name,
                            std::initializer_list<std::string_view> known) {
   require_object(object, name);
   for (const auto& item : object.items()) {
-    if (std::find(known.begin(), known.end(), item.first) == known.end()) {
+    if (std::ranges::find(known, item.first) == known.end()) {
       throw InvalidArgumentError(fmt::format("{} has no member {}", name, quote(item.first)));
     }
   }

@@ -24,7 +24,7 @@ Json prefixed_domain_to_json(const IndexDomain& domain, const std::string& prefi
     labels.push_back(dim.label);
   }
   const auto put_unless_all = [&](const char* name, const Json& values, const Json& usual) {
-    if (std::any_of(values.begin(), values.end(), [&](const Json& v) { return v != usual; })) {
+    if (std::ranges::any_of(values, [&](const Json& v) { return v != usual; })) {
       json[prefix + name] = values;
     }
   };
@@ -100,7 +100,7 @@ Json output_to_json(const OutputMap& map) {
     const Indices& values = map.array->values;
     json["index_array"] = nest_json(values, map.array->shape);
     const Interval range = map.array_range;
-    if (!std::all_of(values.begin(), values.end(), [&](Index v) { return range.contains(v); })) {
+    if (!std::ranges::all_of(values, [&](Index v) { return range.contains(v); })) {
       json["index_array_bounds"] = {bound_to_json(range.min, range.min == -infinity, false),
                                     bound_to_json(range.max, range.max == infinity, false)};
     }

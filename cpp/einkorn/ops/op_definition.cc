@@ -94,14 +94,19 @@ Parameter ops::range_parameter(std::string name, double lowest, double highest) 
                 "Range");
 }
 
-Parameter ops::number_or_range(std::string name) {
-  Parameter parameter = list_of(number(std::move(name)), {1, 2});
-  parameter.expected = "a number or (lowest, highest)";
+Parameter ops::one_or_two(const Parameter& each) {
+  Parameter parameter = list_of(each, {1, 2});
   parameter.read = [read = parameter.read](const Element& value) {
-    std::optional<Element> bounds = read(value);
-    if (!bounds || bounds->get<List>()->values.size() == 2) return bounds;
-    return std::optional(bounds->get<List>()->values[0]);
+    std::optional<Element> list = read(value);
+    if (!list || list->get<List>()->values.size() == 2) return list;
+    return std::optional(list->get<List>()->values[0]);
   };
+  return parameter;
+}
+
+Parameter ops::number_or_range(std::string name) {
+  Parameter parameter = one_or_two(number(std::move(name)));
+  parameter.expected = "a number or (lowest, highest)";
   return parameter;
 }
 

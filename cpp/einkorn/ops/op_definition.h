@@ -60,6 +60,8 @@ Parameter in_cpp(Parameter parameter, std::string type, std::string default_valu
 
 namespace ops {
 
+// A list of one or two of these. A lone value stays one.
+Parameter one_or_two(const Parameter& each);
 // (lowest, highest), both finite.
 Parameter range_parameter(std::string name, double lowest, double highest);
 // The same, or a lone number, which stays one.

@@ -1,6 +1,5 @@
 #include "einkorn/store/atomic_store.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 

@@ -81,7 +81,9 @@ class AtomicStore : public Store {
   virtual ScopePtr scope(const std::string& folder) = 0;
   // Like Scope::committed_view, for every folder above the key, but never null.
   virtual StorePtr committed_view(const std::string& key) = 0;
-  virtual std::vector<std::string> list_committed(const std::string& prefix, Listing listing) = 0;
+  virtual std::vector<std::string> list_committed(const std::string& prefix, Listing listing) {
+    return committed_view(prefix)->list(prefix, listing);
+  }
 
   // Makes all of the changes, or none. They and the conditions have this store's CommitGroup.
   // Throws a StaleReadError if a condition fails, and an UnknownOutcomeError if the changes may

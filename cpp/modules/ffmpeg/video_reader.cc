@@ -10,7 +10,6 @@
 #include <deque>
 #include <map>
 
-#include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
 #include "modules/ffmpeg/frames.h"
 

@@ -175,7 +175,7 @@ ChunkLayout ChunkLayout::from_json(const Json& json) {
     if (given.is_null()) continue;
     const Indices order = as_integers(given, "inner_order");
     for (Index dim = 0; dim < std::ssize(order); ++dim) {
-      if (std::count(order.begin(), order.end(), dim) != 1) {
+      if (std::ranges::count(order, dim) != 1) {
         refuse_json("inner_order", given, "a permutation");
       }
     }

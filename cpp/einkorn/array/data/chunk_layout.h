@@ -2,7 +2,6 @@
 // or a demand (hard).
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 

@@ -92,7 +92,7 @@ Json Schema::to_json() const {
   if (!chunks.empty()) json["chunk_layout"] = chunks;
   if (codec) json["codec"] = *codec;
   if (fill_value) json["fill_value"] = *fill_value;
-  if (std::any_of(units.begin(), units.end(), [](const auto& unit) { return unit.has_value(); })) {
+  if (has_units()) {
     for (const auto& unit : units)
       json["dimension_units"].push_back(unit ? unit->to_json() : Json());
   }
@@ -102,6 +102,10 @@ Json Schema::to_json() const {
 void Schema::set_domain(IndexDomain new_domain) {
   merge_rank(rank, new_domain.size());
   domain = std::move(new_domain);
+}
+
+bool Schema::has_units() const {
+  return std::ranges::any_of(units, [](const auto& unit) { return unit.has_value(); });
 }
 
 void Schema::merge(const Schema& other) {

@@ -29,6 +29,7 @@ struct Schema {
   // Takes what `other` adds. Throws if they disagree.
   void merge(const Schema& other);
   void set_domain(IndexDomain new_domain);
+  bool has_units() const;
   // The schema of a view that `transform` makes.
   Schema through(const IndexTransform& transform) const;
 

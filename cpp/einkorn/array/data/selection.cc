@@ -25,12 +25,12 @@ void find_connected(const IndexTransform& transform, std::size_t seed, Dims& inp
   for (std::size_t next = 0; next < inputs.size(); ++next) {
     for (std::size_t out = 0; out < transform.outputs.size(); ++out) {
       const OutputMap& map = transform.outputs[out];
-      if (!depends_on(map, inputs[next]) || std::count(outputs.begin(), outputs.end(), out) > 0) {
+      if (!depends_on(map, inputs[next]) || std::ranges::count(outputs, out) > 0) {
         continue;
       }
       outputs.push_back(out);
       for (std::size_t in = 0; in < transform.rank(); ++in) {
-        if (depends_on(map, in) && std::count(inputs.begin(), inputs.end(), in) == 0) {
+        if (depends_on(map, in) && std::ranges::count(inputs, in) == 0) {
           inputs.push_back(in);
         }
       }
@@ -213,13 +213,13 @@ Index Selection::listed_points() const {
 }
 
 bool Selection::covers(const Box& box) const {
-  return std::all_of(axes_.begin(), axes_.end(), [&](const Axis& axis) {
+  return std::ranges::all_of(axes_, [&](const Axis& axis) {
     return !axis.points && (!axis.dim || axis.count == box[*axis.dim].size());
   });
 }
 
 bool Selection::is_block(const Box& box, std::span<const Index> strides) const {
-  return covers(box) && std::all_of(axes_.begin(), axes_.end(), [&](const Axis& axis) {
+  return covers(box) && std::ranges::all_of(axes_, [&](const Axis& axis) {
            return axis.dim && (axis.count == 1 || axis.stride == strides[*axis.dim]);
          });
 }
@@ -232,7 +232,7 @@ bool Selection::hides(const Selection& other) const {
 }
 
 bool Selection::may_meet(const Box& box) const {
-  return std::all_of(axes_.begin(), axes_.end(), [&](const Axis& axis) {
+  return std::ranges::all_of(axes_, [&](const Axis& axis) {
     return !axis.dim || (axis.start <= box[*axis.dim].max &&
                          axis.start + (axis.count - 1) * axis.step >= box[*axis.dim].min);
   });

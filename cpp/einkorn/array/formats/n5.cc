@@ -208,14 +208,10 @@ class N5Format final : public ArrayFormat {
     document["dimensions"] = shape_of(domain);
     if (!document.contains("blockSize"))
       document["blockSize"] = schema.layout.choose_chunk_shape(domain);
-    if (!document.contains("axes") && std::any_of(domain.begin(), domain.end(), [](const Dim& dim) {
-          return !dim.label.empty();
-        })) {
+    if (!document.contains("axes") && count_labels(domain) > 0) {
       for (const Dim& dim : domain) document["axes"].push_back(dim.label);
     }
-    if (!document.contains("units") && !document.contains("resolution") &&
-        std::any_of(schema.units.begin(), schema.units.end(),
-                    [](const auto& unit) { return unit.has_value(); })) {
+    if (!document.contains("units") && !document.contains("resolution") && schema.has_units()) {
       for (const auto& unit : schema.units) {
         document["resolution"].push_back(unit.value_or(Unit()).multiplier);
         document["units"].push_back(unit.value_or(Unit()).base);

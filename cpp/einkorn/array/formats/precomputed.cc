@@ -156,8 +156,7 @@ Json complete_scale(Json scale, const IndexDomain& domain, ChunkLayout layout) {
   scale.emplace("encoding", "raw");
   Json& resolution = scale["resolution"];
   if (!resolution.is_array() || resolution.size() != 3 ||
-      !std::all_of(resolution.begin(), resolution.end(),
-                   [](const Json& r) { return r.is_number(); })) {
+      !std::ranges::all_of(resolution, [](const Json& r) { return r.is_number(); })) {
     refuse_json("resolution", resolution, "three numbers");
   }
   std::vector<double> nanometres;
@@ -342,7 +341,7 @@ class PrecomputedFormat final : public ArrayFormat {
     const Json& sizes = member(scale, "chunk_sizes");
     if (!sizes.is_array() || sizes.empty()) refuse_json("chunk_sizes", sizes, "a list of sizes");
     const auto wanted =
-        std::find(sizes.begin(), sizes.end(), member(member(spec, "scale_metadata"), "chunk_size"));
+        std::ranges::find(sizes, member(member(spec, "scale_metadata"), "chunk_size"));
     return wanted != sizes.end() ? *wanted : sizes[0];
   }
 };

@@ -110,8 +110,7 @@ Json zarr2_constraints(const Json& spec, const Schema& wanted) {
 }
 
 bool has_labels(const IndexDomain& domain) {
-  return !domain.empty() && std::none_of(domain.begin(), domain.end(),
-                                         [](const Dim& dim) { return dim.label.empty(); });
+  return !domain.empty() && count_labels(domain) == domain.size();
 }
 
 class Zarr2Format final : public ZarrFormat {

@@ -18,7 +18,7 @@ constexpr std::string_view zarr3_members[] = {
     "storage_transformers"};
 
 bool stores_big_endian(const Json& codecs) {
-  return codecs.is_array() && std::any_of(codecs.begin(), codecs.end(), [](const Json& codec) {
+  return codecs.is_array() && std::ranges::any_of(codecs, [](const Json& codec) {
            const Json& configuration = member(codec, "configuration");
            return member(configuration, "endian") == "big" ||
                   stores_big_endian(member(configuration, "codecs"));
@@ -66,9 +66,9 @@ void lay_out_zarr3(Json& document, const IndexDomain& domain, ChunkLayout layout
   const bool has_grid = document.contains("chunk_grid");
   if (!has_grid && !layout.write_chunk.elements.value)
     layout.write_chunk.elements.value = Index{1} << 20;
-  const bool may_shard = !has_grid || shard != nullptr || layout.read_chunk.elements.value ||
-                         std::any_of(read_sizes.begin(), read_sizes.end(),
-                                     [](const auto& size) { return size.value.has_value(); });
+  const bool may_shard =
+      !has_grid || shard != nullptr || layout.read_chunk.elements.value ||
+      std::ranges::any_of(read_sizes, [](const auto& size) { return size.value.has_value(); });
   const auto [write, read] = may_shard ? layout.choose_write_and_read_shapes(domain)
                                        : std::pair(layout.choose_chunk_shape(domain), Indices());
   document["chunk_grid"]["name"] = string_member(document["chunk_grid"], "name", "regular");
@@ -168,15 +168,12 @@ class Zarr3Format final : public ZarrFormat {
     const IndexDomain domain =
         zero_based_domain(member(document, "shape"), member(document, "dimension_names"), schema);
     document["shape"] = shape_of(domain);
-    if (!document.contains("dimension_names") &&
-        std::any_of(domain.begin(), domain.end(),
-                    [](const Dim& dim) { return !dim.label.empty(); })) {
+    if (!document.contains("dimension_names") && count_labels(domain) > 0) {
       for (const Dim& dim : domain)
         document["dimension_names"].push_back(dim.label.empty() ? Json() : Json(dim.label));
     }
     if (document.contains("attributes")) require_object(document["attributes"], "attributes");
-    if (std::any_of(schema.units.begin(), schema.units.end(),
-                    [](const auto& unit) { return unit.has_value(); })) {
+    if (schema.has_units()) {
       Json units = Json::array();
       for (const auto& unit : schema.units) units.push_back(unit ? Json(unit->text()) : Json());
       document["attributes"].emplace("dimension_units", units);

@@ -233,7 +233,7 @@ Dims transposed_order(const Dims& order, Json& configuration) {
   const Indices permutation = as_integers(given, "a transpose's order", 0, order.size());
   Dims result;
   for (const Index dim : permutation) {
-    if (dim >= std::ssize(order) || std::count(permutation.begin(), permutation.end(), dim) != 1) {
+    if (dim >= std::ssize(order) || std::ranges::count(permutation, dim) != 1) {
       refuse_json("a transpose's order", given, "a permutation");
     }
     result.push_back(order[dim]);
@@ -292,9 +292,9 @@ class Zarr3ChainParser {
         steps.push_back(parse_extension(codec, "a codec"));
       }
     }
-    if (std::none_of(steps.begin(), steps.end(),
-                     [](const auto& step) { return is_array_to_bytes(step.first); })) {
-      const auto place = std::find_if(steps.begin(), steps.end(), [](const auto& step) {
+    if (std::ranges::none_of(steps,
+                             [](const auto& step) { return is_array_to_bytes(step.first); })) {
+      const auto place = std::ranges::find_if(steps, [](const auto& step) {
         return step.first != "transpose" && !is_element_filter(step.first);
       });
       steps.insert(place, {plain_codec_name(), Json::object()});

@@ -209,10 +209,8 @@ Array overlay(std::vector<Array> layers, const Schema& wanted) {
   }
   check_domain(hull);
   schema.set_domain(hull);
-  const bool readable =
-      std::all_of(layers.begin(), layers.end(), [](const Array& a) { return a.readable; });
-  const bool writable =
-      std::all_of(layers.begin(), layers.end(), [](const Array& a) { return a.writable; });
+  const bool readable = std::ranges::all_of(layers, &Array::readable);
+  const bool writable = std::ranges::all_of(layers, &Array::writable);
   return Array::of(std::make_shared<OverlayDriver>(std::move(layers), schema), readable, writable);
 }
 

@@ -18,6 +18,10 @@ namespace {
 constexpr const char* handler_name =
     "orbax.checkpoint._src.handlers.pytree_checkpoint_handler.PyTreeCheckpointHandler";
 
+void write_document(const KvStore& folder, const char* key, const Json& document) {
+  folder.write_value(key, Buffer::copy_of(dump_json(document)), std::nullopt);
+}
+
 struct Target {
   std::string name;
   Json document;
@@ -54,8 +58,7 @@ class TreeWriter {
     std::vector<Region> regions;
     std::vector<std::pair<const Target*, Indices>> cells;
     for (const Target& target : targets_) {
-      small.subfolder(target.name)
-          .write_value(".zarray", Buffer::copy_of(dump_json(target.document)), std::nullopt);
+      write_document(small.subfolder(target.name), ".zarray", target.document);
       const Grid grid{box_of_shape(arrays::shape_of(target.array.domain)),
                       target.array.block.shape};
       if (!target.number) write_chunk(small, target, {}, {{}, target.scalar});
@@ -72,17 +75,15 @@ class TreeWriter {
       });
     });
     transaction->commit().get();
-    const auto store = [&](const char* key, const Json& document) {
-      folder.write_value(key, Buffer::copy_of(dump_json(document)), std::nullopt);
-    };
-    if (strings_) store(strings_key, *strings_);
-    if (!keys_.empty()) store(array_metadata_key, {{"array_metadatas", keys_}});
-    if (!shardings_.empty()) store("_sharding", shardings_);
-    store(tree_metadata_key, {{"tree_metadata", leaves_},
-                              {"use_ocdbt", true},
-                              {"use_zarr3", false},
-                              {"store_array_data_equal_to_fill_value", true},
-                              {"custom_metadata", nullptr}});
+    if (strings_) write_document(folder, strings_key, *strings_);
+    if (!keys_.empty()) write_document(folder, array_metadata_key, {{"array_metadatas", keys_}});
+    if (!shardings_.empty()) write_document(folder, "_sharding", shardings_);
+    write_document(folder, tree_metadata_key,
+                   {{"tree_metadata", leaves_},
+                    {"use_ocdbt", true},
+                    {"use_zarr3", false},
+                    {"store_array_data_equal_to_fill_value", true},
+                    {"custom_metadata", nullptr}});
   }
 
  private:
@@ -193,10 +194,10 @@ void write_orbax(const KvStore& folder, const Json& tree, const Origin& origin,
   Json step = {{"item_handlers", handler_name},         {"metrics", Json::object()},
                {"performance_metrics", Json::object()}, {"init_timestamp_nsecs", nanoseconds_now()},
                {"commit_timestamp_nsecs", nullptr},     {"custom_metadata", metadata}};
-  folder.write_value(step_metadata_key, Buffer::copy_of(dump_json(step)), std::nullopt);
+  write_document(folder, step_metadata_key, step);
   writer.write(folder);
   step["commit_timestamp_nsecs"] = nanoseconds_now();
-  folder.write_value(step_metadata_key, Buffer::copy_of(dump_json(step)), std::nullopt);
+  write_document(folder, step_metadata_key, step);
   folder.write_value(success_key, Buffer::copy_of("The save has finished.\n"), std::nullopt);
 }
 

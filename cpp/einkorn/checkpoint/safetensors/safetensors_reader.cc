@@ -82,9 +82,9 @@ class SlabRead {
       : tensor_(tensor),
         leaf_(leaf),
         targets_(std::move(targets)),
-        hull_(intersection(slab, targets_[0].box)) {
+        hull_(arrays::intersect(slab, targets_[0].box)) {
     for (const Block& target : targets_) {
-      std::ranges::transform(hull_, intersection(slab, target.box), hull_.begin(),
+      std::ranges::transform(hull_, arrays::intersect(slab, target.box), hull_.begin(),
                              &arrays::Interval::hull);
     }
     const Indices steps = arrays::dense_strides(leaf.shape, 1);

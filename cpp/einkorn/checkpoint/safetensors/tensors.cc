@@ -14,7 +14,9 @@ namespace {
 constexpr Index held_slab_bytes = Index{4} << 20;
 constexpr std::string_view packed_pairs = "float4_e2m1fn_x2";
 
-std::vector<Box> slab_boxes(const Grid& slabs) {
+std::vector<Box> slab_boxes(const Indices& shape, const arrays::DataType& dtype,
+                            Index budget = held_slab_bytes, const Indices& chunk_shape = {}) {
+  const Grid slabs = slabs_of(shape, dtype.size, budget, chunk_shape);
   std::vector<Box> boxes;
   slabs.for_each_cell(slabs.whole,
                       [&](const Indices& cell) { boxes.push_back(slabs.cell_box(cell)); });
@@ -144,8 +146,7 @@ std::vector<Block> Tensors::blocks_of(const Tensor& tensor) {
 
 std::string Tensors::digest_of(const Tensor& tensor) {
   const std::vector<Block> blocks = blocks_of(tensor);
-  const std::vector<Box> boxes =
-      slab_boxes(slabs_of(tensor.shape, tensor.dtype.size, held_slab_bytes));
+  const std::vector<Box> boxes = slab_boxes(tensor.shape, tensor.dtype);
   std::vector<std::string> digests(boxes.size());
   parallel_for(boxes.size(), [&](std::size_t i) {
     digests[i] = content_digest(bytes_in(blocks, boxes[i]).view());
@@ -160,7 +161,7 @@ void Tensors::copy_changing() {
     if (!std::exchange(tensor.may_change, false)) continue;
     const auto blocks = std::make_shared<const std::vector<Block>>(blocks_of(tensor));
     tensor.shards.clear();
-    for (Box& box : slab_boxes(slabs_of(tensor.shape, tensor.dtype.size, held_slab_bytes))) {
+    for (Box& box : slab_boxes(tensor.shape, tensor.dtype)) {
       Block& slab = tensor.shards[tensor.shards.size()];
       slab.box = std::move(box);
       copies.emplace_back(&slab, blocks);
@@ -238,8 +239,8 @@ void Tensors::write_file(std::size_t file, const Json& metadata, Upload& upload)
     const bool packs = tensor->entry.is_packed() && tensor->entry.shape == tensor->shape;
     if (const std::optional<std::size_t> number = tensor->stored) {
       const Indices& chunk_shape = origin_.reader->leaves().arrays.at(*number).chunk_shape;
-      for (Box& box : slab_boxes(slabs_of(tensor->shape, tensor->dtype.size,
-                                          origin_.bytes_at_once(*number), chunk_shape))) {
+      for (Box& box :
+           slab_boxes(tensor->shape, tensor->dtype, origin_.bytes_at_once(*number), chunk_shape)) {
         regions.push_back({*number, std::move(box)});
         regions_pack.push_back(packs);
       }
@@ -251,8 +252,7 @@ void Tensors::write_file(std::size_t file, const Json& metadata, Upload& upload)
         sink.append(std::exchange(slab.memory.buffer, {}), packs);
     } else {
       const std::vector<Block> blocks = blocks_of(*tensor);
-      for (const Box& box :
-           slab_boxes(slabs_of(tensor->shape, tensor->dtype.size, held_slab_bytes))) {
+      for (const Box& box : slab_boxes(tensor->shape, tensor->dtype)) {
         sink.append(bytes_in(blocks, box), packs);
       }
     }

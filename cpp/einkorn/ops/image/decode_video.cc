@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "einkorn/base/interpreter.h"
 #include "einkorn/ops/file_bytes.h"

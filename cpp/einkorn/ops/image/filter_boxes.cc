@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <cstring>
-
 #include "einkorn/ops/image/coordinates.h"
 #include "einkorn/ops/keyed_op.h"
 

@@ -65,14 +65,9 @@ void check_proportions(const KeyExtent& extent, const KeyExtent& reference) {
 }
 
 Parameter picture_size() {
-  Parameter parameter = in_cpp(list_of(integer("size").at_least(1), {1, 2}), "Size");
-  parameter.expected = "an integer or a list of them, (height, width)";
   // An integer stays one, since for Resize it is no square.
-  parameter.read = [read = parameter.read](const Element& value) {
-    std::optional<Element> sides = read(value);
-    if (!sides || sides->get<List>()->values.size() == 2) return sides;
-    return std::optional(sides->get<List>()->values[0]);
-  };
+  Parameter parameter = in_cpp(one_or_two(integer("size").at_least(1)), "Size");
+  parameter.expected = "an integer or a list of them, (height, width)";
   return parameter;
 }
 

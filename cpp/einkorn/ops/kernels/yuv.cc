@@ -2,7 +2,6 @@
 // with 5.
 #include "einkorn/ops/kernels/yuv.h"
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <vector>

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "einkorn/base/error.h"
 #include "einkorn/pipeline/execution/transform_stage.h"

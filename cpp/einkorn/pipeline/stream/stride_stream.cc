@@ -54,8 +54,9 @@ class StrideStream final : public Stream {
   Item own_;
 };
 
-}  // namespace
-
+// Of each round of `shard.count` elements, gives the one at `shard.index`. With `drop_remainder`, a
+// last round that is short gives nothing. An element that failed takes its place like any other. A
+// gap takes none, and every shard gets its error. The states of an elastic one fit any other shard.
 StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard, bool is_elastic) {
   const std::string order = fmt::format("shard({}/{}{})", shard.index, shard.count,
                                         shard.drop_remainder ? ", drop_remainder" : "");
@@ -64,15 +65,6 @@ StreamStagePtr stride_stage(const StreamStagePtr& parent, const Shard& shard, bo
                             .order = is_elastic ? "" : order,
                             .wrapping = StateWrapping{.inputs_per_element = 0}});
 }
-
-StreamStagePtr shard_by_stride(StreamStagePtr stage, std::span<const Shard> shards) {
-  for (const Shard& shard : shards) {
-    if (shard.count > 1) stage = stride_stage(stage, shard);
-  }
-  return stage;
-}
-
-namespace {
 
 StreamStagePtr build_stream_shard(StageArguments& given) {
   return stride_stage(given.stream(), given.shard(), given.get("is_elastic", false));
@@ -89,4 +81,12 @@ const Registered stream_shard = stream_stage("shard", stream_shard_parameters(),
                                     .printed_as("StrideIterDataset");
 
 }  // namespace
+
+StreamStagePtr shard_by_stride(StreamStagePtr stage, std::span<const Shard> shards) {
+  for (const Shard& shard : shards) {
+    if (shard.count > 1) stage = stride_stage(stage, shard, false);
+  }
+  return stage;
+}
+
 }  // namespace einkorn

@@ -101,9 +101,6 @@ class IdStore final : public AtomicStore {
   StorePtr committed_view(const std::string& /*key*/) override {
     return over(einkorn::committed_view({folder_.store, folder_.key + "0.shard"}));
   }
-  std::vector<std::string> list_committed(const std::string& prefix, Listing listing) override {
-    return committed_view(prefix)->list(prefix, listing);
-  }
   bool is_atomic() const override { return dynamic_cast<const AtomicStore*>(&base()) != nullptr; }
   std::string_view commit_identity() const override { return identity_; }
 

@@ -1,5 +1,4 @@
 // A store in this process's memory. A child of fork() gets a copy.
-#include <algorithm>
 #include <map>
 #include <mutex>
 #include <shared_mutex>
@@ -82,9 +81,6 @@ class MemoryStore final : public AtomicStore {
     return std::make_shared<MemoryScope>(commits_);
   }
   StorePtr committed_view(const std::string& /*key*/) override { return shared_from_this(); }
-  std::vector<std::string> list_committed(const std::string& prefix, Listing listing) override {
-    return list(prefix, listing);
-  }
 
   void commit(std::span<const Change> changes, std::span<const Condition> conditions) override {
     std::vector<ObjectPtr> seen(changes.size());

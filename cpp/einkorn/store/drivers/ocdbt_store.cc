@@ -210,9 +210,6 @@ class OcdbtStore final : public Tree<AtomicStore> {
   StorePtr committed_view(const std::string& /*key*/) override {
     return std::make_shared<OneVersion>(database(), version());
   }
-  std::vector<std::string> list_committed(const std::string& prefix, Listing listing) override {
-    return list(prefix, listing);
-  }
 
   std::string_view commit_identity() const override { return writer_->store; }
   bool can_refer_to(const Store& source) const override {

@@ -94,6 +94,13 @@ double parse_timestamp(const std::string& text, const std::string& source) {
   return static_cast<double>(::timegm(&time) - zone.tm_gmtoff);
 }
 
+std::string format_timestamp(double time, const char* form) {
+  const auto seconds = static_cast<std::time_t>(time);
+  std::tm parts{};
+  char text[32];
+  return {text, std::strftime(text, sizeof text, form, ::gmtime_r(&seconds, &parts))};
+}
+
 Request form_request(std::string url, const Fields& fields) {
   Request request{.method = "POST",
                   .url = std::move(url),

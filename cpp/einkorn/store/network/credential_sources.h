@@ -22,6 +22,8 @@ std::string required_member(const Json& object, const char* name, const std::str
 
 // The seconds since 1970 of a time such as "2030-01-02T03:04:05Z".
 double parse_timestamp(const std::string& text, const std::string& source);
+// The reverse, in UTC and in a form of strftime's.
+std::string format_timestamp(double time, const char* form);
 
 // A POST of `fields` as a form.
 Request form_request(std::string url, const Fields& fields);

@@ -4,8 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "einkorn/store/store.h"
-
 namespace einkorn {
 
 struct Url {

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <ctime>
 
 #include "einkorn/store/network/credential_sources.h"
 #include "einkorn/store/network/credentials.h"
@@ -17,13 +16,6 @@ constexpr double renew_before_seconds = 60;
 double seconds_left(const Json& login, const char* name, const std::string& path) {
   const std::string time = text_member(login, name);
   return time.empty() ? 0 : parse_timestamp(time, path) - wall_seconds();
-}
-
-std::string time_after(double seconds) {
-  const auto time = static_cast<std::time_t>(wall_seconds() + seconds);
-  std::tm parts{};
-  char text[32];
-  return {text, std::strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", ::gmtime_r(&time, &parts))};
 }
 
 // Only its owner may read the new file. A folder that is read only keeps the old one.
@@ -50,8 +42,8 @@ void renew_login(const EnvironmentPtr& environment, Json& login, const std::stri
   const std::string source = "the single sign-on service's response";
   const Json given = parse_secret_json(ask_for_credentials(environment, request), source);
   login["accessToken"] = required_member(given, "accessToken", source);
-  login["expiresAt"] =
-      time_after(static_cast<double>(integer_member(given, "expiresIn", 0, 0, INT32_MAX)));
+  const auto life = static_cast<double>(integer_member(given, "expiresIn", 0, 0, INT32_MAX));
+  login["expiresAt"] = format_timestamp(wall_seconds() + life, "%Y-%m-%dT%H:%M:%SZ");
   if (!text_member(given, "refreshToken").empty()) login["refreshToken"] = given["refreshToken"];
 }
 

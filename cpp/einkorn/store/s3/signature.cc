@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "einkorn/base/text.h"
+#include "einkorn/store/network/credential_sources.h"
 #include "einkorn/store/network/crypto.h"
 
 namespace einkorn::network {
@@ -25,14 +25,6 @@ std::string canonical_query(std::string_view query) {
     text += fmt::format("{}{}={}", text.empty() ? "" : "&", name, value);
   }
   return text;
-}
-
-std::string basic_timestamp(double time) {
-  const auto seconds = static_cast<std::time_t>(time);
-  std::tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  return fmt::format("{:04}{:02}{:02}T{:02}{:02}{:02}Z", parts.tm_year + 1900, parts.tm_mon + 1,
-                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec);
 }
 
 // Deriving it is most of a signature's cost, and it changes once a day.
@@ -58,7 +50,7 @@ void set_signed_body(Request& request, std::vector<Buffer> body) {
 void sign_request(Request& request, const Credentials& credentials, std::string_view region,
                   std::string_view service, double time) {
   const UrlParts url = UrlParts::of(request.url);
-  const std::string timestamp = basic_timestamp(time);
+  const std::string timestamp = format_timestamp(time, "%Y%m%dT%H%M%SZ");
   Fields& headers = request.headers;
   if (find_field(headers, "host").empty()) set_field(headers, "host", url.host);
   if (find_field(headers, body_digest_header).empty()) set_signed_body(request, request.body);

@@ -137,8 +137,8 @@ void HeldChanges::require(Held& held, const Generation& generation) {
 }
 
 bool HeldChanges::is_removed(const std::string& name) const {
-  return std::any_of(removed_prefixes_.begin(), removed_prefixes_.end(),
-                     [&](const auto& removed) { return name.starts_with(removed.first); });
+  return std::ranges::any_of(removed_prefixes_,
+                             [&](const auto& removed) { return name.starts_with(removed.first); });
 }
 
 ObjectPtr HeldChanges::open(const Location& location, const Store& source, Content content,
