@@ -5,6 +5,7 @@
 
 #include "einkorn/codec/digest.h"
 #include "einkorn/store/posix/file_object.h"
+#include "einkorn/store/posix/folder.h"
 #include "einkorn/store/waiting.h"
 
 namespace einkorn {
@@ -31,6 +32,9 @@ PinnedFile::PinnedFile(Location location, Sampler sampler)
 
 ObjectPtr PinnedFile::open() const {
   ObjectPtr file = await(location_.store->start_open(location_.key, {.size = pinned_head_bytes}));
+  if (!file && location_.store->is_local() && open_if_present(location_.key + "/", false)) {
+    throw NotFoundError(R"(it is a folder; to read the files in it, add "/*")");
+  }
   if (!file) throw NotFoundError("there is no such file");
   std::uint64_t known = 0;
   // A server keeps to one version by itself, so its file's sample can wait until it is wanted.

@@ -12,7 +12,8 @@ import pytest
 
 TESTS = str(pathlib.Path(__file__).resolve().parents[1])
 PEERS = """apache_beam array_record cloudvolume cv2 datasets distributed gigatoken grain keras moto
-    optax orbax ray soxr tensorflow tensorflow_datasets tensorstore torch webdataset"""
+    optax orbax ray safetensors soxr tensorflow tensorflow_datasets tensorstore torch
+    webdataset"""
 MISSING = {name for name in PEERS.split() if importlib.util.find_spec(name) is None}
 # How Python and einkorn say so.
 COMPLAINT = re.compile(r"No module named \W*(\w+)|needs (\w+)[;:] (?:install it with: )?pip")
@@ -56,9 +57,6 @@ def pytest_make_collect_report(collector):
         if str((globals or {}).get("__file__")).startswith(TESTS):
             if (peer := name.partition(".")[0]) in MISSING:
                 return Missing(peer)
-            if (part := name.partition(".")[2]) in MISSING:  # Such as safetensors.torch.
-                setattr(package := plain_import(peer), part, Missing(part))
-                return package
             if "orbax" in MISSING and "CheckpointRestore" in (fromlist or ()):
                 skip("orbax")
         return plain_import(name, globals, locals, fromlist, level)
