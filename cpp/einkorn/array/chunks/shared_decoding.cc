@@ -50,21 +50,39 @@ struct Decoding {
   std::optional<Buffer> block;
 };
 
+// One allowance for all decoders, since a program may hold futures of thousands of arrays.
+class KeptBlocks {
+ public:
+  void add(const void* decoder, const Buffer& block) {
+    const std::lock_guard lock(mutex_);
+    blocks_.emplace_back(decoder, block);
+    std::size_t bytes = 0;
+    for (const Kept& kept : blocks_) bytes += kept.second.size();
+    for (; bytes > most_kept_bytes && blocks_.size() > 1; blocks_.pop_front())
+      bytes -= blocks_.front().second.size();
+  }
+
+  void drop_all_of(const void* decoder) {
+    const std::lock_guard lock(mutex_);
+    blocks_.remove_if([&](const Kept& kept) { return kept.first == decoder; });
+  }
+
+ private:
+  using Kept = std::pair<const void*, Buffer>;
+
+  std::mutex mutex_;
+  std::list<Kept> blocks_;
+};
+
+PerProcess<KeptBlocks> kept_blocks;
+
 struct Keeper {
-  void keep(const Buffer& block) {
-    std::list<Buffer> dropped;
-    const std::lock_guard lock(mutex);
-    blocks.push_back(block);
-    for (bytes += block.size(); bytes > most_kept_bytes && blocks.size() > 1;) {
-      bytes -= blocks.front().size();
-      dropped.splice(dropped.end(), blocks, blocks.begin());
-    }
+  ~Keeper() {
+    if (decoder) kept_blocks.get().drop_all_of(decoder.get());
   }
 
   std::mutex mutex;
   std::shared_ptr<const void> decoder;  // So that no other gets its address meanwhile.
-  std::list<Buffer> blocks;
-  std::size_t bytes = 0;
 };
 
 PerProcess<WeakValues<DecodingKey, Decoding>> decodings;
@@ -72,7 +90,7 @@ PerProcess<WeakValues<const void*, Keeper>> keepers;
 
 }  // namespace
 
-Buffer decode_once(const DecodingKey& key, const std::function<Buffer()>& decode) {
+Buffer decode_once(const DecodingKey& key, bool may_keep, const std::function<Buffer()>& decode) {
   const std::shared_ptr<Decoding> decoding = decodings.get().find_or_make(key);
   std::unique_lock lock(decoding->mutex, std::try_to_lock);
   if (!lock) {
@@ -83,8 +101,10 @@ Buffer decode_once(const DecodingKey& key, const std::function<Buffer()>& decode
   const bool is_new = !decoding->block;
   if (is_new) decoding->block = decode();
   Buffer block(decoding, decoding->block->data(), decoding->block->size());
-  if (const auto keeper = keepers.get().find(std::get<0>(key)); is_new && keeper.use_count() > 2)
-    keeper->keep(block);
+  if (!is_new || !may_keep) return block;
+  const void* decoder = std::get<0>(key);
+  if (const auto keeper = keepers.get().find(decoder); keeper.use_count() > 2)
+    kept_blocks.get().add(decoder, block);
   return block;
 }
 

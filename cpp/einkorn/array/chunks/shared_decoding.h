@@ -16,8 +16,9 @@ inline constexpr std::size_t least_shared_bytes = 128 << 10;
 // What decodes it, the value's key and version, and the chunk's number in the value.
 using DecodingKey = std::tuple<const void*, std::string, Generation, std::uint64_t>;
 
-// What `decode` gives, or gave to another caller who still holds that.
-Buffer decode_once(const DecodingKey& key, const std::function<Buffer()>& decode);
+// What `decode` gives, or gave to another caller who still holds that. With `may_keep`, the key is
+// sure to change with the value, so keep_decodings applies.
+Buffer decode_once(const DecodingKey& key, bool may_keep, const std::function<Buffer()>& decode);
 
 // While several callers hold what this gives, the chunks that `decoder` decoded last stay shared.
 std::shared_ptr<const void> keep_decodings(std::shared_ptr<const void> decoder);

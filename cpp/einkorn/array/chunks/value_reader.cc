@@ -6,12 +6,19 @@
 #include <set>
 
 #include "einkorn/array/chunks/shared_decoding.h"
+#include "einkorn/store/posix/file_object.h"
 
 namespace einkorn::arrays {
 namespace {
 
 // In the cache, a shard's index parts come after its chunks.
 constexpr std::size_t index_fingerprint_offset = 1;
+
+// Whether the clock of files has ticked since `changed`, so that a further change would show.
+bool is_settled(std::int64_t changed) {
+  const bool has_whole_seconds = changed % 1'000'000'000 == 0;
+  return current_time() - static_cast<double>(changed) * 1e-9 > (has_whole_seconds ? 2 : 0.02);
+}
 
 }  // namespace
 
@@ -161,7 +168,14 @@ Buffer ValueReader::shared(std::uint64_t part, Decode decode) {
   // The generations in a transaction's view are its own, and a cache would keep what is shared.
   if (store_.array.block.bytes < least_shared_bytes || store_.is_view || store_.cache)
     return decode();
-  return decode_once({&store_, key_, generation(), part}, decode);
+  // A generation can outlast its bytes: `cp -p` keeps a file's, and a server's may be a date.
+  Generation version = generation();
+  bool may_keep = !store_.folder.store->may_block();
+  if (const auto* file = dynamic_cast<const FileObject*>(value().object.get())) {
+    version += std::to_string(file->stamp().changed);
+    may_keep = is_settled(file->stamp().changed);
+  }
+  return decode_once({&store_, key_, std::move(version), part}, may_keep, decode);
 }
 
 const ChunkStore::Value& ValueReader::value() {
