@@ -203,6 +203,10 @@ CASES = {
         "with ek.records.TokenFileWriter('w.bin', 'uint16') as writer: writer.write(np.memmap(file('ids', size=2**32), np.uint16, 'r'))",
         "2\\^31",
     ),
+    "strided token document": (
+        "with ek.records.TokenFileWriter('w.bin', 'uint16') as writer: writer.write(np.broadcast_to(7, 2**31))",
+        "2\\^31",
+    ),
     "text": ("tokenize(bytes(2**28 + 1))", "256 MiB"),
     "tokenizer": ("ops.Tokenize(file('large.json', size=2**28 + 1))", "256 MiB"),
     "description": (

@@ -1,5 +1,6 @@
 """The writers of record files."""
 
+import math
 import os
 import sys
 import warnings
@@ -108,6 +109,11 @@ class TokenFileWriter(_Writer):
 
     def write(self, ids: Any) -> None:
         """Appends one document. If an id does not fit the dtype, it raises and appends nothing."""
+        # Ids that are not one block of memory are copied before the native writer counts them.
+        if math.prod(getattr(ids, "shape", ())) >= 2**31:
+            raise errors.LimitExceededError(
+                "TokenFileWriter: a document must have under 2^31 tokens"
+            )
         self._writer.write(ids)
 
 
