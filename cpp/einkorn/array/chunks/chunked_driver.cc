@@ -6,6 +6,7 @@
 
 #include "einkorn/array/chunks/chunks.h"
 #include "einkorn/array/chunks/shared_decoding.h"
+#include "einkorn/array/core/blocks.h"
 #include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
@@ -68,12 +69,7 @@ Schema check_schema(const StoredArray& array, Schema wanted) {
 }
 
 double chunks_spanned(const StoredArray& array, const IndexTransform& transform) {
-  double count = 1;
-  for (const Interval cells :
-       cells_touched(transform.output_box(), array.grid_origin, array.block.shape)) {
-    count *= static_cast<double>(cells.size());
-  }
-  return count;
+  return volume_of(cells_touched(transform.output_box(), array.grid_origin, array.block.shape));
 }
 
 class ChunkedDriver final : public Driver, public std::enable_shared_from_this<ChunkedDriver> {
