@@ -98,7 +98,8 @@ def test_bad_arguments(tmp_path):
     for paths, error, message in [
         (tmp_path / "nothing-*", errors.NotFoundError, "no file matches .*nothing"),
         (tmp_path / "file@2", errors.NotFoundError, "file-0000.-of-00002"),
-        (tmp_path, errors.NotFoundError, "no such file"),
+        (tmp_path, errors.NotFoundError, "it is a folder"),
+        (tmp_path / "absent", errors.NotFoundError, "no such file"),
         (tmp_path / "page", errors.CorruptDataError, "page: it is not an ArrayRecord.*<html>"),
         (f"{path}[3:1]", errors.InvalidArgumentError, "no range"),
         ("rye://127.0.0.1:9/file", errors.UnsupportedError, "rye://"),
