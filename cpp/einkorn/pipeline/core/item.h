@@ -74,7 +74,7 @@ struct Item {
   ErrorExtent extent = ErrorExtent::element;
   // What `ignore_errors` made of it, until a stream has counted that: it was sound, or had failed.
   bool was_sound = false;
-  std::exception_ptr ignored{};
+  std::exception_ptr ignored;
 };
 
 // A copy of the error that says more: `for_message` follows a message of the library's, and
