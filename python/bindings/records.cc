@@ -24,11 +24,9 @@ namespace {
 template <typename Writer>
 class SharedWriter {
  public:
-  SharedWriter(const nb::bytes& path, const std::string& options)
-      : writer_(path_from(path), options) {
-    unclosed_->set_error(
-        std::make_exception_ptr(IoError(resolve_url(path_from(path)).describe() +
-                                        " was not written: its writer was never closed")));
+  SharedWriter(const std::string& path, const std::string& options) : writer_(path, options) {
+    unclosed_->set_error(std::make_exception_ptr(
+        IoError(resolve_url(path).describe() + " was not written: its writer was never closed")));
     track_write(unclosed_);
   }
 
@@ -70,7 +68,10 @@ void bind_writer(nb::module_& module, const char* name,
                  void (*write)(SharedWriter<Writer>&, Record)) {
   using Self = SharedWriter<Writer>;
   nb::class_<Self>(module, name)
-      .def(nb::init<const nb::bytes&, const std::string&>())
+      .def("__init__",
+           [](Self* self, const nb::bytes& path, const std::string& options) {
+             without_gil([&, name = path_from(path)] { new (self) Self(name, options); });
+           })
       .def("write", write)
       .def("close", [](Self& self) { self.use([](auto& writer) { writer.close(); }); })
       .def("discard", [](Self& self) { self.use([](auto& writer) { writer.discard(); }); })

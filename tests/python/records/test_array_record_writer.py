@@ -189,3 +189,9 @@ w.close()
 """
     result = run_writer(tmp_path, program)
     assert result.returncode == 0 and "never closed" not in result.stderr
+
+
+def test_a_writer_makes_all_the_folders_of_its_file(tmp_path):
+    with ArrayRecordWriter(path := tmp_path / "a" / "b" / "c" / "records") as writer:
+        writer.write(b"spelt")
+    assert list(ArrayRecordDataSource(path)) == [b"spelt"]

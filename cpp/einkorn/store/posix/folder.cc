@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "einkorn/base/future.h"
+#include "einkorn/base/interpreter.h"
 #include "einkorn/store/posix/file_calls.h"
 
 namespace einkorn {
@@ -69,7 +70,9 @@ std::string existing_folder(std::string folder) {
 void make_folders(const std::string& folder, bool durable) {
   std::vector<std::string> made;
   make_folder_and_parents(folder, made);
-  if (durable) sync_folders_of(made);
+  if (!durable) return;
+  const InterpreterPause pause;
+  sync_folders_of(made);
 }
 
 Descriptor create_in_folders(const std::string& path, int flags, bool durable) {
