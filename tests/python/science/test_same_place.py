@@ -80,6 +80,12 @@ class S3FileSystem(fsspec.AbstractFileSystem):
     protocol = ("s3", "s3a")
 
 
+class GCSFileSystem(fsspec.AbstractFileSystem):
+    """It has the schemes of gcsfs's."""
+
+    protocol = ("gs", "gcs")
+
+
 @pytest.mark.parametrize("prefix", ["", "run/a.zarr"])
 @pytest.mark.parametrize(
     ("scheme", "make"),
@@ -87,7 +93,7 @@ class S3FileSystem(fsspec.AbstractFileSystem):
         ("s3", lambda it: obstore.store.S3Store("bucket", prefix=it or None, skip_signature=True)),
         ("gs", lambda it: obstore.store.GCSStore("bucket", prefix=it or None, skip_signature=True)),
         ("s3", lambda it: S3FileSystem().get_mapper(f"s3a://bucket/{it}")),
-        ("gs", lambda it: fsspec.get_mapper(f"gcs://bucket/{it}", token="anon")),
+        ("gs", lambda it: GCSFileSystem().get_mapper(f"gcs://bucket/{it}")),
     ],
 )
 def test_a_bucket_is_known_by_its_url(scheme, make, prefix):
