@@ -13,6 +13,7 @@ struct Widen : ek::Map {
     image = std::move(result);
     return element;
   }
+  bool takes_batches() const override { return true; }
   std::vector<std::string> replaced_keys() const override { return {"image"}; }
 };
 

@@ -19,7 +19,8 @@ TEST_CASE("a chunk is decoded again only once it has changed, or no reads are le
     return decodings - before;
   };
   auto first = keep_decodings(decoder);
-  CHECK(read("a", "1") + read("a", "1") == 2);
+  CHECK(read("a", "1") + read("a", "1") == 1);
+  CHECK_MESSAGE(read("b", "1") + read("a", "1") + read("c", "1") == 3, "one holder keeps one");
   auto second = keep_decodings(decoder);
   CHECK(read("a", "1") + read("b", "1") + read("a", "1") + read("b", "1") == 2);
   CHECK(read("b", "2") == 1);

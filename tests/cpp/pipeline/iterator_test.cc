@@ -3,6 +3,10 @@
 
 #include <doctest/doctest.h>
 
+#include "einkorn/base/values.h"
+#include "einkorn/pipeline/core/user_op.h"
+#include "einkorn/pipeline/execution/transform_stage.h"
+
 #include <mutex>
 #include <set>
 
@@ -129,6 +133,22 @@ class Columns final : public Source {
     return Element(records[0]);
   }
 };
+
+// It says that it takes batches, but gives one number for whatever it gets.
+class CountValues final : public Map {
+ public:
+  bool takes_batches() const override { return true; }
+  Element map(Element element, OpContext& /*context*/) const override {
+    return make_tensor<std::int64_t>({1}, {element.as_tensor().shape.count()});
+  }
+};
+
+TEST_CASE("an op that changes the size of a batch gets the members one by one") {
+  const MapStagePtr counts = transform_stage(source_stage(make_range_source(0, 3, 1)),
+                                             make_step(std::make_shared<CountValues>(), {}, false));
+  Element batch = read_element(*batch_stage(counts, 3, true, {}), 0);
+  CHECK(std::ranges::equal(values_of<std::int64_t>(batch), std::vector<std::int64_t>{1, 1, 1}));
+}
 
 TEST_CASE("a source stacks the batches whose records stay neighbours through slice and repeat") {
   const auto stacked_from = [](const MapStagePtr& stage) {

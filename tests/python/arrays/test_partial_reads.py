@@ -114,3 +114,16 @@ def test_reads_in_flight_of_one_chunk_see_each_earlier_write(tmp_path):
         assert [int(reads[z].result().max()) for z in (0, 15)] == [value, value + 15]
         earlier += reads
     assert all(np.ptp(read.result()) == 0 for read in earlier)
+
+
+def test_a_small_read_of_large_cached_chunks_is_done_at_once_and_current(tmp_path):
+    spec = {"driver": "zarr", "kvstore": f"file://{tmp_path}/"}
+    layout = ts.ChunkLayout(chunk_shape=[512, 512])
+    writer = ts.open(spec, create=True, dtype=ts.int32, shape=[512, 1024], chunk_layout=layout)
+    context = ts.Context({"cache_pool": {"total_bytes_limit": 10**8}})
+    writer.result().write(1).result()
+    patch = ts.open(spec, context=context).result()[:2, 511:513]
+    assert patch.read().result().tolist() == [[1, 1], [1, 1]]
+    writer.result()[0, 512] = 2
+    again = patch.read()
+    assert again.done() and again.result().tolist() == [[1, 2], [1, 1]]

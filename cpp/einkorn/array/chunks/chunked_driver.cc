@@ -6,7 +6,9 @@
 
 #include "einkorn/array/chunks/chunks.h"
 #include "einkorn/array/chunks/shared_decoding.h"
+#include "einkorn/array/chunks/value_reader.h"
 #include "einkorn/array/core/blocks.h"
+#include "einkorn/array/data/selection.h"
 #include "einkorn/base/fork.h"
 
 namespace einkorn::arrays {
@@ -70,6 +72,19 @@ Schema check_schema(const StoredArray& array, Schema wanted) {
 
 double chunks_spanned(const StoredArray& array, const IndexTransform& transform) {
   return volume_of(cells_touched(transform.output_box(), array.grid_origin, array.block.shape));
+}
+
+// Of whichever version.
+bool is_cached(const ChunkStore& store, const IndexTransform& transform) {
+  if (!store.cache) return false;
+  const Selection selection(transform, Indices(transform.rank()));
+  const Partition chunks(selection, store.array.grid_origin, store.array.block.shape);
+  Indices cell;
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    chunks.piece(i, cell);
+    if (!ValueReader(store, store.array.key_of(cell)).cached(cell)) return false;
+  }
+  return true;
 }
 
 class ChunkedDriver final : public Driver, public std::enable_shared_from_this<ChunkedDriver> {
@@ -169,10 +184,12 @@ class ChunkedDriver final : public Driver, public std::enable_shared_from_this<C
     if (folder_.store->is_remote()) return false;
     const auto store = chunks();
     const StoredArray& array = store->array();
-    return result_bytes(transform) <= quick_read_bytes &&
-           (static_cast<double>(array.block.bytes) + chunk_overhead_bytes) *
-                   chunks_spanned(array, transform) <=
-               quick_read_bytes;
+    if (result_bytes(transform) > quick_read_bytes) return false;
+    const double count = chunks_spanned(array, transform);
+    return count * (static_cast<double>(array.block.bytes) + chunk_overhead_bytes) <=
+               quick_read_bytes ||
+           (count * chunk_overhead_bytes <= quick_read_bytes && !folder_.transaction &&
+            is_cached(*store->store(), transform));
   }
 
   // Another read may want the rest of a chunk.

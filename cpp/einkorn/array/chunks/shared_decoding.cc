@@ -103,8 +103,12 @@ Buffer decode_once(const DecodingKey& key, bool may_keep, const std::function<Bu
   Buffer block(decoding, decoding->block->data(), decoding->block->size());
   if (!is_new || !may_keep) return block;
   const void* decoder = std::get<0>(key);
-  if (const auto keeper = keepers.get().find(decoder); keeper.use_count() > 2)
-    kept_blocks.get().add(decoder, block);
+  const auto keeper = keepers.get().find(decoder);
+  // A lone read keeps only its last chunk, for the next that its caller may be about to start.
+  const bool is_lone = keeper.use_count() <= 2;
+  if (!keeper || (is_lone && block.size() > most_kept_bytes)) return block;
+  if (is_lone) kept_blocks.get().drop_all_of(decoder);
+  kept_blocks.get().add(decoder, block);
   return block;
 }
 

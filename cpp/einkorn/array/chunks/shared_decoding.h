@@ -20,7 +20,7 @@ using DecodingKey = std::tuple<const void*, std::string, Generation, std::uint64
 // sure to change with the value, so keep_decodings applies.
 Buffer decode_once(const DecodingKey& key, bool may_keep, const std::function<Buffer()>& decode);
 
-// While several callers hold what this gives, the chunks that `decoder` decoded last stay shared.
+// While callers hold what this gives, the chunks that `decoder` decoded last stay shared.
 std::shared_ptr<const void> keep_decodings(std::shared_ptr<const void> decoder);
 
 }  // namespace einkorn::arrays

@@ -5,6 +5,7 @@
 #include "einkorn/base/error.h"
 #include "einkorn/base/interpreter.h"
 #include "einkorn/pipeline/core/fusion.h"
+#include "einkorn/pipeline/core/stack.h"
 
 namespace einkorn {
 namespace {
@@ -113,7 +114,7 @@ StepChain::StepChain(std::vector<Step> steps) : steps_(std::move(steps)) {
   fuse_ops();
   choose_batch_writers();
   takes_batches_ = std::ranges::all_of(plan_, [&](const Planned& planned) {
-    return planned.op ? planned.op->takes_batches()
+    return planned.op ? planned.op->role() == Role::map && planned.op->takes_batches()
                       : steps_[planned.first].kind == Step::Kind::drop_nones;
   });
 }
@@ -203,6 +204,7 @@ void StepChain::apply_to_batch(Element& batch, std::int64_t members,
     const double start = context.start_timing();
     StepContext step_context({}, no_member, -1, 0);
     planned.op->apply_to_batch(batch, step_context);
+    if (count_rows(batch) != members) throw InvalidArgumentError("it changed the batch's size");
     context.record_stacked(planned.name, Needs::compute, start, batch, members);
   }
 }
